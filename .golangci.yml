@@ -56,7 +56,7 @@ linters:
     rules:
       - path: _test\.go
         linters: [gosec, gocognit]
-      - path: internal/simtime/
+      - path: internal/testenv/simtime/
         linters: [forbidigo]
 
 formatters:

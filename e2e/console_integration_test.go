@@ -13,9 +13,9 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	h "github.com/postern/postern/internal/harness"
+	"github.com/postern/postern/internal/kit/receiver"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/receiver"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 func TestConsoleInChromium(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	h "github.com/postern/postern/internal/harness"
+	"github.com/postern/postern/internal/kit/probe"
+	"github.com/postern/postern/internal/kit/receiver"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/probe"
-	"github.com/postern/postern/internal/receiver"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/signer"
 )

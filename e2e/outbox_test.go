@@ -14,8 +14,8 @@ import (
 	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )

@@ -19,7 +19,7 @@ import (
 
 	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 // spanCollector keeps a line for each span, and all the text that came with them.

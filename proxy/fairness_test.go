@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/simtime"
+	"github.com/postern/postern/internal/testenv/simtime"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 	"github.com/postern/postern/resolver"

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/postern/postern/internal/simtime"
+	"github.com/postern/postern/internal/testenv/simtime"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"

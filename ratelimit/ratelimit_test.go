@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/simtime"
+	"github.com/postern/postern/internal/testenv/simtime"
 )
 
 func perHour(count, burst int) Limit {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern/postern/internal/audit/review"
 	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/review"
 )
 
 func auditReplayCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern/postern/internal/review"
+	"github.com/postern/postern/internal/audit/review"
 )
 
 func auditReportCommand() *cobra.Command {

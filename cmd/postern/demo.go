@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern/postern/internal/demo"
+	"github.com/postern/postern/internal/lab/demo"
 )
 
 func init() { commands = append(commands, demoCommand) }

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/diagnose"
-	"github.com/postern/postern/internal/receiver"
+	"github.com/postern/postern/internal/kit/diagnose"
+	"github.com/postern/postern/internal/kit/receiver"
 	"github.com/postern/postern/signer"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/storage"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/server/storage"
 )
 
 func init() { commands = append(commands, moveCommand) }

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/draft"
+	"github.com/postern/postern/internal/kit/probe"
+	"github.com/postern/postern/internal/kit/receiver"
 	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/probe"
-	"github.com/postern/postern/internal/receiver"
 	"github.com/postern/postern/signer"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/postern/postern/internal/diagnose"
+	"github.com/postern/postern/internal/kit/diagnose"
 	"github.com/postern/postern/signer"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern/postern/internal/diagnose"
+	"github.com/postern/postern/internal/kit/diagnose"
 	"github.com/postern/postern/signer"
 )
 

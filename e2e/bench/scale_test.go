@@ -11,7 +11,7 @@ import (
 	"time"
 
 	h "github.com/postern/postern/internal/harness"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 const answerTime = 50 * time.Millisecond

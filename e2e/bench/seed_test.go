@@ -10,7 +10,7 @@ import (
 	"github.com/postern/postern/internal/config"
 	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"
 )

@@ -13,7 +13,7 @@ import (
 
 	"github.com/postern/postern/internal/audit"
 	h "github.com/postern/postern/internal/harness"
-	"github.com/postern/postern/internal/simtime"
+	"github.com/postern/postern/internal/testenv/simtime"
 	"github.com/postern/postern/proxy"
 )
 

@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 // NewEndpoint returns a body for /v1/endpoints, with fields as in [Draft].

@@ -11,8 +11,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/postern/postern/internal/draft"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"

@@ -9,8 +9,8 @@ import (
 	"unicode"
 
 	"github.com/postern/postern/internal/draft"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"
 )

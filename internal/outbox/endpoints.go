@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 // Why an endpoint is disabled.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 // Erasure is the body of an erasure.

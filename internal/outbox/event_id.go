@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/postern/postern/internal/draft"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/signer"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 const (

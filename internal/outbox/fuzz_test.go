@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 // Matching by bytes agrees with matching by parts.

@@ -3,8 +3,8 @@ package outbox
 import (
 	"time"
 
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 )

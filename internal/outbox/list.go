@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/store"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/store"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/proxy"
 )
 

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )

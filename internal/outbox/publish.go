@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/draft"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/store"
 )
 
 var errIDConflict = report.Problemf(report.IDConflict, "id: was used before with other content; send the same content again, or use a new id")

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/proxy"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 // Recovery is the body of recover.

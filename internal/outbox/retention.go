@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 // keepTidy removes what has outlived the retention period, and gives its space back.

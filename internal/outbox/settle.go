@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/proxy"
 )
 

@@ -15,14 +15,14 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/postern/postern/internal/authority"
 	"github.com/postern/postern/internal/draft"
+	"github.com/postern/postern/internal/egress/authority"
 	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/simtime"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/testenv/simtime"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"

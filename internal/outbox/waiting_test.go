@@ -12,7 +12,7 @@ import (
 	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 )

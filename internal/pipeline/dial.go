@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/postern/postern/internal/upstream"
+	"github.com/postern/postern/internal/egress/upstream"
 	"github.com/postern/postern/policy"
 )
 

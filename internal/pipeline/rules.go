@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/policyfile"
+	"github.com/postern/postern/internal/config/policyfile"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/ratelimit"
 )

@@ -35,7 +35,7 @@ func digestOf(t *testing.T, text string, env ...string) string {
 
 func samplePolicy(t *testing.T) string {
 	t.Helper()
-	text, err := os.ReadFile("../policyfile/testdata/policy.yaml")
+	text, err := os.ReadFile("../config/policyfile/testdata/policy.yaml")
 	h.Must(t, err)
 	return string(text)
 }

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/postern/postern/internal/caller"
-	"github.com/postern/postern/internal/console"
+	"github.com/postern/postern/internal/ingress/console"
 )
 
 // consoleRoutes puts /ui in front of rest.

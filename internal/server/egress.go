@@ -8,7 +8,7 @@ import (
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/caller"
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/forward"
+	"github.com/postern/postern/internal/ingress/forward"
 	"github.com/postern/postern/proxy"
 )
 

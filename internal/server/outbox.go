@@ -5,11 +5,11 @@ import (
 	"math"
 	"time"
 
-	"github.com/postern/postern/internal/authority"
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/operator"
+	"github.com/postern/postern/internal/egress/authority"
+	"github.com/postern/postern/internal/egress/operator"
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/storage"
+	"github.com/postern/postern/internal/server/storage"
 )
 
 func (s *Server) onClose(closer func()) {

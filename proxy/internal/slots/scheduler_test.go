@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/simtime"
+	"github.com/postern/postern/internal/testenv/simtime"
 )
 
 // Random sends, offers, cancellations and put-backs keep to the cap, all finish,

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	h "github.com/postern/postern/internal/harness"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 func sqliteAt(t *testing.T, path string) open {

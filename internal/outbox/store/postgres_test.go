@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	h "github.com/postern/postern/internal/harness"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 func postgresAt(t *testing.T, url string) open {

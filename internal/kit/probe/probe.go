@@ -16,7 +16,7 @@ import (
 
 	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"
 )

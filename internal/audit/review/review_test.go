@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/postern/postern/internal/audit"
+	"github.com/postern/postern/internal/audit/review"
 	h "github.com/postern/postern/internal/harness"
-	"github.com/postern/postern/internal/review"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/diagnose"
+	"github.com/postern/postern/internal/kit/diagnose"
 	"github.com/postern/postern/signer"
 )
 

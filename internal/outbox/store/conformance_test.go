@@ -10,8 +10,8 @@ import (
 	"time"
 
 	h "github.com/postern/postern/internal/harness"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/report"
-	"github.com/postern/postern/internal/store"
 	"github.com/postern/postern/proxy"
 )
 

@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/postern/postern/internal/diagnose"
+	"github.com/postern/postern/internal/kit/diagnose"
 )
 
 // Headers that were read, and then written as on the wire, read the same.

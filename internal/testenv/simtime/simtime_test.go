@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/simtime"
+	"github.com/postern/postern/internal/testenv/simtime"
 )
 
 // Under plain synctest, this crashes the race detector.

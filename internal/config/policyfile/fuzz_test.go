@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/postern/postern/internal/policyfile"
+	"github.com/postern/postern/internal/config/policyfile"
 	"github.com/postern/postern/policy"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/outbox/store"
 )
 
 // startTimeout leaves room for a migration, or for waiting on another replica's.

@@ -11,8 +11,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/postern/postern/internal/operator"
-	"github.com/postern/postern/internal/store"
+	"github.com/postern/postern/internal/egress/operator"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/proxy"
 )
 

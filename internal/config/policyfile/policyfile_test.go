@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postern/postern/internal/policyfile"
+	"github.com/postern/postern/internal/config/policyfile"
 )
 
 func TestASoundWildcardGetsNoBlame(t *testing.T) {
