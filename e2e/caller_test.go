@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 )
 
 func TestBrowsersAndForeignHostsAreRefused(t *testing.T) {
@@ -23,8 +23,8 @@ func TestBrowsersAndForeignHostsAreRefused(t *testing.T) {
 		{"Origin", "https://page.example"}, {"Origin", "null"}, {"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"},
 	} {
 		s.Header = http.Header{header[0]: {header[1]}}
-		s.Send(shop.URL("/")).WantProblem(403, report.CallerRefused)
-		s.Get("/metrics").WantProblem(403, report.CallerRefused)
+		s.Send(shop.URL("/")).WantProblem(403, wire.CallerRefused)
+		s.Get("/metrics").WantProblem(403, wire.CallerRefused)
 		s.Get("/healthz").Want(200)
 	}
 	for _, header := range [][2]string{{"Host", "LOCALHOST:8470"}, {"Host", "[::1]:8470"}, {"Origin", s.URL}} {
@@ -39,7 +39,7 @@ func TestTheTokenGuardsAllButHealth(t *testing.T) {
 	s := w.Serve("POSTERN_TOKEN_FILE=" + w.WriteFile("token", "open-sesame\r\n"))
 	for _, wrong := range []string{"", "Bearer", "Bearer open-sesam", "Basic open-sesame", "open-sesame"} {
 		s.Header.Set("Authorization", wrong)
-		s.Send(shop.URL("/")).WantProblem(401, report.Unauthorized)
+		s.Send(shop.URL("/")).WantProblem(401, wire.Unauthorized)
 		s.Get("/metrics").Want(401)
 		s.Get("/openapi.json").Want(401)
 		s.Get("/healthz").Want(200)

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -34,7 +34,7 @@ func TestCheckGivesEveryURLItsVerdict(t *testing.T) {
 	}
 	w := h.NewWorld(t)
 	result := w.Run(defaultPolicy, "", args...)
-	verdicts := h.Lines[report.Verdict](t, result.Stdout)
+	verdicts := h.Lines[wire.Verdict](t, result.Stdout)
 	if result.Status != 1 || len(verdicts) != len(cases) || len(w.DNS.Questions()) > 0 {
 		t.Fatalf("%d verdicts for %d cases: %+v", len(verdicts), len(cases), result)
 	}
@@ -57,7 +57,7 @@ func TestCheckGivesEveryAddressItsVerdict(t *testing.T) {
 		w.DNS.Set(host, netip.MustParseAddr(strings.Fields(row)[0]))
 		urls.WriteString(" https://" + host + "/in\r\n\r\n")
 	}
-	verdicts := h.Lines[report.Verdict](t, w.Run(defaultPolicy, "\uFEFF"+urls.String(), "check", "--json", "-").Stdout)
+	verdicts := h.Lines[wire.Verdict](t, w.Run(defaultPolicy, "\uFEFF"+urls.String(), "check", "--json", "-").Stdout)
 	if len(verdicts) != len(rows) {
 		t.Fatalf("%d verdicts for %d rows", len(verdicts), len(rows))
 	}

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/postern/postern/internal/audit"
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 )
 
 func TestConsoleWithoutTokenAnswersOnlyItsOwnHost(t *testing.T) {
@@ -40,7 +40,7 @@ func TestConsoleSignIn(t *testing.T) {
 
 	wrong := v.post("/ui/sign-in", "token", "a-wrong-guess").want(http.StatusUnauthorized, "is not the value of POSTERN_TOKEN")
 	wrong.lacks("a-wrong-guess")
-	consoleAudited(s, audit.Record{Route: "POST /ui/sign-in", Code: report.Unauthorized})
+	consoleAudited(s, audit.Record{Route: "POST /ui/sign-in", Code: wire.Unauthorized})
 	v.get("/ui").want(http.StatusUnauthorized)
 
 	next := v.get("/ui/deliveries?status=failed").find(`name="next" value="([^"]*)"`)
@@ -53,9 +53,9 @@ func TestConsoleSignIn(t *testing.T) {
 	}
 
 	s.Header.Set("Cookie", cookie.Name+"="+cookie.Value)
-	s.Get("/v1/endpoints").WantProblem(http.StatusUnauthorized, report.Unauthorized)
+	s.Get("/v1/endpoints").WantProblem(http.StatusUnauthorized, wire.Unauthorized)
 	s.Header.Set("Authorization", "Bearer "+cookie.Value)
-	s.Get("/v1/endpoints").WantProblem(http.StatusUnauthorized, report.Unauthorized)
+	s.Get("/v1/endpoints").WantProblem(http.StatusUnauthorized, wire.Unauthorized)
 
 	for token, status := range map[string]int{consoleToken: http.StatusOK, "another-token": http.StatusUnauthorized} {
 		replica := *v
@@ -110,7 +110,7 @@ func TestConsoleRefusesFormsFromElsewhere(t *testing.T) {
 				v.post(path, "token", token).want(http.StatusForbidden, "caller_refused")
 			}
 		}
-		consoleAudited(s, audit.Record{Route: "POST /ui/endpoints/{id}/disable", Code: report.CallerRefused})
+		consoleAudited(s, audit.Record{Route: "POST /ui/endpoints/{id}/disable", Code: wire.CallerRefused})
 
 		// A link from elsewhere opens a page, and does nothing.
 		for _, action := range []string{"/disable", "/test", "/verify", "/rotate-secret"} {

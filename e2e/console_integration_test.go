@@ -12,10 +12,10 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/kit/receiver"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox/store"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 func TestConsoleInChromium(t *testing.T) {

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/signer"
 )
@@ -100,7 +100,7 @@ func TestConsoleActionsAreAudited(t *testing.T) {
 	for _, action := range []string{"new", "{id}/test", "{id}/rotate-secret", "{id}/disable", "{id}/enable", "{id}/recover"} {
 		consoleAudited(s, audit.Record{Route: "POST /ui/endpoints/" + action, Code: audit.OK, Org: "acme", Object: id})
 	}
-	consoleAudited(s, audit.Record{Route: "POST /ui/endpoints/{id}/verify", Code: report.ChallengeFailed, Org: "acme", Object: id})
+	consoleAudited(s, audit.Record{Route: "POST /ui/endpoints/{id}/verify", Code: wire.ChallengeFailed, Org: "acme", Object: id})
 	consoleAudited(s, audit.Record{Route: "POST /ui/deliveries/{id}/redeliver", Code: audit.OK, Org: "acme", Object: delivery})
 }
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/postern/postern/internal/audit"
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 const (

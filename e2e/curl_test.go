@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 func TestCurlWorksThroughBothProxyForms(t *testing.T) {

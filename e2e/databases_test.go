@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 // databases gives the settings of a new, empty database of each kind. The

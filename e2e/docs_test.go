@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/postern/postern/internal/config"
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 // manualFiles returns the text of the manual and the deployment files, by path.

@@ -12,11 +12,11 @@ import (
 	"testing"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -192,7 +192,7 @@ func TestRulesHoldAcrossReplicas(t *testing.T) {
 	expect(everywhere(at+"/test", ""), "map[200:9 429:21]")
 	verifyStandard(t, rotated.Secret, last(shop.Requests()))
 	fleet[1].Post(at+"/disable", "").Want(200)
-	fleet[2].Post("/v1/deliveries/"+d.ID+"/redeliver", "").WantProblem(409, report.WrongState)
+	fleet[2].Post("/v1/deliveries/"+d.ID+"/redeliver", "").WantProblem(409, wire.WrongState)
 	fleet[2].Send(shop.URL("/")).Want(200)
 	fleet[0].Post("/v1/revocations", `{"org":"acme"}`).Want(201)
 	expect(everywhere("/v1/send", h.Draft(shop.URL("/"))), "map[403:30]")

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/proxy"
 )
 

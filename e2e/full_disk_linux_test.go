@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/proxy"
 )
 

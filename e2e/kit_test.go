@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/kit/probe"
 	"github.com/postern/postern/internal/kit/receiver"
 	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/signer"
 )

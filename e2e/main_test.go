@@ -4,7 +4,7 @@ package e2e_test
 import (
 	"testing"
 
-	"github.com/postern/postern/internal/harness"
+	"github.com/postern/postern/internal/testenv"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) { testenv.Main(m) }

@@ -5,7 +5,7 @@ package e2e_test
 import (
 	"testing"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 func TestManualSenderInCurl(t *testing.T)     { testSenderExample(t, "sh") }

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/signer"
 )
 

@@ -11,11 +11,11 @@ import (
 	"sync/atomic"
 	"testing"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -76,7 +76,7 @@ func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
 		if repeat := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", body).Want(202)); repeat.ID != id {
 			t.Errorf("a repeat made %s", repeat.ID)
 		}
-		s.Post("/v1/deliveries", strings.Replace(body, "1.0", "1", 1)).WantProblem(409, report.IDConflict)
+		s.Post("/v1/deliveries", strings.Replace(body, "1.0", "1", 1)).WantProblem(409, wire.IDConflict)
 		elsewhere := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", strings.Replace(body, "/in", "/other", 1)).Want(202))
 		if s.AwaitDelivery(elsewhere.ID, store.Delivered, 1); shop.Counts().Requests != 3 {
 			t.Errorf("%d requests", shop.Counts().Requests)
@@ -102,14 +102,14 @@ func TestSimultaneousCallsKeepQuotasAndIDs(t *testing.T) {
 		if s.AwaitEmptyBacklog(); statuses[202] != 30 || shop.Counts().Requests != 10 || len(itemsOf[outbox.DeliveryRow](s, "/v1/deliveries")) != 10 {
 			t.Errorf("%v, and %d requests", statuses, shop.Counts().Requests)
 		}
-		s.Post("/v1/events", h.NewEvent(`"id":"once"`, `"data":2`)).WantProblem(409, report.IDConflict)
+		s.Post("/v1/events", h.NewEvent(`"id":"once"`, `"data":2`)).WantProblem(409, wire.IDConflict)
 		s.Publish(`"id":"once"`, `"data":2`, `"org":"another"`)
 
-		s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/"), `"id":"`+endpoints[0].ID+`"`)).WantProblem(409, report.IDConflict)
+		s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/"), `"id":"`+endpoints[0].ID+`"`)).WantProblem(409, wire.IDConflict)
 		at := "/v1/endpoints/" + endpoints[0].ID
 		s.Post(at+"/disable", "").Want(200)
 		s.CreateEndpoint(shop.URL("/"))
-		s.Post(at+"/enable", "").WantProblem(409, report.QuotaExceeded)
+		s.Post(at+"/enable", "").WantProblem(409, wire.QuotaExceeded)
 	})
 }
 
@@ -132,9 +132,9 @@ func TestNoIDCrossesOrganizations(t *testing.T) {
 				}
 				body := map[bool]string{true: `{"since":"2020-01-01T00:00:00Z"}`, false: `{}`}[strings.HasSuffix(path, "recover")]
 				at := strings.Replace(path, "{id}", ids[strings.Split(path, "/")[2]], 1)
-				s.Try(strings.ToUpper(method), at+"?org=other", body).WantProblem(404, report.NotFound)
+				s.Try(strings.ToUpper(method), at+"?org=other", body).WantProblem(404, wire.NotFound)
 				s.Try(strings.ToUpper(method), at+"?org=", body).WantProblem(400, proxy.InvalidRequest)
-				s.Try(strings.ToUpper(method), strings.Replace(path, "{id}", "%00%ff'", 1), body).WantProblem(404, report.NotFound)
+				s.Try(strings.ToUpper(method), strings.Replace(path, "{id}", "%00%ff'", 1), body).WantProblem(404, wire.NotFound)
 			}
 		}
 		if document.OpenAPI != "3.1.0" || routes != 28 {
@@ -196,7 +196,7 @@ func TestEndpointFields(t *testing.T) {
 	if again := s.CreateEndpoint(shop.URL("/"), id, `"scheme":"ed25519"`, `"headers":{"x-key":"HIDDEN"}`, `"event_types":["user"]`); again.Secret != e.Secret {
 		t.Error("a repeat made another endpoint")
 	}
-	s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/other"), id)).WantProblem(409, report.IDConflict)
+	s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/other"), id)).WantProblem(409, wire.IDConflict)
 	s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/"))).WantProblem(429, proxy.RateLimited)
 	if imported := s.CreateEndpoint("https://not-yet."+lab.Domain, `"imported":true`, `"profile":"screenshare"`, `"event_types":["x"]`); imported.Status != store.EndpointActive {
 		t.Errorf("%+v", imported)
@@ -211,7 +211,7 @@ func TestEndpointFields(t *testing.T) {
 	}
 	s.AwaitDelivery(s.Publish().Deliveries[0].ID, store.Delivered, 1)
 	s.Try("DELETE", at, "").Want(204)
-	s.Get(at).WantProblem(404, report.NotFound)
+	s.Get(at).WantProblem(404, wire.NotFound)
 }
 
 func TestAFieldWithNothingToSayIsStillThere(t *testing.T) {
@@ -234,7 +234,7 @@ func TestRevocationsAndErasures(t *testing.T) {
 		anns, _ := s.CreateEndpoint(down.URL("/"), `"account":"ann"`), s.CreateEndpoint(down.URL("/"), `"account":"bob"`)
 		first := s.Publish(`"id":"first"`).Deliveries
 		s.AwaitDelivery(first[0].ID, store.Retrying, 1)
-		s.Post("/v1/events", h.NewEvent()).WantProblem(409, report.QuotaExceeded)
+		s.Post("/v1/events", h.NewEvent()).WantProblem(409, wire.QuotaExceeded)
 		s.Send(down.URL("/"), `"account":"ann"`).Want(502)
 
 		revocation := h.Decode[outbox.Revocation](s.Post("/v1/revocations", `{"org":"acme","account":"ann"}`).Want(201))

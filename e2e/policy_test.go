@@ -14,9 +14,9 @@ import (
 
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/audit/review"
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -158,7 +158,7 @@ func TestCheckOverHTTPNamesTheRule(t *testing.T) {
 		`,"account":"ann","offline":true`: "true allow_hosts:*",
 		`,"org":"acme"`:                   "false orgs.acme.allow_hosts",
 	} {
-		verdict := h.Decode[report.Verdict](s.Post("/v1/check", `{"url":"https://front.`+lab.Domain+`/"`+fields+`}`).Want(200))
+		verdict := h.Decode[wire.Verdict](s.Post("/v1/check", `{"url":"https://front.`+lab.Domain+`/"`+fields+`}`).Want(200))
 		if got := fmt.Sprint(verdict.Allowed, " ", verdict.Rule); got != want {
 			t.Errorf("%s: got %s, want %s", fields, got, want)
 		}
@@ -191,7 +191,7 @@ func TestReplayPredictsWhatTheNewPolicyDoes(t *testing.T) {
 	sendAll := func() (codes []proxy.Code) {
 		for _, url := range urls {
 			for _, tenant := range []string{`"org":"acme"`, `"org":"narrow"`, `"account":"ann"`} {
-				codes = append(codes, h.Decode[report.Sent](s.Send(url, tenant, fmt.Sprintf(`"id":"%d"`, len(codes)))).Code)
+				codes = append(codes, h.Decode[wire.Sent](s.Send(url, tenant, fmt.Sprintf(`"id":"%d"`, len(codes)))).Code)
 			}
 		}
 		return codes

@@ -16,11 +16,11 @@ import (
 	"testing"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -116,7 +116,7 @@ func TestOnlyTheRightAnswerPassesTheChallenge(t *testing.T) {
 	s := w.Serve()
 	at := "/v1/endpoints/" + s.CreateEndpoint(wrong.URL("/"), `"profile":"screenshare"`).ID
 	for range answers {
-		s.Post(at+"/verify", "").WantProblem(502, report.ChallengeFailed)
+		s.Post(at+"/verify", "").WantProblem(502, wire.ChallengeFailed)
 	}
 	s.Post(at+"/disable", "").Want(200)
 	if e := h.Decode[outbox.Endpoint](s.Post(at+"/enable", "").Want(200)); e.Status != store.EndpointPending {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 func TestEachPromiseNamesATestThatExists(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/postern/postern/internal/audit"
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -54,7 +54,7 @@ func TestSendArrivesSignedAndUnchanged(t *testing.T) {
 		s.Header.Set("Traceparent", "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01")
 
 		reply := s.Send(shop.URL("/in"), `"payload": `+awkwardPayload, `"headers":{"authorization":" Bearer theirs\n"}`)
-		sent := h.Decode[report.Sent](reply.Want(200))
+		sent := h.Decode[wire.Sent](reply.Want(200))
 		if a := sent.Attempt; sent.Code != proxy.Delivered || a.Status != 200 || a.Host != shop.Host ||
 			a.Address != shop.Public || len(a.ResponseBody) != 1024 || !strings.HasPrefix(a.EventID, "evt_") {
 			t.Errorf("answer: %s", reply.Body)
@@ -259,10 +259,10 @@ func TestBadInputNamesTheField(t *testing.T) {
 	s.Post("/v1/send?org=acme", draft()).WantProblem(400, proxy.InvalidRequest)
 	s.Get("/v1/send").WantProblem(405, proxy.InvalidRequest)
 	for _, path := range []string{"/HIDDEN", "//v1/send", "/v1/endpoints//disable"} {
-		s.Post(path, draft()).WantProblem(404, report.NotFound)
+		s.Post(path, draft()).WantProblem(404, wire.NotFound)
 	}
 	for _, size := range []int{1025, 100_000} {
-		problem := s.Send(url, `"payload"`, `"body":"`+strings.Repeat("x", size)+`"`).WantProblem(413, report.TooLarge)
+		problem := s.Send(url, `"payload"`, `"body":"`+strings.Repeat("x", size)+`"`).WantProblem(413, wire.TooLarge)
 		if !strings.Contains(problem.Detail, "body") {
 			t.Errorf("%q names no field", problem.Detail)
 		}

@@ -15,11 +15,11 @@ import (
 	"testing"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -162,7 +162,7 @@ func TestWithNoDatabaseNothingIsWritten(t *testing.T) {
 	}
 	s := w.Serve(unwritable, "POSTERN_DATABASE_URL=Off")
 	s.Send(shop.URL("/")).Want(200)
-	s.Post("/v1/events", h.NewEvent()).WantProblem(404, report.NotFound)
+	s.Post("/v1/events", h.NewEvent()).WantProblem(404, wire.NotFound)
 	if s.Stop(); !maps.Equal(before, folderContents(t, w.Dir)) {
 		t.Error("something was written")
 	}

@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/proxy"
 )
 

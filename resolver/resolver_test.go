@@ -16,8 +16,8 @@ import (
 	"github.com/miekg/dns"
 	"go.uber.org/goleak"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/resolver"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/audit/review"
-	"github.com/postern/postern/internal/pipeline"
+	"github.com/postern/postern/internal/egress"
 )
 
 func auditReplayCommand() *cobra.Command {
@@ -37,7 +37,7 @@ func replay(cmd *cobra.Command, paths []string, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	rules, err := pipeline.LoadPolicy(settings, nil)
+	rules, err := egress.LoadPolicy(settings, nil)
 	if err != nil {
 		return err
 	}

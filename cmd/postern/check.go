@@ -12,9 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -35,8 +34,8 @@ var expectations = []proxy.Code{
 	policy.PortNotAllowed, policy.ReservedName, policy.OwnDomain, policy.HostDenied, policy.HostNotAllowed, policy.AddressDenied,
 }
 
-func meets(verdict report.Verdict, expected proxy.Code) bool {
-	return expected == "allowed" && verdict.Allowed || expected == "refused" && report.IsRefusal(verdict.Code) || expected == verdict.Code
+func meets(verdict wire.Verdict, expected proxy.Code) bool {
+	return expected == "allowed" && verdict.Allowed || expected == "refused" && wire.IsRefusal(verdict.Code) || expected == verdict.Code
 }
 
 func checkCommand() *cobra.Command {
@@ -63,7 +62,7 @@ func checkCommand() *cobra.Command {
 }
 
 func check(cmd *cobra.Command, flags checkFlags, args []string) error {
-	draft.Trim(&flags.tenant.Org, &flags.tenant.Account, &flags.expect)
+	wire.Trim(&flags.tenant.Org, &flags.tenant.Account, &flags.expect)
 	expected := proxy.Code(strings.ToLower(flags.expect))
 	if !slices.Contains(expectations, expected) {
 		return fmt.Errorf("--expect: %q is not one of %v", flags.expect, expectations)
@@ -77,7 +76,7 @@ func check(cmd *cobra.Command, flags checkFlags, args []string) error {
 	}
 	checked, unexpected := 0, 0
 	err = eachURL(args, cmd.InOrStdin(), func(url string) error {
-		verdict := report.NewVerdict(url, new(judge(cmd.Context(), url, flags.tenant)))
+		verdict := wire.NewVerdict(url, new(judge(cmd.Context(), url, flags.tenant)))
 		if checked++; !meets(verdict, expected) {
 			unexpected++
 		}
@@ -105,7 +104,7 @@ func newJudge(cmd *cobra.Command, flags checkFlags) (func(context.Context, strin
 		return nil, err
 	}
 	if !flags.offline && !cmd.Flags().Changed("resolve") {
-		guarded, err := pipeline.New(settings, pipeline.Hooks{})
+		guarded, err := egress.New(settings, egress.Hooks{})
 		if err != nil {
 			return nil, err
 		}
@@ -123,9 +122,9 @@ func newJudge(cmd *cobra.Command, flags checkFlags) (func(context.Context, strin
 	if !flags.offline && len(addrs) == 0 {
 		return nil, errors.New("--resolve: needs at least one IP address")
 	}
-	rules, err := pipeline.LoadPolicy(settings, nil)
+	rules, err := egress.LoadPolicy(settings, nil)
 	return func(_ context.Context, url string, tenant policy.Tenant) proxy.Attempt {
-		return pipeline.Judge(rules, url, tenant, nil, addrs)
+		return egress.Judge(rules, url, tenant, nil, addrs)
 	}, err
 }
 
@@ -152,7 +151,7 @@ func eachURL(args []string, stdin io.Reader, visit func(url string) error) error
 	return nil
 }
 
-func printVerdict(out io.Writer, verdict report.Verdict) error {
+func printVerdict(out io.Writer, verdict wire.Verdict) error {
 	var text strings.Builder
 	if verdict.Allowed {
 		fmt.Fprintf(&text, "allowed  %q\n", verdict.URL)

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/pipeline"
+	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/ratelimit"
 )
@@ -47,7 +47,7 @@ type effectivePolicy struct {
 	Digest          string           `json:"digest"`
 	Relaxations     []string         `json:"relaxations"`
 	Rules           policy.Rules     `json:"rules"`
-	Rates           pipeline.Rates   `json:"rates"`
+	Rates           egress.Rates     `json:"rates"`
 	Listeners       []netip.AddrPort `json:"own_listeners,omitempty"`
 	UpstreamProxy   string           `json:"upstream_proxy,omitempty"`
 	ReservedDomains []string         `json:"reserved_domains"`
@@ -84,7 +84,7 @@ func loadEffectivePolicy(cmd *cobra.Command) (*effectivePolicy, error) {
 	if err != nil {
 		return nil, err
 	}
-	book, err := pipeline.Load(settings, nil)
+	book, err := egress.Load(settings, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern/postern/internal/draft"
+	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/kit/probe"
 	"github.com/postern/postern/internal/kit/receiver"
-	"github.com/postern/postern/internal/pipeline"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/signer"
 )
 
@@ -56,7 +56,7 @@ func runProbe(cmd *cobra.Command, flags probeFlags, url string) error {
 	if err != nil {
 		return err
 	}
-	guarded, err := pipeline.New(settings, pipeline.Hooks{})
+	guarded, err := egress.New(settings, egress.Hooks{})
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (f probeFlags) aim(cmd *cobra.Command, url string) (probe.Target, error) {
 		return t, err
 	}
 	t.URL, t.Scheme, t.HeaderPrefix, t.Secrets = url, keys.scheme, keys.headerPrefix, keys.secrets
-	draft.Trim(&t.Org, &t.EndpointID)
+	wire.Trim(&t.Org, &t.EndpointID)
 	if t.Scheme == signer.Screenshare {
 		if t.Org == "" {
 			return t, errors.New("--org: is missing; a Screenshare receiver checks it as the body's partner_id")

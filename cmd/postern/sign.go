@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern/postern/internal/draft"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/signer"
 )
 
@@ -85,14 +85,14 @@ func sign(cmd *cobra.Command, flags signFlags) error {
 	if m.Body, err = in.read("--body", flags.body, maxBodyBytes); err != nil {
 		return err
 	}
-	draft.Trim(&m.ID, &m.EndpointID)
+	wire.Trim(&m.ID, &m.EndpointID)
 	if keys.scheme == signer.Screenshare {
-		if m.ID, err = draft.BodyID(m.ID, m.Body); err != nil {
+		if m.ID, err = wire.BodyID(m.ID, m.Body); err != nil {
 			return byFlag(err)
 		}
 	}
 	if m.ID == "" {
-		m.ID = draft.NewID("evt_")
+		m.ID = wire.NewID("evt_")
 	}
 	m.Time = orNow(m.Time)
 	header := http.Header{}
@@ -103,7 +103,7 @@ func sign(cmd *cobra.Command, flags signFlags) error {
 }
 
 func printSigned(cmd *cobra.Command, asJSON bool, header http.Header, publicKey string) error {
-	headers := draft.Headers{}
+	headers := wire.Headers{}
 	var lines strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(header)) {
 		headers[strings.ToLower(name)] = header.Get(name)
@@ -111,8 +111,8 @@ func printSigned(cmd *cobra.Command, asJSON bool, header http.Header, publicKey 
 	}
 	if asJSON {
 		return printJSON(cmd, struct {
-			Headers   draft.Headers `json:"headers"`
-			PublicKey string        `json:"public_key,omitempty"`
+			Headers   wire.Headers `json:"headers"`
+			PublicKey string       `json:"public_key,omitempty"`
 		}{headers, publicKey})
 	}
 	_, err := fmt.Fprint(cmd.OutOrStdout(), lines.String())

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"os"
 	"os/exec"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 // relayVariable makes the test binary a relay, and holds the URL that it posts to.

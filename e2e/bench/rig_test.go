@@ -21,8 +21,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 const (

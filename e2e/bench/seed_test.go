@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/config"
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox/store"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"
 )

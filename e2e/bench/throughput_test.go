@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"testing"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 // contender does one round, and returns how many deliveries it made.

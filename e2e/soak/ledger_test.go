@@ -9,10 +9,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -88,5 +88,5 @@ func (s *soak) deliveriesTo(at *host) (rows []outbox.DeliveryRow) {
 func (s *soak) failedForCause(at *host, d outbox.DeliveryRow) bool {
 	attempts := s.server.Load().Delivery(d.ID).Attempts
 	return at.symptom != proxy.Delivered && len(attempts) == 1+len(s.schedule(at)) &&
-		!slices.ContainsFunc(attempts, func(a report.Attempt) bool { return !at.explains(a.Code) })
+		!slices.ContainsFunc(attempts, func(a wire.Attempt) bool { return !at.explains(a.Code) })
 }

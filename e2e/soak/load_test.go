@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/proxy"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -33,7 +33,7 @@ type host struct {
 // network is all that Postern can reach, and one listener that it must not.
 type network struct {
 	world *h.World
-	wire  wire
+	wire  wireCount
 	// acknowledged has the ids that a receiver answered with a 2xx.
 	acknowledged h.Tally
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 const (

@@ -12,15 +12,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
-// wire counts the attempts that all receivers hold at once.
+// wireCount counts the attempts that all receivers hold at once.
 //
 // A handler learns late that its sender has hung up, so the kernel is asked.
 // A count above the cap must also last through a pause in which no handler may
 // finish: a close that was under way then shows, and a real excess cannot leave.
-type wire struct {
+type wireCount struct {
 	sockets sync.Map // by the addresses of both ends
 
 	mu   sync.Mutex
@@ -29,14 +29,14 @@ type wire struct {
 }
 
 // watch learns the socket of each connection.
-func (w *wire) watch(config *tls.Config) {
+func (w *wireCount) watch(config *tls.Config) {
 	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		w.sockets.Store(fmt.Sprint(hello.Conn.LocalAddr(), " ", hello.Conn.RemoteAddr()), hello.Conn)
 		return nil, nil
 	}
 }
 
-func (w *wire) enter(r *http.Request) {
+func (w *wireCount) enter(r *http.Request) {
 	stored, _ := w.sockets.Load(fmt.Sprint(r.Context().Value(http.LocalAddrContextKey), " ", r.RemoteAddr))
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -53,7 +53,7 @@ func (w *wire) enter(r *http.Request) {
 }
 
 // leave must come before the sender can see the end of its answer.
-func (w *wire) leave(r *http.Request) (socket *net.TCPConn) {
+func (w *wireCount) leave(r *http.Request) (socket *net.TCPConn) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	socket = w.held[r]
@@ -62,13 +62,13 @@ func (w *wire) leave(r *http.Request) (socket *net.TCPConn) {
 }
 
 // reset is a handler that answers with a TCP reset.
-func (w *wire) reset(_ http.ResponseWriter, r *http.Request) {
+func (w *wireCount) reset(_ http.ResponseWriter, r *http.Request) {
 	socket := w.leave(r)
 	_ = socket.SetLinger(0)
 	_ = socket.Close()
 }
 
-func (w *wire) open() (count int) {
+func (w *wireCount) open() (count int) {
 	for r, socket := range w.held {
 		raw, err := socket.SyscallConn()
 		if err != nil || r.Context().Err() != nil {
@@ -83,7 +83,7 @@ func (w *wire) open() (count int) {
 	return count
 }
 
-func (w *wire) peak() int {
+func (w *wireCount) peak() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.most

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -26,7 +26,7 @@ func (r *Record) SetTenant(org, account string) {
 func (r *Record) Succeeded(status int) Record { return r.ended(OK, status) }
 
 // Failed returns the line of a call that was answered with a problem.
-func (r *Record) Failed(problem *report.Problem) Record {
+func (r *Record) Failed(problem *wire.Problem) Record {
 	line := r.ended(problem.Code, problem.Status)
 	if check := problem.Check; check != nil {
 		line.Scheme, line.Host, line.Port, line.Rule = check.Scheme, check.Host, check.Port, check.Rule

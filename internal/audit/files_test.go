@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 func fileConfig(t *testing.T) audit.Config {

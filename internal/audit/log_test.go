@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/testenv/simtime"
 	"github.com/postern/postern/proxy"
 )

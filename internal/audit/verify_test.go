@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/postern/postern/internal/audit"
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/proxy"
 )
 

@@ -8,15 +8,14 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
 const maxChallengeAnswer = 1024
 
-var errDisabled = report.Problemf(report.WrongState, "the endpoint is disabled; enable it first")
+var errDisabled = wire.Problemf(wire.WrongState, "the endpoint is disabled; enable it first")
 
 // VerifyEndpoint sends the ownership challenge, and activates the endpoint if
 // the receiver answers it.
@@ -31,7 +30,7 @@ func (o *Outbox) VerifyEndpoint(ctx context.Context, ref Ref, traceParent string
 		return Endpoint{}, err
 	}
 	challenge := rand.Text()
-	event := &store.Event{ID: draft.NewID("evt_"), Type: "webhook.verification", Form: store.Data, Body: []byte(`{"challenge":` + quote(challenge) + `}`)}
+	event := &store.Event{ID: wire.NewID("evt_"), Type: "webhook.verification", Form: store.Data, Body: []byte(`{"challenge":` + quote(challenge) + `}`)}
 	attempt, err := o.sendOnce(ctx, asked, event, proxy.Labels{Kind: "challenge", TraceParent: traceParent})
 	if err == nil {
 		err = judgeAnswer(&attempt, challenge)
@@ -45,7 +44,7 @@ func (o *Outbox) VerifyEndpoint(ctx context.Context, ref Ref, traceParent string
 		case e.Status == store.EndpointDisabled:
 			return errDisabled
 		case e.URL != asked.URL || e.Seq != asked.Seq:
-			return report.Problemf(report.WrongState, "the endpoint's url changed during the challenge; verify it again")
+			return wire.Problemf(wire.WrongState, "the endpoint's url changed during the challenge; verify it again")
 		}
 		e.Verified = true
 		enable(tx, e)
@@ -64,7 +63,7 @@ func judgeAnswer(attempt *proxy.Attempt, challenge string) error {
 	var echoed, fault string
 	switch {
 	case response.Status == 0:
-		return report.Failure(attempt)
+		return wire.Failure(attempt)
 	case response.Status != http.StatusOK:
 		fault = fmt.Sprintf("has status %d", response.Status)
 	case response.Truncated || len(response.Body) > maxChallengeAnswer:
@@ -76,9 +75,9 @@ func judgeAnswer(attempt *proxy.Attempt, challenge string) error {
 	default:
 		return nil
 	}
-	problem := report.Problemf(report.ChallengeFailed,
+	problem := wire.Problemf(wire.ChallengeFailed,
 		`the receiver's answer %s; it must be status 200 with {"challenge": <the event's challenge>}, in at most %d bytes`, fault, maxChallengeAnswer)
-	problem.Attempt = new(report.NewAttempt(attempt))
+	problem.Attempt = new(wire.NewAttempt(attempt))
 	return problem
 }
 
@@ -89,17 +88,17 @@ type Test struct {
 }
 
 // TestEndpoint makes one attempt in any state. It is never retried, listed or counted.
-func (o *Outbox) TestEndpoint(ctx context.Context, ref Ref, in Test, traceParent string) (report.Sent, error) {
+func (o *Outbox) TestEndpoint(ctx context.Context, ref Ref, in Test, traceParent string) (wire.Sent, error) {
 	if in.Data == nil && in.Payload == nil {
 		in.Data = []byte(`{}`)
 	}
-	event := &store.Event{ID: draft.NewID("evt_")}
+	event := &store.Event{ID: wire.NewID("evt_")}
 	var err error
 	if event.Type, err = parseType("type", cmp.Or(in.Type, "webhook.test")); err != nil {
-		return report.Sent{}, err
+		return wire.Sent{}, err
 	}
 	if err := o.fill(event, in.Content); err != nil {
-		return report.Sent{}, err
+		return wire.Sent{}, err
 	}
 	e, err := o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) (err error) {
 		if needsBodyID(e, event) {
@@ -110,13 +109,13 @@ func (o *Outbox) TestEndpoint(ctx context.Context, ref Ref, in Test, traceParent
 		return o.verifying().spend(tx, ownerOf(e))
 	})
 	if err != nil {
-		return report.Sent{}, err
+		return wire.Sent{}, err
 	}
 	attempt, err := o.sendOnce(ctx, e, event, proxy.Labels{Kind: "test", TraceParent: traceParent})
 	if err != nil {
-		return report.Sent{}, err
+		return wire.Sent{}, err
 	}
-	return report.Outcome(&attempt)
+	return wire.Outcome(&attempt)
 }
 
 func (o *Outbox) sendOnce(ctx context.Context, e *store.Endpoint, event *store.Event, labels proxy.Labels) (proxy.Attempt, error) {

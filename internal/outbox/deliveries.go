@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -37,7 +36,7 @@ type DeliveryRow struct {
 // Delivery is a delivery with its attempts, oldest first.
 type Delivery struct {
 	DeliveryRow
-	Attempts []report.Attempt `json:"attempts"`
+	Attempts []wire.Attempt `json:"attempts"`
 }
 
 func viewRow(d *store.Delivery) DeliveryRow {
@@ -51,8 +50,8 @@ func viewRow(d *store.Delivery) DeliveryRow {
 	return row
 }
 
-func viewDelivery(d *store.Delivery, attempts []report.Attempt) Delivery {
-	return Delivery{DeliveryRow: viewRow(d), Attempts: append([]report.Attempt{}, attempts...)}
+func viewDelivery(d *store.Delivery, attempts []wire.Attempt) Delivery {
+	return Delivery{DeliveryRow: viewRow(d), Attempts: append([]wire.Attempt{}, attempts...)}
 }
 
 // DeliveryQuery asks for a page of deliveries.
@@ -68,7 +67,7 @@ func (o *Outbox) Deliveries(ctx context.Context, query DeliveryQuery) (list List
 		return list, err
 	}
 	filter := store.Filter{
-		Sender:  proxy.Sender{Org: query.Org, Account: query.Account, EndpointID: draft.EndpointID(query.EndpointID)},
+		Sender:  proxy.Sender{Org: query.Org, Account: query.Account, EndpointID: wire.EndpointID(query.EndpointID)},
 		EventID: query.EventID,
 	}
 	if filter.Status, err = parseStatus(query.Status, store.Statuses()...); err != nil {
@@ -91,7 +90,7 @@ func (o *Outbox) Deliveries(ctx context.Context, query DeliveryQuery) (list List
 	return list, err
 }
 
-func findDelivery(r *store.Reader, ref Ref) (*store.Delivery, []report.Attempt, error) {
+func findDelivery(r *store.Reader, ref Ref) (*store.Delivery, []wire.Attempt, error) {
 	d, attempts := r.DeliveryWithAttempts(ref.id())
 	if d == nil || !ref.admits(d.Org) {
 		return nil, nil, notFound("delivery")
@@ -138,7 +137,7 @@ func (o *Outbox) Redeliver(ctx context.Context, ref Ref) (Delivery, error) {
 		return view, err
 	}
 	var d *store.Delivery
-	var attempts []report.Attempt
+	var attempts []wire.Attempt
 	err = o.store.Write(ctx, store.LockOrg(view.Org, view.Account), func(tx *store.Tx) (err error) {
 		if d, attempts, err = findDelivery(&tx.Reader, ref); err != nil {
 			return err
@@ -182,7 +181,7 @@ func (o *Outbox) checkRedelivery(tx *store.Tx, d *store.Delivery) error {
 	d.Redeliveries = slices.DeleteFunc(d.Redeliveries, func(at time.Time) bool { return tx.Now.Sub(at) >= redeliveryWindow })
 	if len(d.Redeliveries) >= maxRedeliveries {
 		wait := d.Redeliveries[0].Add(redeliveryWindow).Sub(tx.Now)
-		return report.Problemf(report.RedeliveryLimit, "a delivery may be redelivered %d times in 24 hours; try again in %s",
+		return wire.Problemf(wire.RedeliveryLimit, "a delivery may be redelivered %d times in 24 hours; try again in %s",
 			maxRedeliveries, spell(wait.Truncate(time.Minute)+time.Minute)).After(wait)
 	}
 	if d.Waiting() {
@@ -207,11 +206,11 @@ func ownEndpoint(e *store.Endpoint, d *store.Delivery) *store.Endpoint {
 func checkActive(e *store.Endpoint) error {
 	switch {
 	case e == nil:
-		return report.Problemf(report.WrongState, "the endpoint has been deleted")
+		return wire.Problemf(wire.WrongState, "the endpoint has been deleted")
 	case e.Status == store.EndpointDisabled:
 		return errDisabled
 	case e.Status == store.EndpointPending:
-		return report.Problemf(report.WrongState, "the endpoint has not passed its challenge; verify it first")
+		return wire.Problemf(wire.WrongState, "the endpoint has not passed its challenge; verify it first")
 	}
 	return nil
 }

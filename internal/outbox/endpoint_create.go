@@ -10,9 +10,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"
@@ -92,30 +91,30 @@ func findRepeat(r *store.Reader, wanted *store.Endpoint) (*store.Endpoint, error
 	}
 	stored := r.Endpoint(wanted.ID)
 	if stored != nil && !bytes.Equal(stored.CreateDigest, wanted.CreateDigest) {
-		return nil, report.Problemf(report.IDConflict, "id: an endpoint was created with this id and other fields; use another id, or PATCH that one")
+		return nil, wire.Problemf(wire.IDConflict, "id: an endpoint was created with this id and other fields; use another id, or PATCH that one")
 	}
 	return stored, nil
 }
 
 func (in NewEndpoint) endpoint() (*store.Endpoint, error) {
-	draft.Trim(&in.URL, &in.Profile, &in.Scheme, &in.Secret, &in.ID)
+	wire.Trim(&in.URL, &in.Profile, &in.Scheme, &in.Secret, &in.ID)
 	if err := checkSender(&in.Org, &in.Account); err != nil {
 		return nil, err
 	}
 	id, err := uuid.Parse(cmp.Or(in.ID, uuid.NewString()))
 	if err != nil {
-		return nil, report.Invalidf("id: must be a UUID")
+		return nil, wire.Invalidf("id: must be a UUID")
 	}
 	profileName := cmp.Or(strings.ToLower(in.Profile), standardProfile)
 	profile, known := profiles[profileName]
 	if !known {
-		return nil, report.Invalidf("profile: must be standard, screenshare or sent")
+		return nil, wire.Invalidf("profile: must be standard, screenshare or sent")
 	}
 
 	e := &store.Endpoint{ID: id.String(), Org: in.Org, Account: in.Account, Spec: profile.defaults}
 	e.Profile, e.URL = profileName, in.URL
 	if e.Scheme, err = signer.ParseScheme(cmp.Or(in.Scheme, string(e.Scheme))); err != nil {
-		return nil, report.Invalidf("%v", err)
+		return nil, wire.Invalidf("%v", err)
 	}
 	e.Secret = cmp.Or(in.Secret, signer.NewSecret(e.Scheme))
 	if err := (EndpointChange{Name: Some(in.Name), EndpointOptions: in.EndpointOptions}).apply(e); err != nil {
@@ -139,12 +138,12 @@ func (in NewEndpoint) endpoint() (*store.Endpoint, error) {
 // checkTarget judges a URL, and with lookUp its DNS answer too. It returns the host.
 func (o *Outbox) checkTarget(ctx context.Context, url string, sender store.Subject, lookUp bool) (string, error) {
 	if url == "" {
-		return "", report.Invalidf("url: is missing; give the receiver's https:// URL")
+		return "", wire.Invalidf("url: is missing; give the receiver's https:// URL")
 	}
 	if lookUp {
 		attempt := o.config.Pipeline.Check(ctx, url, policy.Tenant(sender))
 		if attempt.Code != "" {
-			return "", report.Refusal(&attempt)
+			return "", wire.Refusal(&attempt)
 		}
 		return attempt.Host, nil
 	}
@@ -156,7 +155,7 @@ func (o *Outbox) checkURL(url string, sender store.Subject) (policy.Target, erro
 	rules := o.config.Pipeline.Policy()
 	target, verdict := rules.CheckURL(url, policy.Tenant(sender))
 	if !verdict.Allowed {
-		return target, report.Refusal(&proxy.Attempt{
+		return target, wire.Refusal(&proxy.Attempt{
 			Sender: proxy.Sender{Org: sender.Org, Account: sender.Account}, Code: verdict.Code, Rule: verdict.Rule, Detail: verdict.Detail,
 			Scheme: target.Scheme, Host: target.Host, Port: target.Port, PolicyDigest: rules.Digest(),
 		})

@@ -8,9 +8,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"
 )
@@ -20,15 +19,15 @@ const maxNameBytes = 256
 // EndpointOptions are the fields of an endpoint that a profile has defaults for,
 // or that may be empty. null goes back to the default.
 type EndpointOptions struct {
-	EventTypes     Optional[[]string]      `json:"event_types,omitzero" doc:"Types or families to get; all if left out."`
-	EventFilters   Optional[Filters]       `json:"event_filters,omitzero" nullable:"true" doc:"Narrows a family to some suffixes."`
-	Headers        Optional[draft.Headers] `json:"headers,omitzero" nullable:"true" doc:"The receiver's own headers, all of them. Values are never shown again."`
-	HeaderPrefix   Optional[string]        `json:"header_prefix,omitzero"`
-	Verify         Optional[bool]          `json:"verify,omitzero" doc:"Whether a URL must pass the challenge first."`
-	RetrySchedule  Optional[[]string]      `json:"retry_schedule,omitzero" doc:"The waits between attempts, such as [\"1m\", \"5m\"]."`
-	RetryCount     Optional[int]           `json:"retry_count,omitzero" doc:"1 to 5 retries, 1m apart and doubling. Give this or retry_schedule."`
-	TimeoutSeconds Optional[int]           `json:"timeout_seconds,omitzero" doc:"5 to 120."`
-	DisableAfter   Optional[int]           `json:"disable_after,omitzero" doc:"Failed attempts in a row that disable the endpoint; 0 for never."`
+	EventTypes     Optional[[]string]     `json:"event_types,omitzero" doc:"Types or families to get; all if left out."`
+	EventFilters   Optional[Filters]      `json:"event_filters,omitzero" nullable:"true" doc:"Narrows a family to some suffixes."`
+	Headers        Optional[wire.Headers] `json:"headers,omitzero" nullable:"true" doc:"The receiver's own headers, all of them. Values are never shown again."`
+	HeaderPrefix   Optional[string]       `json:"header_prefix,omitzero"`
+	Verify         Optional[bool]         `json:"verify,omitzero" doc:"Whether a URL must pass the challenge first."`
+	RetrySchedule  Optional[[]string]     `json:"retry_schedule,omitzero" doc:"The waits between attempts, such as [\"1m\", \"5m\"]."`
+	RetryCount     Optional[int]          `json:"retry_count,omitzero" doc:"1 to 5 retries, 1m apart and doubling. Give this or retry_schedule."`
+	TimeoutSeconds Optional[int]          `json:"timeout_seconds,omitzero" doc:"5 to 120."`
+	DisableAfter   Optional[int]          `json:"disable_after,omitzero" doc:"Failed attempts in a row that disable the endpoint; 0 for never."`
 }
 
 // EndpointChange is the body of a PATCH.
@@ -52,7 +51,7 @@ func set[Given, Stored any](field Optional[Given], into *Stored, fallback Stored
 // apply changes all of a spec but its URL.
 func (c EndpointChange) apply(e *store.Endpoint) error {
 	if c.RetryCount.Value != nil && c.RetrySchedule.Value != nil {
-		return report.Invalidf("retry_schedule, retry_count: give one of them, not both")
+		return wire.Invalidf("retry_schedule, retry_count: give one of them, not both")
 	}
 	if c.RetrySchedule.Value != nil {
 		c.RetryCount.Given = false
@@ -62,7 +61,7 @@ func (c EndpointChange) apply(e *store.Endpoint) error {
 		set(c.Name, &e.Name, "", trimmed),
 		set(c.EventTypes, &e.EventTypes, nil, func(names []string) ([]string, error) { return parseTypes("event_types", names) }),
 		set(c.EventFilters, (*Filters)(&e.EventFilters), nil, Filters.parse),
-		set(c.Headers, (*draft.Headers)(&e.Headers), nil, func(headers draft.Headers) (draft.Headers, error) { return headers, nil }),
+		set(c.Headers, (*wire.Headers)(&e.Headers), nil, func(headers wire.Headers) (wire.Headers, error) { return headers, nil }),
 		set(c.HeaderPrefix, &e.HeaderPrefix, "", trimmed),
 		set(c.Verify, &e.Verify, defaults.Verify, func(verify bool) (bool, error) { return verify, nil }),
 		set(c.RetrySchedule, &e.RetrySchedule, defaults.RetrySchedule, parseSchedule),
@@ -83,7 +82,7 @@ func (c EndpointChange) apply(e *store.Endpoint) error {
 		return err
 	}
 	if e.Name == "" || len(e.Name) > maxNameBytes || strings.ContainsFunc(e.Name, unicode.IsControl) {
-		return report.Invalidf("name: must be 1 to %d bytes of text on one line", maxNameBytes)
+		return wire.Invalidf("name: must be 1 to %d bytes of text on one line", maxNameBytes)
 	}
 	return checkSendable(e)
 }
@@ -92,7 +91,7 @@ func trimmed(text string) (string, error) { return strings.TrimSpace(text), nil 
 
 func between(field string, value, least, most int) error {
 	if value < least || value > most {
-		return report.Invalidf("%s: must be from %d to %d", field, least, most)
+		return wire.Invalidf("%s: must be from %d to %d", field, least, most)
 	}
 	return nil
 }
@@ -105,7 +104,7 @@ func checkSendable(e *store.Endpoint) error {
 	}
 	request.ID = "evt_1"
 	if err := request.Validate(); err != nil {
-		return report.Invalidf("%v", err)
+		return wire.Invalidf("%v", err)
 	}
 	return nil
 }
@@ -120,9 +119,9 @@ func requestTo(e *store.Endpoint, now time.Time) (proxy.Request, error) {
 	}
 	sign, err := signer.New(e.Scheme, e.HeaderPrefix, secrets...)
 	if err != nil {
-		return proxy.Request{}, report.Invalidf("%v", err)
+		return proxy.Request{}, wire.Invalidf("%v", err)
 	}
-	header, err := draft.Headers(e.Headers).HTTP()
+	header, err := wire.Headers(e.Headers).HTTP()
 	return proxy.Request{Sender: senderOf(e), URL: e.URL, Signer: sign, Header: header, Timeout: e.Timeout}, err
 }
 
@@ -169,7 +168,7 @@ func viewEndpoint(e *store.Endpoint) Endpoint {
 		ConsecutiveFailures: e.ConsecutiveFailures, LastAttemptAt: orNull(e.LastAttemptAt), LastSuccessAt: orNull(e.LastSuccessAt),
 		CreatedAt: e.CreatedAt,
 	}
-	header, _ := draft.Headers(e.Headers).HTTP() // Checked when they were stored.
+	header, _ := wire.Headers(e.Headers).HTTP() // Checked when they were stored.
 	view.HeaderNames = slices.Sorted(maps.Keys(header))
 	for _, wait := range e.RetrySchedule {
 		view.RetrySchedule = append(view.RetrySchedule, spell(wait))

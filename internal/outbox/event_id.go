@@ -3,15 +3,14 @@ package outbox
 import (
 	"slices"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/signer"
 )
 
 func checkID(id string) error {
 	if err := signer.CheckID(id); err != nil {
-		return report.Invalidf("%v", err)
+		return wire.Invalidf("%v", err)
 	}
 	return nil
 }
@@ -23,7 +22,7 @@ func needsBodyID(e *store.Endpoint, event *store.Event) bool {
 }
 
 func bodyID(given string, body []byte) (string, error) {
-	id, err := draft.BodyID(given, body)
+	id, err := wire.BodyID(given, body)
 	if err != nil {
 		return "", err
 	}

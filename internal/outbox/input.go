@@ -8,9 +8,8 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -57,19 +56,19 @@ func (r Ref) id() string {
 func (r Ref) admits(org string) bool { return r.Org == "" || r.Org == org }
 
 func notFound(what string) error {
-	return report.Problemf(report.NotFound, "id: there is no such %s, or it is another organization's", what)
+	return wire.Problemf(wire.NotFound, "id: there is no such %s, or it is another organization's", what)
 }
 
-var errRevoked = report.Problemf(proxy.Revoked, "this organization or account is revoked; delete the revocation first")
+var errRevoked = wire.Problemf(proxy.Revoked, "this organization or account is revoked; delete the revocation first")
 
 func subjectOf(sender proxy.Sender) store.Subject {
 	return store.Subject{Org: sender.Org, Account: sender.Account}
 }
 
 func checkSender(org, account *string) error {
-	draft.Trim(org, account)
+	wire.Trim(org, account)
 	if err := (proxy.Sender{Org: *org, Account: *account}).Validate(); err != nil {
-		return report.Invalidf("%v", err)
+		return wire.Invalidf("%v", err)
 	}
 	return nil
 }
@@ -77,14 +76,14 @@ func checkSender(org, account *string) error {
 func parseWait(field, text string, least time.Duration) (time.Duration, error) {
 	wait, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(text)))
 	if err != nil || wait < least || wait > longestWait {
-		return 0, report.Invalidf(`%s: %.32q is not one duration from %s to 720h, such as "90s", "5m" or "24h"`, field, text, spell(least))
+		return 0, wire.Invalidf(`%s: %.32q is not one duration from %s to 720h, such as "90s", "5m" or "24h"`, field, text, spell(least))
 	}
 	return wait, nil
 }
 
 func parseSchedule(waits []string) ([]time.Duration, error) {
 	if len(waits) > maxRetries {
-		return nil, report.Invalidf("retry_schedule: has more than %d waits", maxRetries)
+		return nil, wire.Invalidf("retry_schedule: has more than %d waits", maxRetries)
 	}
 	schedule := make([]time.Duration, len(waits))
 	for i, text := range waits {
@@ -113,7 +112,7 @@ func spell(wait time.Duration) string {
 func ParseTime(field, text string) (time.Time, error) {
 	t, err := time.Parse(time.RFC3339, strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(text), " ", "+")))
 	if err != nil {
-		return t, report.Invalidf(`%s: must be an RFC 3339 time with its zone, such as "2026-09-25T03:00:00Z"`, field)
+		return t, wire.Invalidf(`%s: must be an RFC 3339 time with its zone, such as "2026-09-25T03:00:00Z"`, field)
 	}
 	return t, nil
 }
@@ -127,13 +126,13 @@ type Content struct {
 func (o *Outbox) fill(e *store.Event, content Content) error {
 	switch {
 	case content.Data != nil && content.Payload != nil:
-		return report.Invalidf("data, payload: give one of them, not both")
+		return wire.Invalidf("data, payload: give one of them, not both")
 	case content.Data != nil:
 		e.Form, e.Body = store.Data, content.Data
 	case content.Payload != nil:
 		e.Form, e.Body = store.Payload, content.Payload
 	default:
-		return report.Invalidf("data: is missing; give data, which goes into each endpoint's envelope, or payload, which is sent bare")
+		return wire.Invalidf("data: is missing; give data, which goes into each endpoint's envelope, or payload, which is sent bare")
 	}
 	return o.config.Composer.CheckSize(string(e.Form), e.Body)
 }

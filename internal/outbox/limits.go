@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 )
@@ -49,7 +49,7 @@ func (g group) buckets(who store.Subject) []bucket {
 func (g group) check(r *store.Reader, now time.Time, who store.Subject) error {
 	for _, b := range g.buckets(who) {
 		if wait := r.OperationAt(b.key, b.rate.Count).Add(b.rate.Per).Sub(now); wait > 0 {
-			return report.Problemf(proxy.RateLimited, "%s share a limit of %s for each %s; try again in %s",
+			return wire.Problemf(proxy.RateLimited, "%s share a limit of %s for each %s; try again in %s",
 				g.members, b.rate, b.kind, wait.Truncate(time.Second)+time.Second).After(wait)
 		}
 	}
@@ -70,13 +70,13 @@ func (g group) spend(tx *store.Tx, who store.Subject) error {
 func (o *Outbox) checkQuota(tx *store.Tx, who store.Subject) error {
 	const full = "this %s has %d endpoints that are not disabled, which is all that POSTERN_ENDPOINT_QUOTA allows; disable or delete one"
 	if count := tx.EnabledEndpoints(store.Subject{Org: who.Org}); count >= o.config.EndpointQuota {
-		return report.Problemf(report.QuotaExceeded, full, "organization", count)
+		return wire.Problemf(wire.QuotaExceeded, full, "organization", count)
 	}
 	if who.Account == "" {
 		return nil
 	}
 	if count := tx.EnabledEndpoints(store.Subject{Account: who.Account}); count >= o.config.EndpointQuota {
-		return report.Problemf(report.QuotaExceeded, full, "account", count)
+		return wire.Problemf(wire.QuotaExceeded, full, "account", count)
 	}
 	return nil
 }
@@ -85,7 +85,7 @@ func (o *Outbox) checkBacklog(tx *store.Tx, org string, adding int) error {
 	if adding == 0 || tx.Backlog(org)+adding <= o.config.MaxBacklog {
 		return nil
 	}
-	problem := report.Problemf(report.QuotaExceeded,
+	problem := wire.Problemf(wire.QuotaExceeded,
 		"this organization has %d deliveries waiting, and POSTERN_MAX_BACKLOG allows %d; let them drain, or disable the endpoint that holds them up",
 		tx.Backlog(org), o.config.MaxBacklog)
 	problem.Retryable = true

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 const (
@@ -34,12 +34,12 @@ func (q Query) subject() store.Subject { return store.Subject{Org: q.Org, Accoun
 func (q Query) page() (store.Page, error) {
 	limit, err := strconv.Atoi(cmp.Or(q.Limit, strconv.Itoa(defaultLimit)))
 	if err != nil || limit < 1 || limit > maxLimit {
-		return store.Page{}, report.Invalidf("limit: must be a whole number from 1 to %d", maxLimit)
+		return store.Page{}, wire.Invalidf("limit: must be a whole number from 1 to %d", maxLimit)
 	}
 	page := store.Page{Limit: limit + 1}
 	if q.Cursor != "" {
 		if page.Before, err = strconv.ParseInt(q.Cursor, 16, 64); err != nil || page.Before <= 0 {
-			return page, report.Invalidf("cursor: must be the next_cursor of an earlier page")
+			return page, wire.Invalidf("cursor: must be the next_cursor of an earlier page")
 		}
 	}
 	return page, nil
@@ -62,7 +62,7 @@ func newList[Row, T any](rows []Row, page store.Page, view func(Row) (seq int64,
 func parseStatus[S ~string](text string, known ...S) (S, error) {
 	status := S(strings.ToLower(text))
 	if status != "" && !slices.Contains(known, status) {
-		return "", report.Invalidf("status: must be one of %v", known)
+		return "", wire.Invalidf("status: must be one of %v", known)
 	}
 	return status, nil
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 const (
@@ -20,18 +20,18 @@ func parseType(field, name string) (string, error) {
 	name = strings.TrimSpace(name)
 	switch {
 	case name == "":
-		return "", report.Invalidf(`%s: a type is missing; give one such as "order.paid"`, field)
+		return "", wire.Invalidf(`%s: a type is missing; give one such as "order.paid"`, field)
 	case strings.Contains(name, "*"):
-		return "", report.Invalidf(`%s: has no wildcards; a family such as "order" covers all of its types`, field)
+		return "", wire.Invalidf(`%s: has no wildcards; a family such as "order" covers all of its types`, field)
 	case len(name) > maxTypeBytes || !typeSyntax.MatchString(name):
-		return "", report.Invalidf(`%s: a type is up to %d letters, digits, "_", "-", ":" and "/", in parts joined by dots`, field, maxTypeBytes)
+		return "", wire.Invalidf(`%s: a type is up to %d letters, digits, "_", "-", ":" and "/", in parts joined by dots`, field, maxTypeBytes)
 	}
 	return name, nil
 }
 
 func parseTypes(field string, names []string) ([]string, error) {
 	if len(names) == 0 || len(names) > maxTypes {
-		return nil, report.Invalidf("%s: a list has 1 to %d entries; leave it out to match all", field, maxTypes)
+		return nil, wire.Invalidf("%s: a list has 1 to %d entries; leave it out to match all", field, maxTypes)
 	}
 	parsed := make([]string, len(names))
 	for i, name := range names {
@@ -56,7 +56,7 @@ func (f Filters) parse() (Filters, error) {
 		}
 		for other := range parsed {
 			if strings.EqualFold(other, family) {
-				return nil, report.Invalidf("%s: %q is given twice, in different spellings", field, family)
+				return nil, wire.Invalidf("%s: %q is given twice, in different spellings", field, family)
 			}
 		}
 		if parsed[family], err = parseTypes(field, suffixes); err != nil {
@@ -68,7 +68,7 @@ func (f Filters) parse() (Filters, error) {
 			}
 		}
 		if total += len(suffixes); total > maxTypes {
-			return nil, report.Invalidf("%s: has more than %d suffixes in all", field, maxTypes)
+			return nil, wire.Invalidf("%s: has more than %d suffixes in all", field, maxTypes)
 		}
 	}
 	return parsed, nil

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -45,7 +45,7 @@ type notice struct {
 // can come between them.
 func (o *Outbox) addNotice(tx *store.Tx, n notice) {
 	if o.config.Notify != nil {
-		n.ID, n.CreatedAt = draft.NewID("ntc_"), tx.Now
+		n.ID, n.CreatedAt = wire.NewID("ntc_"), tx.Now
 		body, _ := json.Marshal(n) // Strings, numbers and the present time always encode.
 		tx.AddNotice(n.Org, n.EventID, body)
 	}

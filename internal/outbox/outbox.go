@@ -14,8 +14,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -32,7 +32,7 @@ type Pipeline interface {
 type Config struct {
 	Store    *store.Store
 	Pipeline Pipeline
-	Composer draft.Composer
+	Composer wire.Composer
 	Logger   *slog.Logger
 
 	Retention     time.Duration

@@ -11,12 +11,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
-var errIDConflict = report.Problemf(report.IDConflict, "id: was used before with other content; send the same content again, or use a new id")
+var errIDConflict = wire.Problemf(wire.IDConflict, "id: was used before with other content; send the same content again, or use a new id")
 
 // NewEvent is the body that publishes an event.
 type NewEvent struct {
@@ -104,7 +103,7 @@ func (o *Outbox) publish(tx *store.Tx, event *store.Event, traceParent string) (
 	}
 
 	if event.ID == "" {
-		event.ID = draft.NewID("evt_")
+		event.ID = wire.NewID("evt_")
 	}
 	tx.AddEvent(event)
 	for _, e := range endpoints {
@@ -121,7 +120,7 @@ func addDelivery(tx *store.Tx, event *store.Event, e *store.Endpoint, origin sto
 
 // NewDelivery is the body that queues one delivery to a URL.
 type NewDelivery struct {
-	draft.Draft
+	wire.Draft
 	RetrySchedule []string `json:"retry_schedule,omitempty" doc:"The waits between attempts; 1m 5m 15m 1h 3h 6h 12h if left out."`
 }
 
@@ -146,7 +145,7 @@ func (o *Outbox) Enqueue(ctx context.Context, in NewDelivery, traceParent string
 	event := &store.Event{Org: request.Org, ID: request.ID, Scope: hex.EncodeToString(scope[:16]), Form: store.Payload, Body: request.Body}
 
 	var d *store.Delivery
-	var attempts []report.Attempt
+	var attempts []wire.Attempt
 	err = o.store.Write(ctx, store.LockOrg(event.Org, ""), func(tx *store.Tx) error {
 		if tx.Revoked(subjectOf(request.Sender)) {
 			return errRevoked

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -97,7 +97,7 @@ func (p *pulled) prepare(event *store.Event, e *store.Endpoint) (request proxy.R
 	var err error
 	if d.Origin == store.Direct {
 		// The body was accepted once, whatever the limit has since become.
-		composer := draft.Composer{Keys: p.outbox.config.Composer.Keys, MaxBody: len(event.Body)}
+		composer := wire.Composer{Keys: p.outbox.config.Composer.Keys, MaxBody: len(event.Body)}
 		request, err = composer.Address(&d.Destination.Envelope, "body", event.Body)
 	} else if e = ownEndpoint(e, d); e != nil && e.Status == store.EndpointActive && e.Host == d.Host {
 		p.url, p.version = e.URL, e.Version

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 )
 
 var everything = outbox.Recovery{Since: "1970-01-02T00:00:00Z"}
@@ -35,7 +35,7 @@ func TestRecoverSkipsWhatWasPublishedWhilePendingOrRevoked(t *testing.T) {
 		inParallel(150, func(n int) {
 			must(s.Publish(ctx, parse[outbox.NewEvent](h.NewEvent(fmt.Sprintf(`"id":"while_disabled_%d"`, n))), ""))
 		})
-		if code := codeOf(s.Recover(ctx, endpoint, since)); code != report.WrongState {
+		if code := codeOf(s.Recover(ctx, endpoint, since)); code != wire.WrongState {
 			s.t.Errorf("while disabled: %q", code)
 		}
 
@@ -82,7 +82,7 @@ func TestRecoverFillsTheBacklogAndGoesOnWhenRepeated(t *testing.T) {
 		endpoint := s.create()
 		first, arrived := codeOf(s.Recover(s.t.Context(), endpoint, everything)), len(s.received())
 		time.Sleep(time.Second)
-		if second := must(s.Recover(s.t.Context(), endpoint, everything)); first != report.QuotaExceeded || arrived != 3 || second.Queued != 2 {
+		if second := must(s.Recover(s.t.Context(), endpoint, everything)); first != wire.QuotaExceeded || arrived != 3 || second.Queued != 2 {
 			s.t.Errorf("%q and %d arrived, then %+v", first, arrived, second)
 		}
 	})

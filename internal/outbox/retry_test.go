@@ -13,7 +13,7 @@ import (
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/resolver"
 )
@@ -118,7 +118,7 @@ func TestRedelivery(t *testing.T) {
 			must(s.Redeliver(s.t.Context(), delivery))
 			s.want(delivery, store.Delivered, attempts)
 		}
-		if _, err := s.Redeliver(s.t.Context(), delivery); codeOf(0, err) != report.RedeliveryLimit || report.AsProblem(err).RetryAfter != 22*time.Hour {
+		if _, err := s.Redeliver(s.t.Context(), delivery); codeOf(0, err) != wire.RedeliveryLimit || wire.AsProblem(err).RetryAfter != 22*time.Hour {
 			s.t.Fatalf("the fourth: %v", err)
 		}
 		s.restartAfter(22 * time.Hour)
@@ -153,7 +153,7 @@ func TestRetentionSparesWhatStillWaits(t *testing.T) {
 		s.restartAfter(30*day - time.Hour)
 		s.want(finished, store.Delivered, 1)
 		s.restartAfter(4 * day)
-		if code := codeOf(s.Delivery(s.t.Context(), finished)); code != report.NotFound {
+		if code := codeOf(s.Delivery(s.t.Context(), finished)); code != wire.NotFound {
 			s.t.Errorf("the finished one: %q", code)
 		}
 		s.want(waiting, store.Retrying, 2)
@@ -162,7 +162,7 @@ func TestRetentionSparesWhatStillWaits(t *testing.T) {
 		s.restartAfter(34 * day)
 		time.Sleep(time.Hour)
 		if types := must(s.EventTypes(s.t.Context(), outbox.Query{})); len(s.received()) != 1 || len(types.Items) != 0 ||
-			codeOf(s.Delivery(s.t.Context(), waiting)) != report.NotFound {
+			codeOf(s.Delivery(s.t.Context(), waiting)) != wire.NotFound {
 			s.t.Errorf("%d requests, and %v is left", len(s.received()), types)
 		}
 	})

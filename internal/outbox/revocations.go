@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -37,7 +37,7 @@ func narrowing(field string, given Optional[string]) (value string, err error) {
 		value = strings.TrimSpace(*given.Value)
 	}
 	if given.Given && value == "" {
-		return "", report.Invalidf("%s: is empty or null; give a value, or leave the field out", field)
+		return "", wire.Invalidf("%s: is empty or null; give a value, or leave the field out", field)
 	}
 	return value, nil
 }
@@ -49,7 +49,7 @@ func (in NewRevocation) subject() (store.Subject, error) {
 		return store.Subject{}, err
 	}
 	if org == "" && account == "" {
-		return store.Subject{}, report.Invalidf("org, account: give at least one")
+		return store.Subject{}, wire.Invalidf("org, account: give at least one")
 	}
 	return store.Subject{Org: org, Account: account}, checkSender(new(cmp.Or(org, "any")), &account)
 }

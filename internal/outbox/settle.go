@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -24,7 +24,7 @@ const (
 type result struct {
 	*pulled
 	kind    resultKind
-	attempt *report.Attempt
+	attempt *wire.Attempt
 	// wait is for putOff, or else what the receiver asked for.
 	wait time.Duration
 }
@@ -40,7 +40,7 @@ const (
 )
 
 func newAttemptResult(p *pulled, attempt *proxy.Attempt) result {
-	return result{pulled: p, kind: attempted, attempt: new(report.NewAttempt(attempt)), wait: attempt.RetryAfter}
+	return result{pulled: p, kind: attempted, attempt: new(wire.NewAttempt(attempt)), wait: attempt.RetryAfter}
 }
 
 // settlement applies a batch of results within one write.
@@ -147,7 +147,7 @@ func (s *settlement) retryOrFail(d *store.Delivery, e *store.Endpoint, asked tim
 	}
 }
 
-func (s *settlement) judgeEndpoint(e *store.Endpoint, attempt *report.Attempt) {
+func (s *settlement) judgeEndpoint(e *store.Endpoint, attempt *wire.Attempt) {
 	now := s.tx.Now
 	e.LastAttemptAt = now
 	if attempt.Code == proxy.Delivered {
@@ -155,7 +155,7 @@ func (s *settlement) judgeEndpoint(e *store.Endpoint, attempt *report.Attempt) {
 		return
 	}
 	// A refusal by the policy is the operator's doing, not the receiver's.
-	if report.IsRefusal(attempt.Code) || e.Status == store.EndpointDisabled {
+	if wire.IsRefusal(attempt.Code) || e.Status == store.EndpointDisabled {
 		return
 	}
 	if e.ConsecutiveFailures++; e.FailingSince.IsZero() {

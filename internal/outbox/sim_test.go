@@ -15,14 +15,13 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/egress/authority"
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/testenv/simtime"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
@@ -68,7 +67,7 @@ func simulate(t *testing.T, test func(s *sim)) {
 		s := &sim{t: t, path: filepath.Join(t.TempDir(), "db"), answer: lab.Status(204), orgRate: ratelimit.Off()}
 		perMinute := func(count int) ratelimit.Rate { return ratelimit.Rate{Count: count, Per: time.Minute} }
 		s.config = outbox.Config{
-			Composer: draft.Composer{MaxBody: 1 << 20}, Logger: slog.New(slog.DiscardHandler),
+			Composer: wire.Composer{MaxBody: 1 << 20}, Logger: slog.New(slog.DiscardHandler),
 			Finished: func(store.Status) {}, Stalled: func(*proxy.Attempt) {},
 			Retention: 30 * day, EndpointQuota: 10, MaxBacklog: 1_000_000,
 			VerifyLimits: outbox.Limits{Account: perMinute(10), Org: perMinute(30)},
@@ -197,7 +196,7 @@ func codeOf[T any](_ T, err error) proxy.Code {
 	if err == nil {
 		return ""
 	}
-	return report.AsProblem(err).Code
+	return wire.AsProblem(err).Code
 }
 
 // wantWaits requires requests at least these waits apart, and at most a tenth more.

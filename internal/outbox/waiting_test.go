@@ -9,10 +9,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 )

@@ -3,7 +3,7 @@ package server
 import (
 	"net/http"
 
-	"github.com/postern/postern/internal/caller"
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/ingress/console"
 )
 
@@ -11,7 +11,7 @@ import (
 func (s *Server) consoleRoutes(rest http.Handler) http.Handler {
 	token := string(s.Settings.Token)
 	return console.Mount(console.Config{
-		Guard: caller.NewGuard(token, s.Settings.Listen.Network), Token: token,
+		Guard: auth.NewGuard(token, s.Settings.Listen.Network), Token: token,
 		Pipeline: s.pipeline, Outbox: s.outbox, Activity: &s.activity, Record: s.recordCall, Version: s.Version,
 	}, rest)
 }

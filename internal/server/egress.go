@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/caller"
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/ingress/forward"
 	"github.com/postern/postern/proxy"
@@ -27,7 +27,7 @@ func (s *Server) openAudit(context.Context) (err error) {
 
 func (s *Server) buildForward(context.Context) (err error) {
 	s.forward, err = forward.New(forward.Config{
-		Guard:  caller.NewGuard(string(s.Settings.Token), s.Settings.ProxyListen.Network),
+		Guard:  auth.NewGuard(string(s.Settings.Token), s.Settings.ProxyListen.Network),
 		Intake: s.intake, Composer: s.composer, Pipeline: s.pipeline, Headers: s.Settings.ProxyHeaders,
 		Connect: bool(s.Settings.ProxyConnect), MaxTunnels: int(s.Settings.ProxyMaxTunnels),
 		TunnelIdle: time.Duration(s.Settings.ProxyTunnelIdle), TunnelGrace: time.Duration(s.Settings.Timeout),

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 // healthRoutes puts the two probes, which need no token, in front of rest.
@@ -18,9 +18,9 @@ func (s *Server) healthRoutes(rest http.Handler) http.Handler {
 		case !isProbe || r.Method != http.MethodGet && r.Method != http.MethodHead:
 			rest.ServeHTTP(w, r)
 		case r.URL.Path == "/readyz" && s.stopping.Load():
-			report.AsProblem(errors.New("the server is shutting down")).Write(w)
+			wire.AsProblem(errors.New("the server is shutting down")).Write(w)
 		default:
-			report.WriteJSON(w, http.StatusOK, report.Health{Status: "ok"})
+			wire.WriteJSON(w, http.StatusOK, wire.Health{Status: "ok"})
 		}
 	})
 }

@@ -17,21 +17,20 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/caller"
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/draft"
+	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/egress/authority"
 	"github.com/postern/postern/internal/egress/operator"
 	"github.com/postern/postern/internal/egress/redislimit"
+	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/ingress/api"
 	"github.com/postern/postern/internal/ingress/console"
 	"github.com/postern/postern/internal/ingress/forward"
-	"github.com/postern/postern/internal/intake"
-	"github.com/postern/postern/internal/metrics"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/tracing"
+	"github.com/postern/postern/internal/telemetry"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 )
@@ -57,17 +56,17 @@ type Server struct {
 	// collector would run twenty times a second; GOGC would also swell a large one.
 	ballast []byte
 
-	intake   *intake.Intake
-	composer draft.Composer
-	metrics  *metrics.Metrics
+	intake   *ingress.Intake
+	composer wire.Composer
+	metrics  *telemetry.Metrics
 	audit    *audit.Log
-	pipeline *pipeline.Pipeline
+	pipeline *egress.Pipeline
 	forward  *forward.Handler
 	activity console.Activity
 	// These are nil where a setting turns them off.
 	store         *store.Store
 	outbox        *outbox.Outbox
-	tracer        *tracing.Tracer
+	tracer        *telemetry.Tracer
 	authz, notify *operator.Service
 
 	apiDoor, metricsDoor, proxyDoor *door
@@ -82,8 +81,8 @@ type Server struct {
 func Start(ctx context.Context, options Options) (*Server, error) {
 	s := &Server{
 		ballast: make([]byte, 6<<20),
-		Options: options, intake: intake.New(), metrics: metrics.New(options.Version), failed: make(chan error, 1),
-		composer: draft.Composer{Keys: draft.Keys(options.Settings.KeysDir), MaxBody: int(options.Settings.MaxBody)},
+		Options: options, intake: ingress.NewIntake(), metrics: telemetry.NewMetrics(options.Version), failed: make(chan error, 1),
+		composer: wire.Composer{Keys: wire.Keys(options.Settings.KeysDir), MaxBody: int(options.Settings.MaxBody)},
 	}
 	for _, step := range []func(context.Context) error{
 		s.openDoors, s.startTracing, s.reachApplication, s.openStore, s.openAudit, s.buildPipeline, s.buildForward, s.watchPolicy, s.startOutbox,
@@ -106,13 +105,13 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 }
 
 func (s *Server) startTracing(ctx context.Context) (err error) {
-	s.tracer, err = tracing.Start(ctx, s.Version, s.Logger)
+	s.tracer, err = telemetry.StartTracer(ctx, s.Version, s.Logger)
 	s.onClose(s.tracer.Close)
 	return err
 }
 
 func (s *Server) buildPipeline(context.Context) (err error) {
-	s.pipeline, err = pipeline.New(s.Settings, pipeline.Hooks{
+	s.pipeline, err = egress.New(s.Settings, egress.Hooks{
 		Authorize: authority.New(s.store, s.authz).Authorize, Limiter: s.shareBuckets,
 		Ready: s.audit.Ready, Observe: s.observe, Dial: s.Dial, Listeners: s.boundAddrs(),
 	})
@@ -153,7 +152,7 @@ func (s *Server) recordCall(record audit.Record) {
 
 func (s *Server) apiRoutes() http.Handler {
 	return api.New(api.Config{
-		Guard:  caller.NewGuard(string(s.Settings.Token), s.Settings.Listen.Network),
+		Guard:  auth.NewGuard(string(s.Settings.Token), s.Settings.Listen.Network),
 		Intake: s.intake, Composer: s.composer, Pipeline: s.pipeline, Outbox: s.outbox,
 		Metrics: s.metrics.Handler(), Record: s.recordCall, Version: s.Version,
 	})

@@ -10,7 +10,7 @@ import (
 
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/audit/review"
-	h "github.com/postern/postern/internal/harness"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -91,7 +91,7 @@ func (j *judge) verdict(line *audit.Record) policy.Verdict {
 		return verdict
 	}
 	url := line.Scheme + "://" + net.JoinHostPort(line.Host, strconv.Itoa(int(line.Port)))
-	judged := pipeline.Judge(j.rules, url, policy.Tenant{Org: line.Org, Account: line.Account}, line.CNAMEs, line.Addresses)
+	judged := egress.Judge(j.rules, url, policy.Tenant{Org: line.Org, Account: line.Account}, line.CNAMEs, line.Addresses)
 	verdict.Code, verdict.Rule = judged.Code, judged.Rule
 	if len(j.verdicts) < maxVerdicts {
 		j.verdicts[string(j.key)] = verdict
@@ -117,5 +117,5 @@ func (j *judge) again(line *audit.Record) (now string, verdict policy.Verdict) {
 }
 
 func deniedByPolicy(code proxy.Code) bool {
-	return report.IsRefusal(code) && code != proxy.Revoked && code != report.CallerRefused
+	return wire.IsRefusal(code) && code != proxy.Revoked && code != wire.CallerRefused
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/postern/postern/internal/harness"
+	"github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/ratelimit"
 )
 
@@ -21,13 +21,13 @@ var off = ratelimit.Limit{Rate: ratelimit.Off()}
 
 // pair returns two replicas that never take a slow machine for an outage.
 func pair(t *testing.T, org, account ratelimit.Limit) (a, b *replica) {
-	url := harness.StartRedis(t).URL()
-	return newReplica(t, url, org, account, harness.Patience), newReplica(t, url, org, account, harness.Patience)
+	url := testenv.StartRedis(t).URL()
+	return newReplica(t, url, org, account, testenv.Patience), newReplica(t, url, org, account, testenv.Patience)
 }
 
 func (r *replica) becomes(degraded bool) {
 	r.t.Helper()
-	harness.Eventually(r.t, "the replica notices", func() bool { return r.Degraded() == degraded })
+	testenv.Eventually(r.t, "the replica notices", func() bool { return r.Degraded() == degraded })
 }
 
 // spendCounter counts the commands that name a tenant's bucket.
@@ -109,7 +109,7 @@ func TestLimitsMayChange(t *testing.T) {
 	b.admits(1, 5, "acme", "")
 
 	b.current.Store(&ratelimit.Limits{Org: ratelimit.Limit{Rate: ratelimit.Rate{Count: 50, Per: time.Second}, Burst: 3}, Account: off})
-	harness.Eventually(t, "the bucket refills at the new rate", func() bool { return b.Take(t.Context(), "acme", "").Allowed })
+	testenv.Eventually(t, "the bucket refills at the new rate", func() bool { return b.Take(t.Context(), "acme", "").Allowed })
 }
 
 func TestKeysHoldNoTenantTextAndExpireWhenFull(t *testing.T) {
@@ -165,13 +165,13 @@ func TestACallerThatHangsUpIsNoOutage(t *testing.T) {
 }
 
 func TestOutages(t *testing.T) {
-	for name, outage := range map[string]struct{ begin, end func(*harness.Redis) }{
-		"killed": {(*harness.Redis).Stop, (*harness.Redis).Restart},
-		"hung":   {(*harness.Redis).Pause, (*harness.Redis).Resume},
+	for name, outage := range map[string]struct{ begin, end func(*testenv.Redis) }{
+		"killed": {(*testenv.Redis).Stop, (*testenv.Redis).Restart},
+		"hung":   {(*testenv.Redis).Pause, (*testenv.Redis).Resume},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			server := harness.StartRedis(t)
+			server := testenv.StartRedis(t)
 			a, idle := newReplica(t, server.URL(), hourly(10), off, 2*time.Second), newReplica(t, server.URL(), hourly(10), off, 2*time.Second)
 			a.admits(6, 6, "acme", "")
 
@@ -185,7 +185,7 @@ func TestOutages(t *testing.T) {
 			idle.becomes(true)
 
 			outage.end(server)
-			harness.Eventually(t, "the end is logged", func() bool { return strings.Contains(a.log(), "shared again") })
+			testenv.Eventually(t, "the end is logged", func() bool { return strings.Contains(a.log(), "shared again") })
 			a.becomes(false)
 			idle.becomes(false)
 			a.admits(0, 20, "acme", "")
@@ -206,7 +206,7 @@ func TestAServerThatCannotServeIsNamedWithoutThePassword(t *testing.T) {
 		"NOREPLICAS":      {"--requirepass", "hunter2", "--min-replicas-to-write", "1"},
 	} {
 		t.Run(cause, func(t *testing.T) {
-			r := newReplica(t, "redis://:hunter2@"+harness.StartRedis(t, args...).Addr, hourly(2), off, harness.Patience)
+			r := newReplica(t, "redis://:hunter2@"+testenv.StartRedis(t, args...).Addr, hourly(2), off, testenv.Patience)
 			if log := r.log(); !r.Degraded() || !strings.Contains(log, cause) || strings.Contains(log, "hunter2") {
 				t.Errorf("degraded is %t, and the log is:\n%s", r.Degraded(), log)
 			}

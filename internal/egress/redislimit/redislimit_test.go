@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/harness"
+	"github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 )
@@ -34,11 +34,11 @@ func newReplica(t *testing.T, url string, org, account ratelimit.Limit, patience
 	r.current.Store(&ratelimit.Limits{Org: org, Account: account})
 	limits := func(_, _ string) ratelimit.Limits { return *r.current.Load() }
 	local, err := ratelimit.New(limits)
-	harness.Must(t, err)
+	testenv.Must(t, err)
 	log, err := os.Create(r.logPath)
-	harness.Must(t, err)
+	testenv.Must(t, err)
 	r.Limiter, err = start(url, local, limits, slog.New(slog.NewTextHandler(log, nil)), patience)
-	harness.Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() {
 		r.Close()
 		_ = log.Close()
@@ -48,7 +48,7 @@ func newReplica(t *testing.T, url string, org, account ratelimit.Limit, patience
 
 func (r *replica) log() string {
 	text, err := os.ReadFile(r.logPath)
-	harness.Must(r.t, err)
+	testenv.Must(r.t, err)
 	return string(text)
 }
 

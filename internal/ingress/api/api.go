@@ -8,20 +8,19 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/caller"
-	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/intake"
+	"github.com/postern/postern/internal/auth"
+	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 // Config is what the routes work with.
 type Config struct {
-	Guard    caller.Guard
-	Intake   *intake.Intake
-	Composer draft.Composer
-	Pipeline *pipeline.Pipeline
+	Guard    auth.Guard
+	Intake   *ingress.Intake
+	Composer wire.Composer
+	Pipeline *egress.Pipeline
 	// Outbox is nil if there is no database.
 	Outbox  *outbox.Outbox
 	Metrics http.Handler
@@ -53,7 +52,7 @@ func New(config Config) *API {
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if problem := a.Guard.CheckAPI(r); problem != nil {
-		if problem.Code == report.Unauthorized {
+		if problem.Code == wire.Unauthorized {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 		}
 		a.newCall(w, r, "").fail(problem)
@@ -61,7 +60,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	// The mux would redirect, and an id that was left empty could become another route.
 	if given := r.URL.EscapedPath(); given != path.Clean(given) {
-		a.newCall(w, r, "").fail(report.Problemf(report.NotFound, `the path has a doubled or final "/", or a dot as a part; check the base URL and the id`))
+		a.newCall(w, r, "").fail(wire.Problemf(wire.NotFound, `the path has a doubled or final "/", or a dot as a part; check the base URL and the id`))
 		return
 	}
 	a.mux.ServeHTTP(w, r)
@@ -73,10 +72,10 @@ func (a *API) noRoute(w http.ResponseWriter, r *http.Request) {
 		_, pattern := a.mux.Handler(&http.Request{Method: method, URL: r.URL, Host: r.Host})
 		return pattern == "/"
 	})
-	problem := report.Problemf(report.NotFound, "there is no such route; /openapi.json lists them")
+	problem := wire.Problemf(wire.NotFound, "there is no such route; /openapi.json lists them")
 	if allowed := strings.Join(methods, ", "); allowed != "" {
 		w.Header().Set("Allow", allowed)
-		problem = report.Invalidf("this route takes %s", allowed)
+		problem = wire.Invalidf("this route takes %s", allowed)
 		problem.Status, problem.Title = http.StatusMethodNotAllowed, http.StatusText(http.StatusMethodNotAllowed)
 	}
 	a.newCall(w, r, "").fail(problem)

@@ -1,9 +1,8 @@
 package api
 
 import (
-	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 )
 
@@ -18,8 +17,8 @@ func (a *API) addCheckRoutes() {
 	route(a, operation{pattern: "POST /v1/check", id: "check", summary: "Explain whether a URL may be sent to, without sending"}, a.check)
 }
 
-func (a *API) check(c *call, in *checkInput) (*report.Verdict, error) {
-	draft.Trim(&in.URL, &in.Org, &in.Account)
+func (a *API) check(c *call, in *checkInput) (*wire.Verdict, error) {
+	wire.Trim(&in.URL, &in.Org, &in.Account)
 	c.record.SetTenant(in.Org, in.Account)
-	return a.Pipeline.Explain(c.context(), pipeline.Question{URL: in.URL, Tenant: policy.Tenant{Org: in.Org, Account: in.Account}, Offline: in.Offline})
+	return a.Pipeline.Explain(c.context(), egress.Question{URL: in.URL, Tenant: policy.Tenant{Org: in.Org, Account: in.Account}, Offline: in.Offline})
 }

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 // onEndpoint adds a management route of one endpoint. It looks the endpoint up
@@ -49,7 +49,7 @@ func (a *API) addEndpointRoutes() {
 			return a.Outbox.VerifyEndpoint(c.context(), c.ref(), c.traceParent())
 		})
 	onEndpoint(a, operation{pattern: "POST /v1/endpoints/{id}/test", id: "testEndpoint", optionalBody: true, summary: "Make one signed attempt, in any state"},
-		func(c *call, in *outbox.Test) (report.Sent, error) {
+		func(c *call, in *outbox.Test) (wire.Sent, error) {
 			return a.Outbox.TestEndpoint(c.context(), c.ref(), *in, c.traceParent())
 		})
 	onEndpoint(a, operation{pattern: "POST /v1/endpoints/{id}/enable", id: "enableEndpoint", summary: "Enable an endpoint, and reset its failure count"},

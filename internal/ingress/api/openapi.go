@@ -11,15 +11,14 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 // outsideRoutes are served without [route], and described here.
 var outsideRoutes = []operation{
-	{pattern: "GET /healthz", id: "health", summary: "Whether the process lives; needs no token", out: reflect.TypeFor[report.Health]()},
-	{pattern: "GET /readyz", id: "ready", summary: "Whether it takes work; needs no token", out: reflect.TypeFor[report.Health]()},
+	{pattern: "GET /healthz", id: "health", summary: "Whether the process lives; needs no token", out: reflect.TypeFor[wire.Health]()},
+	{pattern: "GET /readyz", id: "ready", summary: "Whether it takes work; needs no token", out: reflect.TypeFor[wire.Health]()},
 	{pattern: "GET /metrics", id: "metrics", summary: "Metrics in the Prometheus text format"},
 	{pattern: "GET /openapi.json", id: "openAPI", summary: "This document"},
 }
@@ -40,9 +39,9 @@ func (a *API) serveOpenAPI() http.HandlerFunc {
 	document := sync.OnceValues(func() (json.RawMessage, error) { return json.Marshal(a.describe()) })
 	return func(w http.ResponseWriter, _ *http.Request) {
 		if encoded, err := document(); err != nil {
-			report.AsProblem(err).Write(w)
+			wire.AsProblem(err).Write(w)
 		} else {
-			report.WriteJSON(w, http.StatusOK, encoded)
+			wire.WriteJSON(w, http.StatusOK, encoded)
 		}
 	}
 }
@@ -55,7 +54,7 @@ func (a *API) describe() *huma.OpenAPI {
 	describeOptional[bool](schemas)
 	describeOptional[[]string](schemas)
 	describeOptional[outbox.Filters](schemas)
-	describeOptional[draft.Headers](schemas)
+	describeOptional[wire.Headers](schemas)
 
 	document := &huma.OpenAPI{
 		OpenAPI: "3.1.0",
@@ -91,7 +90,7 @@ func (op operation) describe(schemas huma.Registry) *huma.Operation {
 		Method: method, Path: path, OperationID: op.id, Summary: op.summary,
 		Responses: map[string]*huma.Response{
 			strconv.Itoa(op.status): success,
-			"default":               {Description: "A problem (RFC 9457).", Content: content("application/problem+json", reflect.TypeFor[report.Problem]())},
+			"default":               {Description: "A problem (RFC 9457).", Content: content("application/problem+json", reflect.TypeFor[wire.Problem]())},
 		},
 	}
 	switch {

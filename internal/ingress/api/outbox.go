@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 // stored adds a route that needs the outbox. Each with an {id} takes ?org=.
@@ -15,7 +15,7 @@ func stored[In, Out any](a *API, op operation, serve func(c *call, in *In) (Out,
 	}
 	route(a, op, func(c *call, in *In) (out Out, err error) {
 		if a.Outbox == nil {
-			return out, report.Problemf(report.NotFound, "this route needs a database, and POSTERN_DATABASE_URL is off; use /v1/send, or turn it on")
+			return out, wire.Problemf(wire.NotFound, "this route needs a database, and POSTERN_DATABASE_URL is off; use /v1/send, or turn it on")
 		}
 		c.record.SetTenant(c.query.Get("org"), "")
 		return serve(c, in)

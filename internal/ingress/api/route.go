@@ -9,9 +9,8 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/caller"
-	"github.com/postern/postern/internal/intake"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/ingress"
+	"github.com/postern/postern/internal/wire"
 )
 
 // operation describes a route, for the mux and for the OpenAPI document alike.
@@ -60,7 +59,7 @@ func route[In, Out any](a *API, op operation, serve func(c *call, in *In) (Out, 
 		c.managing = op.managing
 		out, err := run(c, op, serve)
 		if err != nil {
-			c.fail(report.AsProblem(err))
+			c.fail(wire.AsProblem(err))
 			return
 		}
 		if op.managing {
@@ -70,13 +69,13 @@ func route[In, Out any](a *API, op operation, serve func(c *call, in *In) (Out, 
 		case op.status == http.StatusNoContent:
 			w.WriteHeader(op.status)
 		case op.out != reflect.TypeFor[none]():
-			report.WriteJSON(w, op.status, out)
+			wire.WriteJSON(w, op.status, out)
 		}
 	})
 }
 
 func run[In, Out any](c *call, op operation, serve func(c *call, in *In) (Out, error)) (out Out, err error) {
-	if c.query, err = parseQuery(c.r.URL.RawQuery, op.query); err != nil {
+	if c.query, err = wire.ParseQuery(c.r.URL.RawQuery, op.query); err != nil {
 		return out, err
 	}
 	// A byte of a body may take six in JSON, and the other fields need room too.
@@ -86,7 +85,7 @@ func run[In, Out any](c *call, op operation, serve func(c *call, in *In) (Out, e
 	}
 	defer release()
 	var in In
-	if err := decode(body, &in, op.optionalBody); err != nil {
+	if err := wire.Decode(body, &in, op.optionalBody); err != nil {
 		return out, err
 	}
 	return serve(c, &in)
@@ -94,12 +93,12 @@ func run[In, Out any](c *call, op operation, serve func(c *call, in *In) (Out, e
 
 func (c *call) context() context.Context { return c.r.Context() }
 
-func (c *call) traceParent() string { return caller.TraceParent(c.r) }
+func (c *call) traceParent() string { return ingress.TraceParent(c.r) }
 
-func (c *call) fail(problem *report.Problem) {
+func (c *call) fail(problem *wire.Problem) {
 	if problem.Attempt == nil || c.managing { // An attempt has a line of its own.
 		c.api.Record(c.record.Failed(problem))
 	}
 	problem.Write(c.w)
-	intake.Drain(c.w, c.r)
+	ingress.Drain(c.w, c.r)
 }

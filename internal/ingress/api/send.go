@@ -1,8 +1,7 @@
 package api
 
 import (
-	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -10,13 +9,13 @@ func (a *API) addSendRoutes() {
 	route(a, operation{pattern: "POST /v1/send", id: "send", summary: "Make one guarded, signed attempt now"}, a.send)
 }
 
-func (a *API) send(c *call, in *draft.Draft) (report.Sent, error) {
+func (a *API) send(c *call, in *wire.Draft) (wire.Sent, error) {
 	request, err := a.Composer.Compose(in)
 	if err != nil {
 		c.record.SetTenant(in.Org, in.Account)
-		return report.Sent{}, err
+		return wire.Sent{}, err
 	}
 	request.Labels = proxy.Labels{Kind: "send", TraceParent: c.traceParent()}
 	attempt := a.Pipeline.Send(c.context(), request)
-	return report.Outcome(&attempt)
+	return wire.Outcome(&attempt)
 }

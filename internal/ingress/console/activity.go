@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -36,14 +36,14 @@ func outcomeOf(code proxy.Code) outcome {
 		return delivered
 	case (&proxy.Attempt{Code: code}).Deferred():
 		return putOff
-	case report.IsRefusal(code):
+	case wire.IsRefusal(code):
 		return refused
 	}
 	return failed
 }
 
 func isListed(code proxy.Code) bool {
-	return report.IsRefusal(code) || code == proxy.RateLimited || code == report.Unauthorized || code == report.QuotaExceeded
+	return wire.IsRefusal(code) || code == proxy.RateLimited || code == wire.Unauthorized || code == wire.QuotaExceeded
 }
 
 // tally counts attempts by outcome.

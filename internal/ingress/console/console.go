@@ -10,10 +10,10 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/caller"
+	"github.com/postern/postern/internal/auth"
+	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 const (
@@ -24,10 +24,10 @@ const (
 
 // Config is what the pages work with.
 type Config struct {
-	Guard caller.Guard
+	Guard auth.Guard
 	// Token signs the sessions. It is the Guard's.
 	Token    string
-	Pipeline *pipeline.Pipeline
+	Pipeline *egress.Pipeline
 	// Outbox is nil if there is no database.
 	Outbox   *outbox.Outbox
 	Activity *Activity
@@ -60,7 +60,7 @@ func Mount(config Config, rest http.Handler) http.Handler {
 	c.page("POST /ui/refusals", (*visit).check)
 	c.addDeliveryRoutes()
 	c.addEndpointRoutes()
-	c.page("/", func(*visit) error { return report.Problemf(report.NotFound, "there is no such page") })
+	c.page("/", func(*visit) error { return wire.Problemf(wire.NotFound, "there is no such page") })
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != root && !strings.HasPrefix(r.URL.Path, root+"/") {
@@ -96,7 +96,7 @@ func (c *console) open(pattern string, serve handler) {
 			err = serve(v)
 		}
 		if err != nil {
-			v.showProblem(report.AsProblem(err))
+			v.showProblem(wire.AsProblem(err))
 		}
 	})
 }

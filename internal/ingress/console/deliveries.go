@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 const maxPayloadShown = 64 << 10
@@ -39,7 +39,7 @@ func startOf(within string) (string, error) {
 	}
 	age, err := time.ParseDuration(strings.ToLower(within))
 	if err != nil || age <= 0 {
-		return "", report.Invalidf(`within: must be a duration such as "1h"`)
+		return "", wire.Invalidf(`within: must be a duration such as "1h"`)
 	}
 	return time.Now().Add(-age).UTC().Format(time.RFC3339), nil
 }
@@ -62,7 +62,7 @@ type deliveryPage struct {
 }
 
 type attemptCard struct {
-	report.Attempt
+	wire.Attempt
 	Heading string
 }
 

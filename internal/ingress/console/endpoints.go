@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 // localTime is how a datetime-local control writes its value.
@@ -159,7 +159,7 @@ func (v *visit) disable() error {
 func (v *visit) recoverMissed() error {
 	since, err := time.Parse(localTime, v.Form.Get("since"))
 	if err != nil {
-		return report.Invalidf("since: must be a date and a time in UTC, such as 2026-09-25T03:00")
+		return wire.Invalidf("since: must be a date and a time in UTC, such as 2026-09-25T03:00")
 	}
 	recovered, err := v.Outbox.Recover(v.context(), v.ref(), outbox.Recovery{Since: since.Format(time.RFC3339)})
 	return v.done(err, "recover", "queued", strconv.Itoa(recovered.Queued))

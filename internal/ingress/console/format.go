@@ -6,7 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -49,7 +49,7 @@ func milliseconds(ms float64) string {
 var tones = [outcomes]string{delivered: "good", failed: "bad", refused: "barred", putOff: "wait"}
 
 func tone(code proxy.Code) string {
-	if code == report.Unauthorized || code == report.QuotaExceeded {
+	if code == wire.Unauthorized || code == wire.QuotaExceeded {
 		return tones[refused]
 	}
 	return tones[outcomeOf(code)]
@@ -62,7 +62,7 @@ type phase struct {
 	Left, Width  float64
 }
 
-func phases(timing report.Timing) []phase {
+func phases(timing wire.Timing) []phase {
 	list := []phase{
 		{Name: "DNS", Milliseconds: timing.DNS}, {Name: "Slot wait", Milliseconds: timing.SlotWait},
 		{Name: "Connect", Milliseconds: timing.Connect}, {Name: "Exchange", Milliseconds: timing.Exchange},

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 const (
@@ -19,13 +19,13 @@ const (
 	sessionLife   = 12 * time.Hour
 )
 
-var errWrongToken = report.Problemf(report.Unauthorized, "token: is not the value of POSTERN_TOKEN")
+var errWrongToken = wire.Problemf(wire.Unauthorized, "token: is not the value of POSTERN_TOKEN")
 
 // checkCaller refuses a rebound name, and a form from any other origin.
 //
 // SameSite is not enough, as all ports of a host are one site. Nor is
 // [http.CrossOriginProtection], which passes a POST that names no origin.
-func (v *visit) checkCaller() *report.Problem {
+func (v *visit) checkCaller() *wire.Problem {
 	if problem := v.Guard.CheckHost(v.r); problem != nil {
 		return problem
 	}
@@ -33,10 +33,10 @@ func (v *visit) checkCaller() *report.Problem {
 		return nil
 	}
 	if new(http.CrossOriginProtection).Check(v.r) != nil {
-		return report.Problemf(report.CallerRefused, "the form comes from a page of another origin, so nothing was done; use the console's own forms")
+		return wire.Problemf(wire.CallerRefused, "the form comes from a page of another origin, so nothing was done; use the console's own forms")
 	}
 	if v.r.Header.Get("Origin") == "" && v.r.Header.Get("Sec-Fetch-Site") == "" && !v.Guard.HasBearer(v.r) {
-		return report.Problemf(report.CallerRefused, "the form has no Origin header, so nothing was done; use a current browser, or the API")
+		return wire.Problemf(wire.CallerRefused, "the form has no Origin header, so nothing was done; use a current browser, or the API")
 	}
 	return nil
 }
@@ -82,7 +82,7 @@ func (v *visit) setCookie(name, value string, life time.Duration) {
 func (v *visit) askForToken() error {
 	switch {
 	case v.r.Method == http.MethodPost:
-		v.fail(report.Problemf(report.Unauthorized, "the session has ended, so nothing was done; sign in and send the form again"))
+		v.fail(wire.Problemf(wire.Unauthorized, "the session has ended, so nothing was done; sign in and send the form again"))
 	case v.r.Header.Get("Authorization") != "":
 		v.fail(errWrongToken)
 	}

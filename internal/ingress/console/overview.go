@@ -3,9 +3,9 @@ package console
 import (
 	"time"
 
+	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -51,19 +51,19 @@ func (v *visit) overview() error {
 type refusalsPage struct {
 	Started  time.Time
 	Refusals []refusal
-	Verdict  *report.Verdict
+	Verdict  *wire.Verdict
 }
 
 func (v *visit) refusals() error { return v.showRefusals(nil) }
 
-func (v *visit) showRefusals(verdict *report.Verdict) error {
+func (v *visit) showRefusals(verdict *wire.Verdict) error {
 	return show(v, "refusals", "Refusals", refusalsPage{Started: v.started, Refusals: v.Activity.latestRefusals(v.Org), Verdict: verdict})
 }
 
 // check takes a POST, which keeps the URL out of the browser's history and of logs.
 func (v *visit) check() error {
 	tenant := policy.Tenant{Org: v.Form.Get("org"), Account: v.Form.Get("account")}
-	verdict, err := v.Pipeline.Explain(v.context(), pipeline.Question{URL: v.Form.Get("url"), Tenant: tenant})
+	verdict, err := v.Pipeline.Explain(v.context(), egress.Question{URL: v.Form.Get("url"), Tenant: tenant})
 	v.fail(err)
 	return v.showRefusals(verdict)
 }

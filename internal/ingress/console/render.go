@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 //go:embed pages assets
@@ -49,7 +49,7 @@ func show[T any](v *visit, name, title string, data T) error {
 	return nil
 }
 
-func (v *visit) showProblem(problem *report.Problem) {
+func (v *visit) showProblem(problem *wire.Problem) {
 	v.fail(problem)
 	if show(v, "problem", problem.Title, none{}) != nil {
 		problem.Write(v.w)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 // maxFormBytes has room for the longest URL, percent-encoded.
@@ -31,7 +31,7 @@ type visit struct {
 	Org string
 	// Form is the input to show again: a POST's body, or else the query.
 	Form    url.Values
-	Problem *report.Problem
+	Problem *wire.Problem
 	Notice  string
 }
 
@@ -42,9 +42,9 @@ func (c *console) newVisit(w http.ResponseWriter, r *http.Request) *visit {
 func (v *visit) readInput() error {
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxFormBytes)
 	if err := v.r.ParseForm(); errors.As(err, new(*http.MaxBytesError)) {
-		return report.Problemf(report.TooLarge, "the form is larger than %d KiB; go back and shorten it", maxFormBytes>>10)
+		return wire.Problemf(wire.TooLarge, "the form is larger than %d KiB; go back and shorten it", maxFormBytes>>10)
 	} else if err != nil {
-		return report.Invalidf(`the address or the form is cut short, or has a stray "%%" or ";"`)
+		return wire.Invalidf(`the address or the form is cut short, or has a stray "%%" or ";"`)
 	}
 	query := v.r.URL.Query()
 	if err := errors.Join(tidy(query), tidy(v.r.PostForm)); err != nil {
@@ -65,9 +65,9 @@ func tidy(values url.Values) error {
 		given[0] = strings.TrimSpace(given[0])
 		switch {
 		case len(given) > 1:
-			return report.Invalidf("%.64q: is given more than once", name)
+			return wire.Invalidf("%.64q: is given more than once", name)
 		case !utf8.ValidString(given[0]) || strings.ContainsRune(given[0], 0):
-			return report.Invalidf("%.64q: is not valid text", name)
+			return wire.Invalidf("%.64q: is not valid text", name)
 		}
 	}
 	return nil
@@ -125,7 +125,7 @@ func (v *visit) redirect(to string) error {
 // fail makes the page show a problem, and answer with its status. It does nothing for nil.
 func (v *visit) fail(err error) {
 	if err != nil {
-		v.Problem = report.AsProblem(err)
+		v.Problem = wire.AsProblem(err)
 		v.status = v.Problem.Status
 	}
 }
@@ -139,7 +139,7 @@ func (v *visit) on(id, org, account string) {
 // log writes the audit line: that of err, or else a success with this status.
 func (v *visit) log(err error, status int) {
 	if err != nil {
-		v.Record(v.record.Failed(report.AsProblem(err)))
+		v.Record(v.record.Failed(wire.AsProblem(err)))
 	} else {
 		v.Record(v.record.Succeeded(status))
 	}

@@ -11,19 +11,18 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/caller"
-	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/intake"
-	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/auth"
+	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/ingress"
+	"github.com/postern/postern/internal/wire"
 )
 
 // Config is what the proxy works with.
 type Config struct {
-	Guard    caller.Guard
-	Intake   *intake.Intake
-	Composer draft.Composer
-	Pipeline *pipeline.Pipeline
+	Guard    auth.Guard
+	Intake   *ingress.Intake
+	Composer wire.Composer
+	Pipeline *egress.Pipeline
 	// Headers pass through, in both directions.
 	Headers []string
 
@@ -84,7 +83,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = x.wrongMethod("the forward proxy sends webhooks, and so takes only POST")
 	}
 	if err != nil {
-		x.refuse(report.AsProblem(err))
+		x.refuse(wire.AsProblem(err))
 	}
 }
 
@@ -97,7 +96,7 @@ func (x *exchange) admit() (user string, err error) {
 	case x.Guard.HasToken() && !x.Guard.IsToken(password):
 		return "", x.challenge("the token is missing or wrong; give the value of POSTERN_TOKEN as the proxy's password")
 	case !x.Guard.HasToken() && len(x.r.Header["Origin"])+len(x.r.Header["Sec-Fetch-Site"]) > 0:
-		return "", report.Problemf(report.CallerRefused, "the request has Origin or Sec-Fetch-Site, as one from a browser does; leave them out, or set POSTERN_TOKEN")
+		return "", wire.Problemf(wire.CallerRefused, "the request has Origin or Sec-Fetch-Site, as one from a browser does; leave them out, or set POSTERN_TOKEN")
 	}
 	return strings.TrimSpace(user), nil
 }
@@ -115,7 +114,7 @@ func credentials(authorization string) (user, password string) {
 // challenge answers 407, which some clients wait for before they name themselves.
 func (x *exchange) challenge(detail string) error {
 	x.w.Header().Set("Proxy-Authenticate", `Basic realm="postern", charset="UTF-8"`)
-	return withStatus(report.Problemf(report.Unauthorized, "%s", detail), http.StatusProxyAuthRequired)
+	return withStatus(wire.Problemf(wire.Unauthorized, "%s", detail), http.StatusProxyAuthRequired)
 }
 
 func (x *exchange) wrongMethod(detail string) error {
@@ -123,15 +122,15 @@ func (x *exchange) wrongMethod(detail string) error {
 	if x.Connect {
 		x.w.Header().Add("Allow", http.MethodConnect)
 	}
-	return withStatus(report.Invalidf("%s", detail), http.StatusMethodNotAllowed)
+	return withStatus(wire.Invalidf("%s", detail), http.StatusMethodNotAllowed)
 }
 
-func withStatus(problem *report.Problem, status int) *report.Problem {
+func withStatus(problem *wire.Problem, status int) *wire.Problem {
 	problem.Status, problem.Title = status, http.StatusText(status)
 	return problem
 }
 
-func (x *exchange) refuse(problem *report.Problem) {
+func (x *exchange) refuse(problem *wire.Problem) {
 	if problem.Attempt == nil { // An attempt has a line of its own.
 		x.RecordCall(x.record.Failed(problem))
 	}
@@ -142,5 +141,5 @@ func (x *exchange) refuse(problem *report.Problem) {
 	x.w.Header().Set("Postern-Code", string(problem.Code))
 	x.w.Header().Set("Proxy-Status", refusalStatus(problem))
 	problem.Write(x.w)
-	intake.Drain(x.w, x.r)
+	ingress.Drain(x.w, x.r)
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/pipeline"
+	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/policy"
 )
 
@@ -23,7 +23,7 @@ func FuzzTarget(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	pipe, err := pipeline.New(settings, pipeline.Hooks{})
+	pipe, err := egress.New(settings, egress.Hooks{})
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -10,8 +10,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"
 )
@@ -20,8 +19,8 @@ const ownPrefix = "Postern-"
 
 // readEnvelope takes the Postern- headers. One that is misspelt or given twice
 // is an error, since a guess could apply another tenant's rules.
-func readEnvelope(header http.Header) (draft.Envelope, error) {
-	var e draft.Envelope
+func readEnvelope(header http.Header) (wire.Envelope, error) {
+	var e wire.Envelope
 	fields := map[string]*string{
 		"Postern-Org": &e.Org, "Postern-Account": &e.Account, "Postern-Key": &e.Key, "Postern-Secret": &e.Secret,
 		"Postern-Scheme": &e.Scheme, "Postern-Id": &e.ID, "Postern-Endpoint-Id": &e.EndpointID, "Postern-Header-Prefix": &e.HeaderPrefix,
@@ -30,9 +29,9 @@ func readEnvelope(header http.Header) (draft.Envelope, error) {
 		field, known := fields[name]
 		switch {
 		case !known && strings.HasPrefix(name, ownPrefix):
-			return e, report.Invalidf("%.64s: is not a header of Postern's, which are %s", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+			return e, wire.Invalidf("%.64s: is not a header of Postern's, which are %s", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		case known && len(values) > 1:
-			return e, report.Invalidf("%s: is given more than once", name)
+			return e, wire.Invalidf("%s: is given more than once", name)
 		case known:
 			*field = strings.TrimSpace(values[0])
 		}
@@ -48,7 +47,7 @@ var headerNames = map[string]string{
 }
 
 func inHeaderTerms(err error) error {
-	problem := report.AsProblem(err)
+	problem := wire.AsProblem(err)
 	if field, rest, _ := strings.Cut(problem.Detail, ": "); headerNames[field] != "" {
 		problem.Detail = headerNames[field] + ": " + rest
 	}

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/postern/postern/internal/caller"
-	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/ingress"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -18,17 +17,17 @@ func (x *exchange) post() error {
 		return err
 	}
 	x.record.SetTenant(envelope.Org, envelope.Account)
-	envelope.URL, envelope.ContentType, envelope.Headers = x.target(), x.r.Header.Get("Content-Type"), draft.Headers{}
+	envelope.URL, envelope.ContentType, envelope.Headers = x.target(), x.r.Header.Get("Content-Type"), wire.Headers{}
 	for _, name := range x.Headers {
 		if values := endToEnd(x.r.Header, name); len(values) > 0 {
 			envelope.Headers[name] = strings.Join(values, ", ")
 		}
 	}
 	if envelope.Headers["Authorization"] != "" && x.Guard.HasBearer(x.r) {
-		return report.Invalidf("Authorization: holds POSTERN_TOKEN, and would reach the receiver; give the token only as the proxy's password")
+		return wire.Invalidf("Authorization: holds POSTERN_TOKEN, and would reach the receiver; give the token only as the proxy's password")
 	}
 	if encoding := x.r.Header.Get("Content-Encoding"); encoding != "" && envelope.Headers["Content-Encoding"] == "" && !strings.EqualFold(encoding, "identity") {
-		return report.Invalidf("Content-Encoding: would be dropped, and the receiver could not read the body; send it plain, or list the header in POSTERN_PROXY_HEADERS")
+		return wire.Invalidf("Content-Encoding: would be dropped, and the receiver could not read the body; send it plain, or list the header in POSTERN_PROXY_HEADERS")
 	}
 
 	body, release, err := x.Intake.Read(x.r, x.Composer.MaxBody)
@@ -41,7 +40,7 @@ func (x *exchange) post() error {
 		return inHeaderTerms(err)
 	}
 	request.Kind = "proxy"
-	request.TraceParent = caller.TraceParent(x.r)
+	request.TraceParent = ingress.TraceParent(x.r)
 	return x.relay(new(x.Pipeline.Send(x.r.Context(), request)))
 }
 
@@ -76,7 +75,7 @@ func (x *exchange) relay(attempt *proxy.Attempt) error {
 	header.Set("Postern-Id", attempt.EventID)
 	isError := response.Status >= http.StatusBadRequest && response.Status < 600 && response.Status != http.StatusProxyAuthRequired
 	if attempt.Code != proxy.Delivered && !isError {
-		return report.Failure(attempt)
+		return wire.Failure(attempt)
 	}
 	for _, name := range slices.Concat(answerHeaders, x.Headers) {
 		header[name] = endToEnd(response.Header, name) // A nil Content-Type keeps net/http from guessing one.

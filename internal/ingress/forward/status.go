@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -22,7 +22,7 @@ var errorTypes = map[proxy.Code]string{
 	proxy.Busy:             "connection_limit_reached",
 }
 
-func refusalStatus(problem *report.Problem) string {
+func refusalStatus(problem *wire.Problem) string {
 	errorType, known := errorTypes[problem.Code]
 	switch {
 	case known:

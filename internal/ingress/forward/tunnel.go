@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -33,11 +33,11 @@ func (x *exchange) connect(user string) error {
 	case sender.Org == "":
 		return x.challenge("a tunnel needs an organization; give it as the proxy's user name, as in http://acme:@127.0.0.1:8471")
 	case x.Guard.IsToken(sender.Org): // It would be written to the log.
-		return report.Invalidf("the proxy's user name is the token; give the organization as the name, and the token as the password")
+		return wire.Invalidf("the proxy's user name is the token; give the organization as the name, and the token as the password")
 	case e.Org != "" && e.Org != sender.Org:
-		return report.Invalidf("Postern-Org: differs from the proxy's user name; give one of them")
+		return wire.Invalidf("Postern-Org: differs from the proxy's user name; give one of them")
 	case e.Secret+e.Key != "":
-		return report.Invalidf("Postern-Secret, Postern-Key: a tunnel cannot be signed; post to http://host/path, which leaves as HTTPS")
+		return wire.Invalidf("Postern-Secret, Postern-Key: a tunnel cannot be signed; post to http://host/path, which leaves as HTTPS")
 	}
 	x.record.SetTenant(sender.Org, sender.Account)
 	if err := x.reserveTunnel(); err != nil {
@@ -47,7 +47,7 @@ func (x *exchange) connect(user string) error {
 
 	target, attempt := x.Pipeline.Tunnel(x.r.Context(), x.r.RequestURI, sender)
 	if target == nil {
-		return report.Failure(&attempt)
+		return wire.Failure(&attempt)
 	}
 	defer target.Close()
 	client, buffered, err := http.NewResponseController(x.w).Hijack()
@@ -69,9 +69,9 @@ func (h *Handler) reserveTunnel() error {
 	defer h.mu.Unlock()
 	switch {
 	case h.closing:
-		return report.Problemf(proxy.Unavailable, "Postern is shutting down; try again shortly")
+		return wire.Problemf(proxy.Unavailable, "Postern is shutting down; try again shortly")
 	case h.open >= h.MaxTunnels:
-		return report.Problemf(proxy.Busy, "all %d tunnels are open; try again, or raise POSTERN_PROXY_MAX_TUNNELS", h.MaxTunnels)
+		return wire.Problemf(proxy.Busy, "all %d tunnels are open; try again, or raise POSTERN_PROXY_MAX_TUNNELS", h.MaxTunnels)
 	}
 	h.open++
 	h.tunnels.Add(1)

@@ -14,9 +14,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"
 )
@@ -177,7 +177,7 @@ func (t Target) test(sign proxy.Signer) proxy.Request {
 }
 
 func (t Target) event(sign proxy.Signer, eventType, data string) proxy.Request {
-	id := draft.NewID("evt_")
+	id := wire.NewID("evt_")
 	return proxy.Request{
 		Sender: t.Sender, Labels: proxy.Labels{Kind: "probe"}, URL: t.URL, Header: t.Header,
 		ID: id, Signer: sign, Body: t.envelope(id, eventType, data),

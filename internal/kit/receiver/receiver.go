@@ -16,7 +16,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/signer"
 )
 
@@ -108,7 +108,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	case Rejected:
 		http.Error(w, receipt.Err.Error(), receipt.Status)
 	case Challenge:
-		report.WriteJSON(w, receipt.Status, struct {
+		wire.WriteJSON(w, receipt.Status, struct {
 			Challenge string `json:"challenge"`
 		}{receipt.challenge})
 	default:

@@ -16,8 +16,8 @@ import (
 
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/report"
 	"github.com/postern/postern/internal/server"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/signer"
 )
 
@@ -110,7 +110,7 @@ func (s *Stage) Play(ctx context.Context) error {
 
 func (s *Stage) say(format string, args ...any) { _, _ = fmt.Fprintf(s.out, format+"\n", args...) }
 
-// post calls the API as an application would. A failure is a *report.Problem.
+// post calls the API as an application would. A failure is a *wire.Problem.
 func post[Out, In any](ctx context.Context, s *Stage, path string, in In) (out Out, err error) {
 	body, err := json.Marshal(in)
 	if err != nil {
@@ -132,7 +132,7 @@ func call[Out any](ctx context.Context, s *Stage, method, path string, body []by
 	if response.StatusCode < http.StatusBadRequest {
 		return out, json.NewDecoder(response.Body).Decode(&out)
 	}
-	var problem report.Problem
+	var problem wire.Problem
 	if err := json.NewDecoder(response.Body).Decode(&problem); err != nil {
 		return out, err
 	}

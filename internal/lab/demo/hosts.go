@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 // privateHost is a name with an address that the policy denies.
@@ -63,7 +63,7 @@ func accept(w http.ResponseWriter, r *http.Request) {
 	var event struct{ Data, Value answer }
 	_ = json.NewDecoder(r.Body).Decode(&event) // Any other body is no challenge.
 	if challenge := cmp.Or(event.Data, event.Value); challenge.Challenge != "" {
-		report.WriteJSON(w, http.StatusOK, challenge)
+		wire.WriteJSON(w, http.StatusOK, challenge)
 		return
 	}
 	_, _ = io.WriteString(w, `{"received":true}`)

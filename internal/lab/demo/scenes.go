@@ -10,11 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/postern/postern/internal/draft"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"
@@ -136,17 +135,17 @@ func (s *Stage) retry(ctx context.Context) error {
 	return nil
 }
 
-func (s *Stage) draft(url, account string) draft.Draft {
-	return draft.Draft{
-		Envelope: draft.Envelope{URL: url, Org: "acme", Account: account, Secret: s.secret},
+func (s *Stage) draft(url, account string) wire.Draft {
+	return wire.Draft{
+		Envelope: wire.Envelope{URL: url, Org: "acme", Account: account, Secret: s.secret},
 		Payload:  []byte(`{"type":"order.paid","order":1042}`),
 	}
 }
 
 // attempt posts to /v1/send, and fails unless the outcome is the one wanted.
-func (s *Stage) attempt(ctx context.Context, to *lab.Receiver, account string, want proxy.Code) (report.Attempt, error) {
-	sent, err := post[report.Sent](ctx, s, "/v1/send", s.draft(to.URL("/webhooks"), account))
-	if problem, ok := errors.AsType[*report.Problem](err); ok && problem.Attempt != nil {
+func (s *Stage) attempt(ctx context.Context, to *lab.Receiver, account string, want proxy.Code) (wire.Attempt, error) {
+	sent, err := post[wire.Sent](ctx, s, "/v1/send", s.draft(to.URL("/webhooks"), account))
+	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Attempt != nil {
 		sent.Attempt, err = *problem.Attempt, nil
 	}
 	if err == nil && sent.Attempt.Code != want {
@@ -156,7 +155,7 @@ func (s *Stage) attempt(ctx context.Context, to *lab.Receiver, account string, w
 }
 
 // send is attempt, told aloud.
-func (s *Stage) send(ctx context.Context, to *lab.Receiver, account string, want proxy.Code) (report.Attempt, error) {
+func (s *Stage) send(ctx context.Context, to *lab.Receiver, account string, want proxy.Code) (wire.Attempt, error) {
 	attempt, err := s.attempt(ctx, to, account, want)
 	if err == nil {
 		s.tell(attempt)
@@ -164,7 +163,7 @@ func (s *Stage) send(ctx context.Context, to *lab.Receiver, account string, want
 	return attempt, err
 }
 
-func (s *Stage) tell(attempt report.Attempt) {
+func (s *Stage) tell(attempt wire.Attempt) {
 	switch {
 	case attempt.Status != 0:
 		s.say("   %-17s %s at %s answered %d", attempt.Code, attempt.Host, attempt.Address, attempt.Status)

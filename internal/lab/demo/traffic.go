@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 )
 
 // beat is the least time between two calls of the traffic, which has one under way at most.
@@ -119,13 +119,13 @@ func (s *Stage) publish(ctx context.Context, org, kind string, n int) error {
 }
 
 func (s *Stage) sendAnyway(ctx context.Context, url, account string) error {
-	_, err := post[report.Sent](ctx, s, "/v1/send", s.draft(url, account))
+	_, err := post[wire.Sent](ctx, s, "/v1/send", s.draft(url, account))
 	return unlessProblem(err)
 }
 
 // unlessProblem lets the traffic outlast a refusal, which a visitor may cause too.
 func unlessProblem(err error) error {
-	if errors.As(err, new(*report.Problem)) {
+	if errors.As(err, new(*wire.Problem)) {
 		return nil
 	}
 	return err

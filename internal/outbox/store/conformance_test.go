@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/report"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -95,7 +95,7 @@ func (s suite) settle(c store.Claimed) (held bool) {
 	s.write(func(tx *store.Tx) {
 		if d := tx.Held([]store.Claim{c.Claim})[c.Claim]; d != nil {
 			held, d.Status, d.DueAt = true, store.Delivered, time.Time{}
-			tx.Settle(d, &report.Attempt{Code: proxy.Delivered, ResponseBody: "nul \x00 and ' \n"})
+			tx.Settle(d, &wire.Attempt{Code: proxy.Delivered, ResponseBody: "nul \x00 and ' \n"})
 		}
 	})
 	s.Forget(s.Context(), []store.Claim{c.Claim})

@@ -7,8 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern/postern/internal/draft"
-	"github.com/postern/postern/internal/report"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -73,7 +72,7 @@ type Delivery struct {
 
 // Destination is stored as encrypted JSON. Its field names are part of the format.
 type Destination struct {
-	draft.Envelope
+	wire.Envelope
 	RetrySchedule []time.Duration `json:"retry_schedule"`
 }
 
@@ -112,13 +111,13 @@ func (r *Reader) Delivery(id string) *Delivery {
 }
 
 // DeliveryWithAttempts is [Reader.Delivery] and its attempts, oldest first.
-func (r *Reader) DeliveryWithAttempts(id string) (*Delivery, []report.Attempt) {
+func (r *Reader) DeliveryWithAttempts(id string) (*Delivery, []wire.Attempt) {
 	var lines string
 	d := first(rows(r, func(scan scanner) (*Delivery, error) { return r.scanDelivery(scan.and(&lines)) },
 		`SELECT `+deliveryColumns+`, attempts FROM deliveries d WHERE seq = ? AND id = ?`, seqOf(id), id))
-	attempts := []report.Attempt{}
+	attempts := []wire.Attempt{}
 	for line := range strings.Lines(lines) {
-		var attempt report.Attempt
+		var attempt wire.Attempt
 		r.fail(json.Unmarshal([]byte(line), &attempt))
 		attempts = append(attempts, attempt)
 	}
@@ -215,7 +214,7 @@ func (tx *Tx) SaveDelivery(d *Delivery) {
 
 // Settle stores what became of a claimed delivery, with its attempt if one was
 // made. The claim must be among [Tx.Held], and is released after the commit.
-func (tx *Tx) Settle(d *Delivery, attempt *report.Attempt) {
+func (tx *Tx) Settle(d *Delivery, attempt *wire.Attempt) {
 	line := ""
 	if attempt != nil {
 		encoded, err := json.Marshal(attempt)

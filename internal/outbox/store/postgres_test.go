@@ -8,8 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/outbox/store"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 func postgresAt(t *testing.T, url string) open {

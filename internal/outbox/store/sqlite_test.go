@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	h "github.com/postern/postern/internal/harness"
 	"github.com/postern/postern/internal/outbox/store"
+	h "github.com/postern/postern/internal/testenv"
 )
 
 func sqliteAt(t *testing.T, path string) open {

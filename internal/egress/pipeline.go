@@ -1,0 +1,116 @@
+// Package egress builds the one [proxy.Proxy] from the settings, so that the
+// server and every command judge and send alike.
+package egress
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/policy"
+	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/ratelimit"
+	"github.com/postern/postern/resolver"
+)
+
+// Hooks are the parts of a pipeline that no setting describes. All are optional,
+// and the functions are as in [proxy.Config].
+type Hooks struct {
+	Authorize func(context.Context, proxy.Sender) (proxy.Confirm, error)
+	Ready     func() error
+	Observe   func(context.Context, proxy.Attempt)
+	Dial      func(context.Context, netip.AddrPort) (net.Conn, error)
+
+	// Limiter returns the limiter to use in place of this process's own.
+	Limiter func(local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits) (proxy.Limiter, error)
+
+	// Listeners are the addresses that were really bound.
+	Listeners []netip.AddrPort
+}
+
+// Pipeline is a Proxy and the policy that it obeys.
+type Pipeline struct {
+	*proxy.Proxy
+	book atomic.Pointer[Rulebook]
+
+	settings *config.Settings
+	bound    []netip.AddrPort
+	// first is what the policy file held at the start.
+	first source
+}
+
+// New builds the pipeline. The caller must shut it down.
+func New(settings *config.Settings, hooks Hooks) (*Pipeline, error) {
+	p := &Pipeline{settings: settings, bound: hooks.Listeners, first: readSource(settings)}
+	book, err := compile(settings, p.bound, p.first)
+	if err != nil {
+		return nil, err
+	}
+	p.book.Store(book)
+	dns, err := newResolver(settings)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := settings.RootCAs()
+	if err != nil {
+		return nil, err
+	}
+	certificates, err := settings.ClientCertificates()
+	if err != nil {
+		return nil, err
+	}
+	dial, err := p.dialer(hooks.Dial, roots)
+	if err != nil {
+		return nil, err
+	}
+	local, err := ratelimit.New(p.Limits)
+	if err != nil {
+		return nil, err
+	}
+	var limiter proxy.Limiter = local
+	if hooks.Limiter != nil {
+		if limiter, err = hooks.Limiter(local, p.Limits); err != nil {
+			return nil, err
+		}
+	}
+
+	p.Proxy, err = proxy.New(proxy.Config{
+		Policy: p.Policy, Resolver: dns, Limiter: limiter,
+		Authorize: hooks.Authorize, Ready: hooks.Ready, Observe: hooks.Observe,
+		Dial: dial, RootCAs: roots, ClientCertificates: certificates,
+		Timeout: time.Duration(settings.Timeout), Concurrency: int(settings.Concurrency), SlotWait: time.Duration(settings.SlotWait),
+		DispatchRate: settings.DispatchRate,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Rulebook returns the policy and the rates in force.
+func (p *Pipeline) Rulebook() *Rulebook { return p.book.Load() }
+
+// Policy returns the policy in force.
+func (p *Pipeline) Policy() *policy.Policy { return p.Rulebook().Policy }
+
+// Limits returns the buckets in force for a sender.
+func (p *Pipeline) Limits(org, account string) ratelimit.Limits {
+	rates := &p.Rulebook().Rates
+	return ratelimit.Limits{Org: cmp.Or(rates.Orgs[org], rates.Org), Account: cmp.Or(rates.Accounts[account], rates.Account)}
+}
+
+func newResolver(settings *config.Settings) (*resolver.Resolver, error) {
+	servers := settings.DNSServers
+	if len(servers) == 0 {
+		var err error
+		if servers, err = resolver.SystemServers("/etc/resolv.conf"); err != nil {
+			return nil, config.Invalid("DNS_SERVERS", fmt.Errorf("is needed here: %w", err))
+		}
+	}
+	return resolver.New(servers...)
+}

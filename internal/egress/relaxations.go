@@ -1,0 +1,60 @@
+package egress
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/policy"
+	"github.com/postern/postern/ratelimit"
+)
+
+// Relaxations lists, in words, each way in which more can leave than by default.
+func (b *Rulebook) Relaxations(settings *config.Settings) []string {
+	relaxations := []string{}
+	add := func(format string, args ...any) { relaxations = append(relaxations, fmt.Sprintf(format, args...)) }
+	rules := b.Policy.Rules()
+	for _, prefix := range rules.AllowCIDRs {
+		add("addresses in %s are allowed%s", prefix, sealedWithin(prefix))
+	}
+	for _, port := range rules.AllowPorts {
+		add("port %d is allowed", port)
+	}
+	for _, origin := range rules.DevOrigins {
+		add("%s skips the URL rules and the built-in address table", origin)
+	}
+	if settings.ProxyConnect {
+		add("CONNECT is on; a tunnel is unsigned and checked once")
+	}
+	for _, name := range settings.ProxyHeaders {
+		add("the forward proxy passes on the header %s", name)
+	}
+	if settings.CAFile != "" {
+		add("the authorities in %s are trusted besides the system's", settings.CAFile)
+	}
+	addBuckets := func(kind string, general ratelimit.Limit, tenants map[string]ratelimit.Limit) {
+		if general.Rate == ratelimit.Off() {
+			add("the %s buckets are off", kind)
+		}
+		for _, name := range slices.Sorted(maps.Keys(tenants)) {
+			if tenants[name].Rate == ratelimit.Off() {
+				add("the bucket of %s %q is off", kind, name)
+			}
+		}
+	}
+	addBuckets("organization", b.Rates.Org, b.Rates.Orgs)
+	addBuckets("account", b.Rates.Account, b.Rates.Accounts)
+	return relaxations
+}
+
+// sealedWithin says what part of an allowed range stays denied all the same.
+func sealedWithin(allowed netip.Prefix) (exceptions string) {
+	for _, r := range policy.BuiltinRanges() {
+		if r.Sealed && r.Prefix.Overlaps(allowed) {
+			exceptions += fmt.Sprintf("; but %s is sealed, and stays denied", r.Prefix)
+		}
+	}
+	return exceptions
+}

@@ -1,0 +1,132 @@
+package egress
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/config/policyfile"
+	"github.com/postern/postern/policy"
+	"github.com/postern/postern/ratelimit"
+)
+
+// Rulebook is all that a reload replaces. It never changes, and the policy's
+// digest covers the rates.
+type Rulebook struct {
+	Policy *policy.Policy
+	Rates  Rates
+}
+
+// Rates are the buckets. A tenant is listed only if its own differ.
+type Rates struct {
+	ratelimit.Limits
+	Orgs     map[string]ratelimit.Limit `json:"orgs,omitempty"`
+	Accounts map[string]ratelimit.Limit `json:"accounts,omitempty"`
+}
+
+// LoadPolicy returns the policy of the settings, closed to their listeners and
+// to those in bound.
+func LoadPolicy(settings *config.Settings, bound []netip.AddrPort) (*policy.Policy, error) {
+	book, err := Load(settings, bound)
+	if err != nil {
+		return nil, err
+	}
+	return book.Policy, nil
+}
+
+// Load is [LoadPolicy] with the rates.
+func Load(settings *config.Settings, bound []netip.AddrPort) (*Rulebook, error) {
+	return compile(settings, bound, readSource(settings))
+}
+
+// source is what reading the policy file gave.
+type source struct {
+	text []byte
+	err  error
+}
+
+func readSource(settings *config.Settings) (s source) {
+	if settings.PolicyFile != "" {
+		s.text, s.err = policyfile.Read(settings.PolicyFile)
+	}
+	return s
+}
+
+// compile joins the lists of the file and of the environment. Of two rates, the
+// file's holds.
+func compile(settings *config.Settings, bound []netip.AddrPort, from source) (*Rulebook, error) {
+	file, err := new(policyfile.File), from.err
+	if settings.PolicyFile != "" && err == nil {
+		file, err = policyfile.Parse(settings.PolicyFile, from.text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("policy file: %w", err)
+	}
+
+	rules, env := file.Rules, settings.Rules()
+	rules.OwnDomains = append(rules.OwnDomains, env.OwnDomains...)
+	rules.AllowCIDRs = append(rules.AllowCIDRs, env.AllowCIDRs...)
+	rules.DenyCIDRs = append(rules.DenyCIDRs, env.DenyCIDRs...)
+	rules.AllowPorts = append(rules.AllowPorts, env.AllowPorts...)
+	rules.DevOrigins = env.DevOrigins
+	if rules.Listeners, err = onEveryInterface(slices.Concat(settings.Listeners(), bound)); err != nil {
+		return nil, err
+	}
+
+	var book Rulebook
+	rates, defaults := &book.Rates, settings.Limits()
+	rates.Org, rates.Orgs = fillLimits(inherit(file.Defaults.Org, defaults.Org), file.Orgs)
+	rates.Account, rates.Accounts = fillLimits(inherit(file.Defaults.Account, defaults.Account), file.Accounts)
+	annex, err := json.Marshal(rates)
+	if err != nil {
+		return nil, err
+	}
+	rules.Annex = string(annex)
+	book.Policy, err = policy.New(rules)
+	return &book, err
+}
+
+func inherit(own, general ratelimit.Limit) ratelimit.Limit {
+	return ratelimit.Limit{Rate: cmp.Or(own.Rate, general.Rate), Burst: cmp.Or(own.Burst, general.Burst)}
+}
+
+// fillLimits drops what has no effect, so that it does not change the digest.
+func fillLimits(general ratelimit.Limit, tenants map[string]ratelimit.Limit) (ratelimit.Limit, map[string]ratelimit.Limit) {
+	canonical := func(limit ratelimit.Limit) ratelimit.Limit {
+		if limit.Rate == ratelimit.Off() {
+			limit.Burst = 0
+		}
+		return limit
+	}
+	filled := map[string]ratelimit.Limit{}
+	for name, own := range tenants {
+		if limit := canonical(inherit(own, general)); limit != canonical(general) {
+			filled[name] = limit
+		}
+	}
+	return canonical(general), filled
+}
+
+// onEveryInterface adds the addresses at which a wildcard listener answers.
+func onEveryInterface(listeners []netip.AddrPort) ([]netip.AddrPort, error) {
+	all := slices.Clone(listeners)
+	for _, listener := range listeners {
+		if !listener.Addr().IsUnspecified() {
+			continue
+		}
+		own, err := net.InterfaceAddrs()
+		if err != nil {
+			return nil, fmt.Errorf("listing this machine's addresses: %w", err)
+		}
+		for _, addr := range own {
+			if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
+				all = append(all, netip.AddrPortFrom(prefix.Addr(), listener.Port()))
+			}
+		}
+	}
+	return all, nil
+}

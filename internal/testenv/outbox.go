@@ -1,0 +1,55 @@
+package testenv
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/outbox/store"
+)
+
+// NewEndpoint returns a body for /v1/endpoints, with fields as in [Draft].
+func NewEndpoint(url string, fields ...string) string {
+	return Object([]string{fmt.Sprintf(`"url":%q`, url), `"org":"acme"`, `"name":"shop"`}, fields...)
+}
+
+// NewEvent returns a body for /v1/events, with fields as in [Draft].
+func NewEvent(fields ...string) string {
+	return Object([]string{`"org":"acme"`, `"type":"order.paid"`, `"data":{"n":1}`}, fields...)
+}
+
+// CreateEndpoint creates a [NewEndpoint].
+func (s *Server) CreateEndpoint(url string, fields ...string) outbox.Endpoint {
+	s.T.Helper()
+	return Decode[outbox.Endpoint](s.Post("/v1/endpoints", NewEndpoint(url, fields...)).Want(http.StatusCreated))
+}
+
+// Publish publishes a [NewEvent].
+func (s *Server) Publish(fields ...string) outbox.Published {
+	s.T.Helper()
+	return Decode[outbox.Published](s.Post("/v1/events", NewEvent(fields...)).Want(http.StatusAccepted))
+}
+
+// Delivery returns a delivery.
+func (s *Server) Delivery(id string) outbox.Delivery {
+	s.T.Helper()
+	return Decode[outbox.Delivery](s.Get("/v1/deliveries/" + id).Want(http.StatusOK))
+}
+
+// AwaitDelivery waits until a delivery has this status after this many attempts.
+func (s *Server) AwaitDelivery(id string, status store.Status, attempts int) (d outbox.Delivery) {
+	s.T.Helper()
+	Eventually(s.T, fmt.Sprintf("delivery %s is %s after %d attempts", id, status, attempts), func() bool {
+		if d = s.Delivery(id); d.AttemptCount > attempts {
+			s.T.Fatalf("too many attempts: %+v", d)
+		}
+		return d.Status == status && d.AttemptCount == attempts
+	})
+	return d
+}
+
+// AwaitEmptyBacklog waits until no delivery does.
+func (s *Server) AwaitEmptyBacklog() {
+	s.T.Helper()
+	Eventually(s.T, "the backlog is empty", func() bool { return s.Metric("postern_backlog") == 0 })
+}

@@ -1,0 +1,101 @@
+// Package wire is the public JSON: requests, answers and problems. Nothing here
+// is stored, so a change to it cannot reach a database.
+package wire
+
+import (
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/proxy"
+)
+
+const maxResponseBytes = 1 << 10
+
+// Attempt is one try as the API shows it and the outbox stores it.
+type Attempt struct {
+	EventID      string       `json:"event_id"`
+	Code         proxy.Code   `json:"code"`
+	Rule         string       `json:"rule,omitempty" doc:"The policy rule behind the verdict."`
+	Detail       string       `json:"detail,omitempty" doc:"The cause of a failure and the way out."`
+	StartedAt    time.Time    `json:"started_at"`
+	DurationMS   int64        `json:"duration_ms"`
+	Timing       Timing       `json:"timing"`
+	Host         string       `json:"host"`
+	CNAMEs       []string     `json:"cnames,omitempty"`
+	Addresses    []netip.Addr `json:"addresses" doc:"The DNS answer."`
+	Address      netip.Addr   `json:"address" doc:"The address that was dialled, or empty."`
+	Status       int          `json:"status" doc:"The receiver's status, or 0."`
+	ResponseBody string       `json:"response_body" doc:"The first KiB of the receiver's answer."`
+}
+
+// Timing splits an attempt's duration into its phases, in milliseconds.
+type Timing struct {
+	DNS      float64 `json:"dns_ms"`
+	SlotWait float64 `json:"slot_wait_ms"`
+	Connect  float64 `json:"connect_ms"`
+	Exchange float64 `json:"exchange_ms"`
+}
+
+// NewAttempt returns the public form of an attempt.
+func NewAttempt(a *proxy.Attempt) Attempt {
+	body := a.Response.Body[:min(len(a.Response.Body), maxResponseBytes)]
+	return Attempt{
+		EventID: a.EventID, Code: a.Code, Rule: a.Rule, Detail: a.Detail,
+		StartedAt: a.StartedAt.UTC().Truncate(time.Millisecond), DurationMS: a.Duration.Milliseconds(),
+		Timing: Timing{
+			DNS: milliseconds(a.Phases.DNS), SlotWait: milliseconds(a.Phases.SlotWait),
+			Connect: milliseconds(a.Phases.Connect), Exchange: milliseconds(a.Phases.Exchange),
+		},
+		Host: a.Host, CNAMEs: a.CNAMEs, Addresses: orEmpty(a.Addresses), Address: a.Address,
+		Status: a.Response.Status, ResponseBody: strings.ToValidUTF8(string(body), "?"),
+	}
+}
+
+func milliseconds(phase proxy.Phase) float64 { return float64(phase.Duration.Microseconds()) / 1000 }
+
+func orEmpty(addrs []netip.Addr) []netip.Addr {
+	if addrs == nil {
+		return []netip.Addr{}
+	}
+	return addrs
+}
+
+// Sent is the answer to a send that was delivered.
+type Sent struct {
+	Code    proxy.Code `json:"code"`
+	Attempt Attempt    `json:"attempt"`
+}
+
+// Outcome turns an attempt into the answer to a send: a [Sent] or a [Problem].
+func Outcome(a *proxy.Attempt) (Sent, error) {
+	if a.Code != proxy.Delivered {
+		return Sent{}, Failure(a)
+	}
+	return Sent{Code: a.Code, Attempt: NewAttempt(a)}, nil
+}
+
+// Verdict explains whether a URL may be sent to.
+type Verdict struct {
+	URL       string       `json:"url"`
+	Allowed   bool         `json:"allowed"`
+	Code      proxy.Code   `json:"code,omitempty"`
+	Rule      string       `json:"rule"`
+	Detail    string       `json:"detail"`
+	Host      string       `json:"host"`
+	CNAMEs    []string     `json:"cnames,omitempty"`
+	Addresses []netip.Addr `json:"addresses"`
+}
+
+// NewVerdict returns the public form of what [proxy.Proxy.Check] found.
+func NewVerdict(url string, a *proxy.Attempt) Verdict {
+	return Verdict{
+		URL: url, Allowed: a.Code == "", Code: a.Code, Rule: a.Rule, Detail: a.Detail,
+		Host: a.Host, CNAMEs: a.CNAMEs, Addresses: orEmpty(a.Addresses),
+	}
+}
+
+// Health is the answer of a probe that passes.
+type Health struct {
+	Status string `json:"status"`
+}

@@ -1,0 +1,168 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+)
+
+// anyJSON admits a repeated name and half a surrogate pair, which are JSON too,
+// and which a payload must keep.
+var anyJSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+var knownFields = json.JoinOptions(anyJSON,
+	json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true), jsonv1.MatchCaseSensitiveDelimiter(true))
+
+// Decode reads one JSON object strictly. Its problems name a field or a
+// position, and never quote a value.
+func Decode[In any](body []byte, into *In, optional bool) error {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	switch text := bytes.TrimSpace(body); {
+	case len(text) == 0 && optional:
+		return nil
+	case len(text) == 0:
+		return Invalidf("the request has no body; send a JSON object")
+	case !utf8.Valid(text): // The bad bytes would be replaced, and the receiver get other text.
+		return Invalidf("the request is not valid UTF-8")
+	case text[0] != '{':
+		return Invalidf("the request must be a JSON object")
+	}
+	if err := checkObject(body); err != nil {
+		return err
+	}
+	err := unmarshal(body, into)
+	wrong, _ := errors.AsType[*json.SemanticError](err)
+	problem, _ := errors.AsType[*Problem](err)
+	switch {
+	case err == nil:
+		return nil
+	case problem != nil:
+		return problem
+	case wrong == nil:
+		return Invalidf("the request is not valid JSON")
+	case errors.Is(err, json.ErrUnknownName):
+		return Invalidf("%.64q: is not a field of this route; /openapi.json lists them", wrong.JSONPointer.LastToken())
+	}
+	field, _, _ := strings.Cut(strings.TrimPrefix(string(wrong.JSONPointer), "/"), "/")
+	return Invalidf("%s: has a value of the wrong type where %s belongs", strings.ToLower(field), jsonKind(wrong.GoType))
+}
+
+// unmarshal does on a goroutine of its own what may nest deeply. The stack that
+// this grows would otherwise stay with each caller that waits for a slot.
+func unmarshal[In any](body []byte, into *In) error {
+	const shallow = 32
+	if bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) <= shallow {
+		return json.Unmarshal(body, into, knownFields)
+	}
+	done := make(chan error)
+	go func() { done <- json.Unmarshal(body, into, knownFields) }()
+	return <-done
+}
+
+// checkObject finds broken syntax, deep nesting, and a field that is given twice.
+func checkObject(body []byte) error {
+	const maxFields = 64
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), anyJSON) // It reads a Buffer in place.
+	names := make([]string, 0, 8)
+	_, err := decoder.ReadToken()
+	for err == nil && decoder.PeekKind() != '}' {
+		var token jsontext.Token
+		if token, err = decoder.ReadToken(); err != nil {
+			break
+		}
+		name := strings.ToLower(token.String())
+		if slices.Contains(names, name) {
+			return Invalidf("%.64q: is given more than once", name)
+		}
+		if names = append(names, name); len(names) > maxFields {
+			return Invalidf("the request has more fields than any route takes")
+		}
+		if err = skipValue(decoder); errors.Is(err, errTooDeep) {
+			return Invalidf("%.64q: nests too deeply; %d levels are the most", name, maxDepth)
+		}
+	}
+	if err == nil {
+		_, err = decoder.ReadToken()
+	}
+	syntax, _ := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return Invalidf("the request's JSON ends too early; a quote or bracket is not closed")
+	case syntax != nil:
+		return Invalidf("the request is not valid JSON at byte %d", syntax.ByteOffset+1)
+	case err != nil:
+		return Invalidf("the request is not valid JSON")
+	case len(bytes.TrimSpace(body[decoder.InputOffset():])) > 0:
+		return Invalidf("the request has more text after its JSON object, from byte %d", decoder.InputOffset())
+	}
+	return nil
+}
+
+// maxDepth bounds the stack, since Unmarshal recurses.
+const maxDepth = 512
+
+var errTooDeep = errors.New("too deep")
+
+// skipValue passes over a field's value without recursing.
+func skipValue(decoder *jsontext.Decoder) error {
+	for {
+		_, err := decoder.ReadToken()
+		switch depth := decoder.StackDepth() - 1; {
+		case err != nil, depth == 0:
+			return err
+		case depth > maxDepth:
+			return errTooDeep
+		}
+	}
+}
+
+func jsonKind(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "a string"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "an array"
+	case reflect.Map, reflect.Struct:
+		return "an object"
+	default:
+		return "a whole number"
+	}
+}
+
+// ParseQuery refuses what a lax reading would turn into "no filter".
+func ParseQuery(raw string, known []string) (url.Values, error) {
+	if raw == "" {
+		return nil, nil
+	}
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return nil, Invalidf(`the query has a stray "%%" or ";"; percent-encode it`)
+	}
+	for name, values := range query {
+		values[0] = strings.TrimSpace(values[0])
+		switch {
+		case len(known) == 0:
+			return nil, Invalidf("%.64q: this route takes no query parameter", name)
+		case !slices.Contains(known, name):
+			return nil, Invalidf("%.64q: is not a query parameter of this route, which takes %s", name, strings.Join(known, ", "))
+		case len(values) > 1:
+			return nil, Invalidf("%s: is given more than once", name)
+		case values[0] == "":
+			return nil, Invalidf("%s: is empty; give a value, or leave the parameter out", name)
+		case !utf8.ValidString(values[0]) || strings.ContainsRune(values[0], 0):
+			return nil, Invalidf("%s: is not valid text", name)
+		}
+	}
+	return query, nil
+}

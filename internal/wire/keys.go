@@ -1,0 +1,44 @@
+package wire
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// maxKeyBytes is more than any secret, so a file that was cut is refused as too long.
+const maxKeyBytes = 4 << 10
+
+// Keys is a folder of secrets, or "" for none. Files are read on every use, so
+// a changed one takes effect at once.
+type Keys string
+
+// Read returns the secret in the named file. No name or link can lead outside
+// the folder. Errors do not quote the name, which may be a misplaced secret.
+func (k Keys) Read(name string) (string, error) {
+	if k == "" {
+		return "", Invalidf("key: needs POSTERN_KEYS_DIR, which is not set; set it, or give secret")
+	}
+	if !filepath.IsLocal(name) {
+		return "", Invalidf("key: must name a file inside POSTERN_KEYS_DIR")
+	}
+	file, err := os.OpenInRoot(string(k), name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", Invalidf("key: POSTERN_KEYS_DIR has no such file")
+	}
+	var secret []byte
+	if err == nil {
+		defer file.Close()
+		secret, err = io.ReadAll(io.LimitReader(file, maxKeyBytes))
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
+	}
+	if err != nil {
+		return "", Invalidf("key: is not a readable file inside POSTERN_KEYS_DIR: %v", err)
+	}
+	return strings.TrimPrefix(string(secret), "\uFEFF"), nil
+}
