@@ -127,9 +127,9 @@ func (r *Resolver) Resolve(ctx context.Context, host string) (Answer, error) {
 	if errors.Is(err, errNoReply) {
 		return Answer{}, err
 	}
-	rest, cancel := context.WithDeadline(ctx, began.Add(timeout))
+	remaining, cancel := context.WithDeadline(ctx, began.Add(timeout))
 	defer cancel()
-	if answer, againErr := r.lookUp(rest, name, func() {}); rest.Err() == nil || ctx.Err() != nil {
+	if answer, againErr := r.lookUp(remaining, name, func() {}); remaining.Err() == nil || ctx.Err() != nil {
 		return answer, againErr
 	}
 	return Answer{}, err

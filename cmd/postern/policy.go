@@ -84,12 +84,12 @@ func loadEffectivePolicy(cmd *cobra.Command) (*effectivePolicy, error) {
 	if err != nil {
 		return nil, err
 	}
-	book, err := egress.Load(settings, nil)
+	rulebook, err := egress.Load(settings, nil)
 	if err != nil {
 		return nil, err
 	}
 	effective := &effectivePolicy{
-		Digest: book.Policy.Digest(), Relaxations: book.Relaxations(settings), Rules: book.Policy.Rules(), Rates: book.Rates,
+		Digest: rulebook.Policy.Digest(), Relaxations: rulebook.Relaxations(settings), Rules: rulebook.Policy.Rules(), Rates: rulebook.Rates,
 		Listeners: settings.Listeners(), ReservedDomains: policy.ReservedDomains(), BuiltinRanges: policy.BuiltinRanges(),
 	}
 	effective.Rules.Annex = "" // It holds the rates, which have their own place.

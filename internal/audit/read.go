@@ -143,7 +143,7 @@ func (in Input) Records(visit func(Place, *Record) error) error {
 			return nil
 		}
 		if !ok || line.decode(&record) != nil {
-			return fmt.Errorf("%s: %s", at, describeStranger(lines.text))
+			return fmt.Errorf("%s: %s", at, describeForeignLine(lines.text))
 		}
 		found = true
 		return visit(at, &record)
@@ -156,7 +156,7 @@ func (in Input) Records(visit func(Place, *Record) error) error {
 
 func isCompressed(text []byte) bool { return bytes.HasPrefix(text, []byte("\x1f\x8b")) }
 
-func describeStranger(text []byte) string {
+func describeForeignLine(text []byte) string {
 	switch {
 	case isCompressed(text):
 		return `is compressed; pipe it through zcat and give "-"`

@@ -14,10 +14,10 @@ type ending struct {
 	// ours is set if the last line's seal holds under the present key.
 	ours  bool
 	begun time.Time
-	// lines counts the sealed ones, and strangers the others.
-	lines, strangers int64
-	size, tornBytes  int64
-	unterminated     bool
+	// lines counts the sealed ones, and foreignLines the others.
+	lines, foreignLines int64
+	size, tornBytes     int64
+	unterminated        bool
 }
 
 func readEnding(file io.Reader, seals *sealer) (ending, error) {
@@ -38,7 +38,7 @@ func readEnding(file io.Reader, seals *sealer) (ending, error) {
 		case lines.torn():
 			end.tornBytes, end.unterminated = lines.offset-lines.start, false
 		default:
-			end.strangers++
+			end.foreignLines++
 		}
 	}
 	if line, ok := parseLine(last); ok {
@@ -55,7 +55,7 @@ func (f *files) resume(seals *sealer) (link, error) {
 	switch {
 	case err != nil:
 		return origin, err
-	case end.lines == 0 && end.strangers > 0:
+	case end.lines == 0 && end.foreignLines > 0:
 		return origin, fmt.Errorf("%s holds something other than an audit log; move it away", f.Path)
 	}
 	// Each file has one key, so that it can be verified alone.

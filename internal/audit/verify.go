@@ -97,9 +97,9 @@ func (v *verifier) visit(at Place, lines *lineReader) error {
 		v.remark(at, "the file ends in half a line, as after a crash or during a write")
 		return nil
 	case !ok && at.Line == 1 && isCompressed(lines.text):
-		return fmt.Errorf("%s: %s", at, describeStranger(lines.text))
+		return fmt.Errorf("%s: %s", at, describeForeignLine(lines.text))
 	case !ok:
-		return v.fault(at, Edited, describeStranger(lines.text))
+		return v.fault(at, Edited, describeForeignLine(lines.text))
 	case line.keyed && !v.Keyed && v.Lines == 0:
 		return fmt.Errorf("%s: is sealed with a key; set POSTERN_AUDIT_KEY or POSTERN_AUDIT_KEY_FILE", at)
 	case line.keyed != v.Keyed:

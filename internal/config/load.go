@@ -33,7 +33,7 @@ func Load(environ []string) (*Settings, error) {
 	}
 	var s Settings
 	var err error
-	if s.Ignored, err = findStrangers(values); err != nil {
+	if s.Ignored, err = findUnknownNames(values); err != nil {
 		return nil, err
 	}
 	if err := readSecretFiles(values); err != nil {
@@ -98,9 +98,9 @@ var serviceLink = regexp.MustCompile(`^\w+_(PORT=\w+://|(PORT_\d+_\w+|SERVICE_HO
 // its host lists, to have.
 var guessedPolicy = regexp.MustCompile(`(?i)^POSTERN_(POLICY(_PATH)?|(ALLOW|ALLOWED|DENY|DENIED)_(HOST|DOMAIN)S?)$`)
 
-// findStrangers refuses a near miss, since a misspelt deny list would fail open.
+// findUnknownNames refuses a near miss, since a misspelt deny list would fail open.
 // Other unknown names may be the application's, and are only reported.
-func findStrangers(values map[string]string) (ignored []string, err error) {
+func findUnknownNames(values map[string]string) (ignored []string, err error) {
 	known := Names()
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if slices.Contains(known, name) || serviceLink.MatchString(name+"="+values[name]) {

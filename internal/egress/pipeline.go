@@ -36,7 +36,7 @@ type Hooks struct {
 // Pipeline is a Proxy and the policy that it obeys.
 type Pipeline struct {
 	*proxy.Proxy
-	book atomic.Pointer[Rulebook]
+	rulebook atomic.Pointer[Rulebook]
 
 	settings *config.Settings
 	bound    []netip.AddrPort
@@ -47,11 +47,11 @@ type Pipeline struct {
 // New builds the pipeline. The caller must shut it down.
 func New(settings *config.Settings, hooks Hooks) (*Pipeline, error) {
 	p := &Pipeline{settings: settings, bound: hooks.Listeners, first: readSource(settings)}
-	book, err := compile(settings, p.bound, p.first)
+	rulebook, err := compile(settings, p.bound, p.first)
 	if err != nil {
 		return nil, err
 	}
-	p.book.Store(book)
+	p.rulebook.Store(rulebook)
 	dns, err := newResolver(settings)
 	if err != nil {
 		return nil, err
@@ -93,7 +93,7 @@ func New(settings *config.Settings, hooks Hooks) (*Pipeline, error) {
 }
 
 // Rulebook returns the policy and the rates in force.
-func (p *Pipeline) Rulebook() *Rulebook { return p.book.Load() }
+func (p *Pipeline) Rulebook() *Rulebook { return p.rulebook.Load() }
 
 // Policy returns the policy in force.
 func (p *Pipeline) Policy() *policy.Policy { return p.Rulebook().Policy }

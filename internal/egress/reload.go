@@ -35,9 +35,9 @@ func (p *Pipeline) Watch(ctx context.Context, signals <-chan os.Signal, tell fun
 			}
 		}
 		loaded = seen
-		book, err := compile(p.settings, p.bound, loaded)
+		rulebook, err := compile(p.settings, p.bound, loaded)
 		if err == nil {
-			p.book.Store(book)
+			p.rulebook.Store(rulebook)
 		}
 		tell(err)
 	}

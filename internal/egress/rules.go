@@ -31,11 +31,11 @@ type Rates struct {
 // LoadPolicy returns the policy of the settings, closed to their listeners and
 // to those in bound.
 func LoadPolicy(settings *config.Settings, bound []netip.AddrPort) (*policy.Policy, error) {
-	book, err := Load(settings, bound)
+	rulebook, err := Load(settings, bound)
 	if err != nil {
 		return nil, err
 	}
-	return book.Policy, nil
+	return rulebook.Policy, nil
 }
 
 // Load is [LoadPolicy] with the rates.
@@ -77,8 +77,8 @@ func compile(settings *config.Settings, bound []netip.AddrPort, from source) (*R
 		return nil, err
 	}
 
-	var book Rulebook
-	rates, defaults := &book.Rates, settings.Limits()
+	var rulebook Rulebook
+	rates, defaults := &rulebook.Rates, settings.Limits()
 	rates.Org, rates.Orgs = fillLimits(inherit(file.Defaults.Org, defaults.Org), file.Orgs)
 	rates.Account, rates.Accounts = fillLimits(inherit(file.Defaults.Account, defaults.Account), file.Accounts)
 	annex, err := json.Marshal(rates)
@@ -86,8 +86,8 @@ func compile(settings *config.Settings, bound []netip.AddrPort, from source) (*R
 		return nil, err
 	}
 	rules.Annex = string(annex)
-	book.Policy, err = policy.New(rules)
-	return &book, err
+	rulebook.Policy, err = policy.New(rules)
+	return &rulebook, err
 }
 
 func inherit(own, general ratelimit.Limit) ratelimit.Limit {

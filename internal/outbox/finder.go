@@ -89,7 +89,7 @@ func (f *finder) watchClock() {
 	// What is due before this is the first sweep's to find, so that must not begin sooner.
 	read := store.Due{At: o.store.Now()}
 	f.lost.raise()
-	for wait := time.Duration(0); o.rest(wait, f.wake); {
+	for wait := time.Duration(0); o.sleep(wait, f.wake); {
 		f.setNextLook(time.Time{})
 		var err error
 		if wait, err = f.offerNewlyDue(&read); err != nil {
@@ -149,10 +149,10 @@ func (f *finder) sweepWhenAsked() {
 	if o.store.Shared() {
 		every = sharedSweepEvery
 	}
-	for o.rest(every, f.lost) {
+	for o.sleep(every, f.lost) {
 		// While commits fail nothing is claimed, so there is no point in offering.
 		for o.store.Failing() && o.store.Probe(o.life) != nil {
-			if !o.rest(time.Second, nil) {
+			if !o.sleep(time.Second, nil) {
 				return
 			}
 		}
@@ -160,11 +160,11 @@ func (f *finder) sweepWhenAsked() {
 		var err error
 		if resume, err = f.sweep(resume); err != nil {
 			o.warn("looking for due deliveries", err)
-			o.rest(time.Second, nil)
+			o.sleep(time.Second, nil)
 			f.lost.raise()
 		}
 		// However often it is asked, sweeping takes a fifth of a core at most.
-		o.rest(max(100*time.Millisecond, 4*time.Since(began)), nil)
+		o.sleep(max(100*time.Millisecond, 4*time.Since(began)), nil)
 	}
 }
 

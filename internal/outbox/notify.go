@@ -53,7 +53,7 @@ func (o *Outbox) addNotice(tx *store.Tx, n notice) {
 
 // sendNotices tries each notice until it gets a 2xx, or outlives the retention period.
 func (o *Outbox) sendNotices() {
-	for wait := time.Duration(0); o.rest(wait, o.noticed); {
+	for wait := time.Duration(0); o.sleep(wait, o.noticed); {
 		due, next, err := o.takeNotices()
 		if wait = next; err == nil && len(due) > 0 {
 			wait, err = 0, o.tell(due)

@@ -122,9 +122,9 @@ func (s signal) raise() {
 	}
 }
 
-// rest waits for a while, or for wake, which may be nil. It reports false once
+// sleep waits for a while, or for wake, which may be nil. It reports false once
 // the Outbox is closing.
-func (o *Outbox) rest(wait time.Duration, wake signal) bool {
+func (o *Outbox) sleep(wait time.Duration, wake signal) bool {
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
 	select {

@@ -14,7 +14,7 @@ const (
 	// maxRecorded is how many results share a write.
 	maxRecorded = 256
 	// After a batch of this size more are coming, and may as well share a write.
-	crowd, linger = 3, 20 * time.Millisecond
+	busyBatch, gatherPause = 3, 20 * time.Millisecond
 )
 
 // recorder stores results in batches. While commits fail it holds them, with
@@ -62,18 +62,18 @@ func (r *recorder) awaitRoom(ctx context.Context) bool {
 func (r *recorder) run() {
 	o := r.outbox
 	for open := true; open; {
-		open = o.rest(time.Hour, r.wake)
+		open = o.sleep(time.Hour, r.wake)
 		for batch := r.peek(); len(batch) > 0; batch = r.peek() {
 			err := r.record(batch)
 			r.advance(batch, err == nil)
 			if err == nil {
-				if len(batch) >= crowd && len(batch) < maxRecorded {
-					o.rest(linger, nil)
+				if len(batch) >= busyBatch && len(batch) < maxRecorded {
+					o.sleep(gatherPause, nil)
 				}
 				continue
 			}
 			o.config.Logger.Warn("storing results failed; they are held, and nothing new is claimed", "error", err)
-			if !o.rest(time.Second, nil) {
+			if !o.sleep(time.Second, nil) {
 				return // Their claims end with the process, and they are attempted again.
 			}
 		}

@@ -10,7 +10,7 @@ import (
 // keepTidy removes what has outlived the retention period, and gives its space back.
 func (o *Outbox) keepTidy() {
 	every := min(max(o.config.Retention/10, time.Second), 10*time.Minute)
-	for more := true; more; more = o.rest(every, nil) {
+	for more := true; more; more = o.sleep(every, nil) {
 		o.warn("removing old events", o.expire())
 	}
 }

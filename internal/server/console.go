@@ -7,11 +7,11 @@ import (
 	"github.com/postern/postern/internal/ingress/console"
 )
 
-// consoleRoutes puts /ui in front of rest.
-func (s *Server) consoleRoutes(rest http.Handler) http.Handler {
+// consoleRoutes puts /ui in front of next.
+func (s *Server) consoleRoutes(next http.Handler) http.Handler {
 	token := string(s.Settings.Token)
 	return console.Mount(console.Config{
 		Guard: auth.NewGuard(token, s.Settings.Listen.Network), Token: token,
 		Pipeline: s.pipeline, Outbox: s.outbox, Activity: &s.activity, Record: s.recordCall, Version: s.Version,
-	}, rest)
+	}, next)
 }

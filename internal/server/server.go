@@ -69,9 +69,9 @@ type Server struct {
 	tracer        *telemetry.Tracer
 	authz, notify *operator.Service
 
-	apiDoor, metricsDoor, proxyDoor *door
-	doors                           []*door
-	// closers run last to first, after the doors have closed.
+	apiListener, metricsListener, proxyListener *listener
+	listeners                                   []*listener
+	// closers run last to first, after the listeners have closed.
 	closers  []func(context.Context) error
 	stopping atomic.Bool
 	failed   chan error
@@ -85,7 +85,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 		composer: wire.Composer{Keys: wire.Keys(options.Settings.KeysDir), MaxBody: int(options.Settings.MaxBody)},
 	}
 	for _, step := range []func(context.Context) error{
-		s.openDoors, s.startTracing, s.reachApplication, s.openStore, s.openAudit, s.buildPipeline, s.buildForward, s.watchPolicy, s.startOutbox,
+		s.openListeners, s.startTracing, s.reachApplication, s.openStore, s.openAudit, s.buildPipeline, s.buildForward, s.watchPolicy, s.startOutbox,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Shutdown(ctx))
@@ -98,9 +98,9 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	// first traffic may grow to. A pool is emptied by the second collection.
 	runtime.GC()
 	debug.FreeOSMemory()
-	s.serve(s.proxyDoor, s.forward)
-	s.serve(s.metricsDoor, s.healthRoutes(s.metricsRoute()))
-	s.serve(s.apiDoor, s.healthRoutes(s.consoleRoutes(s.apiRoutes())))
+	s.serve(s.proxyListener, s.forward)
+	s.serve(s.metricsListener, s.healthRoutes(s.metricsRoute()))
+	s.serve(s.apiListener, s.healthRoutes(s.consoleRoutes(s.apiRoutes())))
 	return s, nil
 }
 
@@ -159,7 +159,7 @@ func (s *Server) apiRoutes() http.Handler {
 }
 
 // Addr returns the address of the API.
-func (s *Server) Addr() net.Addr { return s.apiDoor.listener.Addr() }
+func (s *Server) Addr() net.Addr { return s.apiListener.socket.Addr() }
 
 // Failed yields the error of a listener that has stopped by itself.
 func (s *Server) Failed() <-chan error { return s.failed }
@@ -181,8 +181,8 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	// What is left takes no time unless something is stuck, so it has a limit of its own.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	for _, d := range s.doors {
-		d.close(ctx)
+	for _, l := range s.listeners {
+		l.close(ctx)
 	}
 	for _, closer := range slices.Backward(s.closers) {
 		errs = append(errs, closer(ctx))

@@ -44,8 +44,8 @@ type console struct {
 	spent *lru.Cache[string, struct{}]
 }
 
-// Mount puts the console, which has a guard of its own, in front of rest.
-func Mount(config Config, rest http.Handler) http.Handler {
+// Mount puts the console, which has a guard of its own, in front of next.
+func Mount(config Config, next http.Handler) http.Handler {
 	c := &console{Config: config, mux: http.NewServeMux(), started: time.Now()}
 	c.spent, _ = lru.New[string, struct{}](maxSpentForms) // Only a size below 1 fails.
 
@@ -64,7 +64,7 @@ func Mount(config Config, rest http.Handler) http.Handler {
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != root && !strings.HasPrefix(r.URL.Path, root+"/") {
-			rest.ServeHTTP(w, r)
+			next.ServeHTTP(w, r)
 			return
 		}
 		header := w.Header()

@@ -14,7 +14,7 @@ const (
 	maxGroup  = 256
 	// After a group of this size, more are surely coming. A commit costs as much
 	// as several writes, so the writer lingers to let the next group grow.
-	crowd, linger = 4, 3 * time.Millisecond
+	busyBatch, gatherPause = 4, 3 * time.Millisecond
 	// writeTimeout bounds the wait for a turn, and then the transaction.
 	writeTimeout = 10 * time.Second
 )
@@ -114,8 +114,8 @@ func (s *Store) startWriters(count int) {
 		s.writers.Go(func() {
 			for j := range queue {
 				group := gather(j, queue)
-				if s.writeGroup(group); len(group) >= crowd && len(queue) < maxGroup {
-					time.Sleep(linger)
+				if s.writeGroup(group); len(group) >= busyBatch && len(queue) < maxGroup {
+					time.Sleep(gatherPause)
 				}
 			}
 		})

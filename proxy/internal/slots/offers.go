@@ -22,8 +22,8 @@ const (
 // see to it that every ticket is closed, and reports whether more work is due.
 type Pull func(tickets []*Ticket) (more bool)
 
-// deck accounts for tickets: work that is pulled but not yet on the wire.
-type deck struct {
+// lookahead accounts for tickets: work that is pulled but not yet on the wire.
+type lookahead struct {
 	offers  int
 	tickets int
 	cost    time.Duration // of the counted tickets
@@ -50,9 +50,9 @@ func (s *Scheduler) Offer(key Key, pull Pull) bool {
 // organization's first lane, so that others' backlogs do not shut them out.
 func (s *Scheduler) hasRoomFor(l *lane) bool {
 	if l.record.quick() || l.org.offers == 0 {
-		return s.deck.offers < 2*maxOffers
+		return s.lookahead.offers < 2*maxOffers
 	}
-	return s.deck.offers < maxOffers && l.org.offers < maxOffersPerOrg
+	return s.lookahead.offers < maxOffers && l.org.offers < maxOffersPerOrg
 }
 
 func (s *Scheduler) setPull(l *lane, pull Pull) {
@@ -65,7 +65,7 @@ func (s *Scheduler) setPull(l *lane, pull Pull) {
 	}
 	l.pull = pull
 	l.org.offers += change
-	s.deck.offers += change
+	s.lookahead.offers += change
 }
 
 // orgLookahead is the number of tickets above which an organization is not pulled.
@@ -77,7 +77,7 @@ func (s *Scheduler) pullRoom() int {
 	if s.config.PaceCount > 0 {
 		room = min(room, s.paceRoom())
 	}
-	return max(0, room-s.deck.tickets)
+	return max(0, room-s.lookahead.tickets)
 }
 
 func (s *Scheduler) pullAhead() {
@@ -89,13 +89,13 @@ func (s *Scheduler) pullAhead() {
 		if l.record.count > 0 {
 			cost = max(l.record.typical, leastCost)
 		}
-		batch, spare := min(l.window, maxBatch, s.pullRoom()), ahead-s.deck.cost
+		batch, spare := min(l.window, maxBatch, s.pullRoom()), ahead-s.lookahead.cost
 		// Room comes free a ticket at a time. Where it is soon there for a few, waiting
 		// lets them share a claim and a lookup.
 		few := time.Duration(min(batch, fewTickets)) * cost
 		short := spare <= 0 || spare < few && few <= ahead/4
 		// While one organization alone fills the horizon, it may be leaving a slot free.
-		second := o.counted == 0 && s.deck.orgs == 1
+		second := o.counted == 0 && s.lookahead.orgs == 1
 		if batch == 0 || short && !second {
 			return
 		}

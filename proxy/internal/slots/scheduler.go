@@ -52,10 +52,10 @@ type Scheduler struct {
 	waiting int
 	history history
 	// senders are the two latest distinct organizations to send, newest first.
-	senders [2]sender
-	deck    deck
-	pace    pace
-	pulls   sync.WaitGroup
+	senders   [2]sender
+	lookahead lookahead
+	pace      pace
+	pulls     sync.WaitGroup
 }
 
 type sender struct {

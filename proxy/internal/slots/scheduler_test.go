@@ -65,8 +65,8 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 			group.Wait()
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if len(s.orgs)+len(s.lanes)+s.held.Len()+s.slow+s.waiting != 0 || s.deck != (deck{}) {
-				t.Errorf("seed %d: %d organizations, %d lanes, %d slow, %d waiting, deck %+v", seed, len(s.orgs), len(s.lanes), s.slow, s.waiting, s.deck)
+			if len(s.orgs)+len(s.lanes)+s.held.Len()+s.slow+s.waiting != 0 || s.lookahead != (lookahead{}) {
+				t.Errorf("seed %d: %d organizations, %d lanes, %d slow, %d waiting, lookahead %+v", seed, len(s.orgs), len(s.lanes), s.slow, s.waiting, s.lookahead)
 			}
 		})
 	}

@@ -21,7 +21,7 @@ func (s *Scheduler) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.noticeOverruns()
-	stats := Stats{Waiting: s.waiting, Offered: s.deck.offers}
+	stats := Stats{Waiting: s.waiting, Offered: s.lookahead.offers}
 	for e := s.held.Front(); e != nil; e = e.Next() {
 		if slot := at[Slot](e); slot.onWire {
 			stats.Holders = append(stats.Holders, Holder{Key: slot.lane.key, Since: slot.since, Quick: !slot.slow})

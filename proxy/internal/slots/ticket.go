@@ -32,7 +32,7 @@ type Ticket struct {
 
 func (s *Scheduler) newTicket(l *lane, cost time.Duration) *Ticket {
 	t := &Ticket{scheduler: s, lane: l, cost: cost}
-	s.deck.tickets++
+	s.lookahead.tickets++
 	l.tickets++
 	l.org.tickets++
 	if cost > 0 {
@@ -49,9 +49,9 @@ func (s *Scheduler) newTicket(l *lane, cost time.Duration) *Ticket {
 // count holds a ticket against the look-ahead.
 func (s *Scheduler) count(t *Ticket) {
 	t.counted = true
-	s.deck.cost += t.cost
+	s.lookahead.cost += t.cost
 	if t.lane.org.counted++; t.lane.org.counted == 1 {
-		s.deck.orgs++
+		s.lookahead.orgs++
 	}
 }
 
@@ -78,9 +78,9 @@ func (s *Scheduler) stepAside(t *Ticket) {
 	}
 	if t.counted {
 		t.counted = false
-		s.deck.cost -= t.cost
+		s.lookahead.cost -= t.cost
 		if t.lane.org.counted--; t.lane.org.counted == 0 {
-			s.deck.orgs--
+			s.lookahead.orgs--
 		}
 	}
 }
@@ -130,7 +130,7 @@ func (s *Scheduler) leaveDeck(t *Ticket, started bool) {
 	t.timer.Stop()
 	s.stepAside(t)
 	l := t.lane
-	s.deck.tickets--
+	s.lookahead.tickets--
 	l.tickets--
 	l.org.tickets--
 	if t.stuck {

@@ -23,51 +23,51 @@ const (
 	maxHeaderBytes = 32 << 10
 	// longestAttempt is the largest timeout that a setting or an endpoint may have.
 	longestAttempt = 2 * time.Minute
-	// farewell is how long a caller has to take its answer at shutdown.
-	farewell = 2 * time.Second
+	// answerGrace is how long a caller has to take its answer at shutdown.
+	answerGrace = 2 * time.Second
 )
 
-// door is one listener and, once it serves, its HTTP server.
-type door struct {
-	name     string
-	listener net.Listener
-	server   *http.Server
+// listener is one socket and, once it serves, its HTTP server.
+type listener struct {
+	name   string
+	socket net.Listener
+	server *http.Server
 }
 
-// openDoors binds every listener before anything else, so that the policy knows
+// openListeners binds every listener before anything else, so that the policy knows
 // the ports and a taken one stops the start before it has changed anything.
-func (s *Server) openDoors(ctx context.Context) (err error) {
+func (s *Server) openListeners(ctx context.Context) (err error) {
 	if err := s.Settings.RequireToken("LISTEN", s.Settings.Listen); err != nil {
 		return err
 	}
 	if err := s.Settings.RequireToken("PROXY_LISTEN", s.Settings.ProxyListen); err != nil {
 		return err
 	}
-	if s.apiDoor, err = s.openDoor(ctx, "api", "LISTEN", s.Settings.Listen); err != nil {
+	if s.apiListener, err = s.openListener(ctx, "api", "LISTEN", s.Settings.Listen); err != nil {
 		return err
 	}
-	if s.proxyDoor, err = s.openDoor(ctx, "proxy", "PROXY_LISTEN", s.Settings.ProxyListen); err != nil {
+	if s.proxyListener, err = s.openListener(ctx, "proxy", "PROXY_LISTEN", s.Settings.ProxyListen); err != nil {
 		return err
 	}
-	s.metricsDoor, err = s.openDoor(ctx, "metrics", "METRICS_LISTEN", s.Settings.MetricsListen)
+	s.metricsListener, err = s.openListener(ctx, "metrics", "METRICS_LISTEN", s.Settings.MetricsListen)
 	return err
 }
 
-// openDoor returns nil for a listener that is off.
-func (s *Server) openDoor(ctx context.Context, name, setting string, at config.Listen) (*door, error) {
+// openListener returns nil for a listener that is off.
+func (s *Server) openListener(ctx context.Context, name, setting string, at config.Listen) (*listener, error) {
 	if !at.On() {
 		return nil, nil
 	}
 	if at.Network == "unix" {
 		removeDeadSocket(ctx, at.Address)
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, at.Network, at.Address)
+	socket, err := new(net.ListenConfig).Listen(ctx, at.Network, at.Address)
 	if err != nil {
 		return nil, config.Invalid(setting, err)
 	}
-	d := &door{name: name, listener: netutil.LimitListener(listener, maxConnections)}
-	s.doors = append(s.doors, d)
-	return d, nil
+	l := &listener{name: name, socket: netutil.LimitListener(socket, maxConnections)}
+	s.listeners = append(s.listeners, l)
+	return l, nil
 }
 
 // removeDeadSocket clears what a killed process left, and nothing else.
@@ -85,19 +85,19 @@ func removeDeadSocket(ctx context.Context, path string) {
 
 func (s *Server) boundAddrs() []netip.AddrPort {
 	var addrs []netip.AddrPort
-	for _, d := range s.doors {
-		if addr, ok := d.listener.Addr().(*net.TCPAddr); ok {
+	for _, l := range s.listeners {
+		if addr, ok := l.socket.Addr().(*net.TCPAddr); ok {
 			addrs = append(addrs, addr.AddrPort())
 		}
 	}
 	return addrs
 }
 
-func (s *Server) serve(d *door, handler http.Handler) {
-	if d == nil {
+func (s *Server) serve(l *listener, handler http.Handler) {
+	if l == nil {
 		return
 	}
-	d.server = &http.Server{
+	l.server = &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       15 * time.Second,
@@ -106,25 +106,25 @@ func (s *Server) serve(d *door, handler http.Handler) {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 	}
-	s.Logger.Info("listening", d.name, d.listener.Addr().String())
+	s.Logger.Info("listening", l.name, l.socket.Addr().String())
 	go func() {
-		if err := d.server.Serve(d.listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := l.server.Serve(l.socket); !errors.Is(err, http.ErrServerClosed) {
 			select {
-			case s.failed <- fmt.Errorf("the %s listener stopped: %w", d.name, err):
+			case s.failed <- fmt.Errorf("the %s listener stopped: %w", l.name, err):
 			default:
 			}
 		}
 	}()
 }
 
-func (d *door) close(ctx context.Context) {
-	if d.server == nil {
-		_ = d.listener.Close()
+func (l *listener) close(ctx context.Context) {
+	if l.server == nil {
+		_ = l.socket.Close()
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, farewell)
+	ctx, cancel := context.WithTimeout(ctx, answerGrace)
 	defer cancel()
-	if d.server.Shutdown(ctx) != nil {
-		_ = d.server.Close()
+	if l.server.Shutdown(ctx) != nil {
+		_ = l.server.Close()
 	}
 }
