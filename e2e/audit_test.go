@@ -19,7 +19,10 @@ func TestTheAuditLogChainsAcrossAKillAndRotation(t *testing.T) {
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	w.DNS.Alias("front."+lab.Domain, shop.Host)
 	url := strings.Replace(shop.URL("/HIDDEN?HIDDEN"), "shop", "front", 1)
-	env := []string{"POSTERN_AUDIT_LOG=audit.jsonl", "POSTERN_AUDIT_ROTATE_SIZE=2KiB", "POSTERN_AUDIT_KEY_FILE=" + w.WriteFile("key", "HIDDEN\n")}
+	env := []string{
+		"POSTERN_AUDIT_LOG=audit.jsonl", "POSTERN_AUDIT_ROTATE_SIZE=2KiB",
+		"POSTERN_AUDIT_KEY_FILE=" + w.WriteFile("key", "HIDDEN\n"),
+	}
 	var s *h.Server
 	for _, end := range []func(*h.Process){(*h.Process).Kill, (*h.Process).Stop} {
 		s = w.Serve(env...)
@@ -32,17 +35,21 @@ func TestTheAuditLogChainsAcrossAKillAndRotation(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join(w.Dir, "audit*"))
 	h.Must(t, err)
 	verify := slices.Concat([]string{"audit", "verify", "--head", s.Await(`audit log closed.* head=(\w+)`)}, paths)
-	if result := w.Run(env, "", verify...); result.Status != 0 || len(paths) < 3 || !strings.Contains(result.Stdout, "seq 1 to") {
+	if result := w.Run(env, "", verify...); result.Status != 0 || len(paths) < 3 ||
+		!strings.Contains(result.Stdout, "seq 1 to") {
 		t.Fatalf("%d files: %+v", len(paths), result)
 	}
 	text := readFile(t, paths[0])
 	lines := h.Lines[audit.Record](t, text)
-	if line := lines[1]; strings.Contains(text, "HIDDEN") || line.Account != "ann" || !slices.Equal(line.CNAMEs, []string{shop.Host}) ||
-		line.Address != shop.Public || len(line.Addresses) != 1 || line.Rule == "" || line.PolicyDigest != lines[0].PolicyDigest {
+	if line := lines[1]; strings.Contains(text, "HIDDEN") || line.Account != "ann" ||
+		!slices.Equal(line.CNAMEs, []string{shop.Host}) ||
+		line.Address != shop.Public || len(line.Addresses) != 1 || line.Rule == "" ||
+		line.PolicyDigest != lines[0].PolicyDigest {
 		t.Errorf("the log:\n%s", text)
 	}
 	w.WriteFile(filepath.Base(paths[0]), strings.Replace(text, `"ann"`, `"bob"`, 1))
-	if result := w.Run(env, "", verify...); result.Status != 1 || !strings.HasPrefix(result.Stdout, paths[0]+":2: edited") {
+	if result := w.Run(env, "", verify...); result.Status != 1 ||
+		!strings.HasPrefix(result.Stdout, paths[0]+":2: edited") {
 		t.Errorf("after an edit: %+v", result)
 	}
 }
@@ -76,8 +83,10 @@ func TestNothingLeavesWhileTheAuditLogStalls(t *testing.T) {
 	h.Eventually(t, "the log recovers", func() bool { return s.Metric("postern_audit_failing") == 0 })
 	s.Stop()
 	text := string(<-collected)
-	if got := shop.Counts().Requests; got != before+1 || strings.Count(text, `"code":"delivered"`) != got || w.Run(nil, text, "audit", "verify", "-").Status != 0 {
-		t.Errorf("%d received, %d of them before the stall; %d logged", got, before, strings.Count(text, `"code":"delivered"`))
+	if got := shop.Counts().Requests; got != before+1 || strings.Count(text, `"code":"delivered"`) != got ||
+		w.Run(nil, text, "audit", "verify", "-").Status != 0 {
+		t.Errorf("%d received, %d of them before the stall; %d logged", got, before,
+			strings.Count(text, `"code":"delivered"`))
 	}
 }
 

@@ -20,7 +20,8 @@ func TestBrowsersAndForeignHostsAreRefused(t *testing.T) {
 	s := w.Serve()
 	for _, header := range [][2]string{
 		{"Host", "rebound.example"}, {"Host", "localhost.rebound.example"}, {"Host", "intranet"}, {"Host", "10.0.0.1"},
-		{"Origin", "https://page.example"}, {"Origin", "null"}, {"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"},
+		{"Origin", "https://page.example"}, {"Origin", "null"}, {"Sec-Fetch-Site", "cross-site"},
+		{"Sec-Fetch-Site", "same-site"},
 	} {
 		s.Header = http.Header{header[0]: {header[1]}}
 		s.Send(shop.URL("/")).WantProblem(403, wire.CallerRefused)

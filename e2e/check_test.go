@@ -62,7 +62,9 @@ func TestCheckGivesEveryAddressItsVerdict(t *testing.T) {
 		t.Fatalf("%d verdicts for %d rows", len(verdicts), len(rows))
 	}
 	for i, row := range rows {
-		if want := map[string]proxy.Code{"deny": policy.AddressDenied}[strings.Fields(row)[1]]; verdicts[i].Code != want {
+		if want := map[string]proxy.Code{
+			"deny": policy.AddressDenied,
+		}[strings.Fields(row)[1]]; verdicts[i].Code != want {
 			t.Errorf("%s: %+v", row, verdicts[i])
 		}
 	}

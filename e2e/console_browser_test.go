@@ -29,8 +29,9 @@ func consoleOpenBrowser(t *testing.T) *consoleBrowser {
 	h.Must(t, err)
 	// chromedp turns background networking off, and adds --no-sandbox only for root.
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("hide-scrollbars", true),
 	})
 	ctx, closeBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
@@ -81,7 +82,8 @@ func (b *consoleBrowser) load(step chromedp.Action[chromedp.Void], text string) 
 	h.Must(b.t, err)
 	h.Eventually(b.t, "the page shows "+text, func() bool {
 		// This fails while a page refreshes itself.
-		shown, _ := chromedp.Run(ctx, chromedp.Evaluate[string](`document.readyState == "complete" ? document.body.innerText : ""`))
+		shown, _ := chromedp.Run(ctx,
+			chromedp.Evaluate[string](`document.readyState == "complete" ? document.body.innerText : ""`))
 		return strings.Contains(shown, text)
 	})
 }
@@ -104,7 +106,10 @@ func (b *consoleBrowser) inspect(name string) {
 	for _, look := range []struct {
 		name, scheme, text string
 		width              int64
-	}{{"phone", "light", "rgb(23, 27, 38)", 390}, {"dark", "dark", "rgb(231, 234, 240)", 1200}, {"light", "light", "rgb(23, 27, 38)", 1200}} {
+	}{
+		{"phone", "light", "rgb(23, 27, 38)", 390}, {"dark", "dark", "rgb(231, 234, 240)", 1200},
+		{"light", "light", "rgb(23, 27, 38)", 1200},
+	} {
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}},
 		})
@@ -113,9 +118,11 @@ func (b *consoleBrowser) inspect(name string) {
 		if faults := consoleRun(b, chromedp.Evaluate[string](consoleFaults)); faults != "" {
 			b.t.Errorf("%s, %s: %s", name, look.name, faults)
 		}
-		if color := consoleRun(b, chromedp.Evaluate[string](`getComputedStyle(document.body).color`)); color != look.text {
+		if color := consoleRun(b,
+			chromedp.Evaluate[string](`getComputedStyle(document.body).color`)); color != look.text {
 			b.t.Errorf("%s, %s: the text is %s", name, look.name, color)
 		}
-		h.Must(b.t, os.WriteFile(filepath.Join(b.t.ArtifactDir(), name+"-"+look.name+".png"), consoleRun(b, chromedp.FullScreenshot(100)), 0o600))
+		h.Must(b.t, os.WriteFile(filepath.Join(b.t.ArtifactDir(), name+"-"+look.name+".png"),
+			consoleRun(b, chromedp.FullScreenshot(100)), 0o600))
 	}
 }

@@ -13,12 +13,15 @@ import (
 
 func TestConsoleWithoutTokenAnswersOnlyItsOwnHost(t *testing.T) {
 	v := consoleVisit(t, h.NewWorld(t).Serve().URL)
-	for path, status := range map[string]int{"/ui": 200, "/ui/": 200, "/ui/deliveries": 200, "/ui/endpoints/new": 200, "/ui/nowhere": 404} {
+	for path, status := range map[string]int{
+		"/ui": 200, "/ui/": 200, "/ui/deliveries": 200, "/ui/endpoints/new": 200, "/ui/nowhere": 404,
+	} {
 		v.header.Del("Host")
 		header := v.get(path).want(status, "Overview").header
 		policy := header.Get("Content-Security-Policy")
 		for _, directive := range []string{"default-src 'none'", "frame-ancestors 'none'", "form-action 'self'"} {
-			if !strings.Contains(policy, directive) || strings.Contains(policy, "unsafe") || header.Get("Cache-Control") != "no-store" {
+			if !strings.Contains(policy, directive) || strings.Contains(policy, "unsafe") ||
+				header.Get("Cache-Control") != "no-store" {
 				t.Errorf("%s: got %v, want %s and no-store", path, header, directive)
 			}
 		}
@@ -38,7 +41,8 @@ func TestConsoleSignIn(t *testing.T) {
 	v.post("/ui/refusals", "url", "https://10.0.0.1").want(http.StatusUnauthorized).lacks("ip_literal")
 	v.get("/ui/console.css").want(http.StatusOK)
 
-	wrong := v.post("/ui/sign-in", "token", "a-wrong-guess").want(http.StatusUnauthorized, "is not the value of POSTERN_TOKEN")
+	wrong := v.post("/ui/sign-in", "token", "a-wrong-guess").
+		want(http.StatusUnauthorized, "is not the value of POSTERN_TOKEN")
 	wrong.lacks("a-wrong-guess")
 	consoleAudited(s, audit.Record{Route: "POST /ui/sign-in", Code: wire.Unauthorized})
 	v.get("/ui").want(http.StatusUnauthorized)
@@ -48,7 +52,8 @@ func TestConsoleSignIn(t *testing.T) {
 	v.follow(signedIn).want(http.StatusOK, `value="failed" selected`, "Sign out")
 	cookie, err := http.ParseSetCookie(signedIn.header.Get("Set-Cookie"))
 	h.Must(t, err)
-	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode || cookie.MaxAge <= 0 || strings.Contains(cookie.Value, consoleToken) {
+	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode || cookie.MaxAge <= 0 ||
+		strings.Contains(cookie.Value, consoleToken) {
 		t.Errorf("got the cookie %v", cookie)
 	}
 
@@ -76,15 +81,18 @@ func TestConsoleSignIn(t *testing.T) {
 func TestConsoleSignInLeadsNowhereElse(t *testing.T) {
 	v := consoleVisit(t, h.NewWorld(t).Serve("POSTERN_TOKEN="+consoleToken).URL)
 	for _, next := range []string{
-		"", "https://other.postern-lab/ui", "//other.postern-lab/ui", `/\other.postern-lab`, `/ui/../\other.postern-lab`,
+		"", "https://other.postern-lab/ui", "//other.postern-lab/ui", `/\other.postern-lab`,
+		`/ui/../\other.postern-lab`,
 		"/ui/..//other.postern-lab", "/ui/%2e%2e/v1/endpoints", "/uix", "javascript:void(0)", "/ui\r\nX: y",
 	} {
-		if got := v.post("/ui/sign-in", "token", consoleToken, "next", next).want(http.StatusSeeOther).header.Get("Location"); got != "/ui" {
+		if got := v.post("/ui/sign-in", "token", consoleToken, "next", next).want(http.StatusSeeOther).
+			header.Get("Location"); got != "/ui" {
 			t.Errorf("%q leads to %q", next, got)
 		}
 	}
 	v.header = http.Header{"Origin": {"https://postern.postern-lab"}, "Sec-Fetch-Site": {"same-origin"}}
-	if cookie := v.post("/ui/sign-in", "token", consoleToken).header.Get("Set-Cookie"); !strings.Contains(cookie, "; Secure") {
+	if cookie := v.post("/ui/sign-in", "token", consoleToken).
+		header.Get("Set-Cookie"); !strings.Contains(cookie, "; Secure") {
 		t.Errorf("behind TLS, got the cookie %q", cookie)
 	}
 }
@@ -104,8 +112,9 @@ func TestConsoleRefusesFormsFromElsewhere(t *testing.T) {
 			{"Sec-Fetch-Site": {"same-site"}}, {"Sec-Fetch-Site": {"cross-site"}, "Origin": {s.URL}},
 		} {
 			for _, path := range []string{
-				"/ui/sign-in", "/ui/sign-out", "/ui/refusals", "/ui/endpoints/new", "/ui/deliveries/x/redeliver", endpoint + "/verify",
-				endpoint + "/test", endpoint + "/enable", endpoint + "/disable", endpoint + "/rotate-secret", endpoint + "/recover",
+				"/ui/sign-in", "/ui/sign-out", "/ui/refusals", "/ui/endpoints/new", "/ui/deliveries/x/redeliver",
+				endpoint + "/verify", endpoint + "/test", endpoint + "/enable", endpoint + "/disable",
+				endpoint + "/rotate-secret", endpoint + "/recover",
 			} {
 				v.post(path, "token", token).want(http.StatusForbidden, "caller_refused")
 			}
@@ -130,8 +139,9 @@ func TestConsoleNamesBadInput(t *testing.T) {
 	v.post("/ui/endpoints/new", "name", strings.Repeat("x", 64<<10)).want(http.StatusRequestEntityTooLarge, "64 KiB")
 	v.post("/ui/refusals", "url", " ").want(http.StatusBadRequest, "url: is missing")
 	for query, text := range map[string]string{
-		"event_id=%00": "not valid text", "org=%ff": "not valid text", "org=a&org=b": "more than once", "org=%": "stray",
-		"status=lost": "status: must be", "within=soon": "within: must be", "cursor=x": "cursor: must be",
+		"event_id=%00": "not valid text", "org=%ff": "not valid text",
+		"org=a&org=b": "more than once", "org=%": "stray", "status=lost": "status: must be",
+		"within=soon": "within: must be", "cursor=x": "cursor: must be",
 	} {
 		v.get("/ui/deliveries?"+query).want(http.StatusBadRequest, text)
 	}

@@ -43,7 +43,9 @@ func TestConsoleInChromium(t *testing.T) {
 		b.inspect(section + "-empty")
 	}
 	consoleRun(b, chromedp.KeyEvent(kb.Tab+kb.Enter+kb.Tab))
-	if focus := consoleRun(b, chromedp.Evaluate[string](`document.activeElement.id + " " + getComputedStyle(document.activeElement).outlineStyle`)); focus != "new solid" {
+	if focus := consoleRun(b,
+		chromedp.Evaluate[string](`document.activeElement.id + " " + `+
+			`getComputedStyle(document.activeElement).outlineStyle`)); focus != "new solid" {
 		t.Fatalf("after the skip link, the focus is %q", focus)
 	}
 
@@ -97,7 +99,9 @@ func TestConsoleInChromium(t *testing.T) {
 	b.open(endpoint)
 	b.click("#test", "The test event was delivered")
 	b.inspect("endpoint")
-	for step := range slices.Chunk([]string{"recover", "Missed events queued: 0", "rotate", "Copy the secret now", "disable", "Disabled by hand"}, 2) {
+	for step := range slices.Chunk([]string{
+		"recover", "Missed events queued: 0", "rotate", "Copy the secret now", "disable", "Disabled by hand",
+	}, 2) {
 		b.open(endpoint)
 		b.click("#"+step[0], "Cancel")
 		b.inspect(step[0])

@@ -31,14 +31,16 @@ func TestConsoleShowsASecretOnce(t *testing.T) {
 	v := consoleVisit(t, s.URL)
 
 	form := []string{
-		"once", v.get("/ui/endpoints/new").find(consoleOnce), "name", " Shop ", "org", " acme\r\n", "url", " " + shop.URL("/hidden-path") + "\n",
-		"event_types", "order,  invoice.paid,", "retry_schedule", "1M 5m",
+		"once", v.get("/ui/endpoints/new").find(consoleOnce), "name", " Shop ", "org", " acme\r\n", "url",
+		" " + shop.URL("/hidden-path") + "\n", "event_types", "order,  invoice.paid,", "retry_schedule", "1M 5m",
 	}
 	created := v.post("/ui/endpoints/new", form...).want(http.StatusCreated)
 	first, endpoint := created.find(consoleSecret), created.find(consoleContinue)
 	v.get(endpoint).want(http.StatusOK, "order, invoice.paid", "1m, 5m").lacks("whsec_")
-	consoleVisit(t, s.URL).follow(consoleVisit(t, s.URL).post("/ui/endpoints/new", form...)).want(http.StatusOK, "sent already").lacks("whsec_")
-	if list := h.Decode[outbox.List[outbox.Endpoint]](s.Get("/v1/endpoints?org=acme")); len(list.Items) != 1 || list.Items[0].Name != "Shop" {
+	consoleVisit(t, s.URL).follow(consoleVisit(t, s.URL).post("/ui/endpoints/new", form...)).
+		want(http.StatusOK, "sent already").lacks("whsec_")
+	if list := h.Decode[outbox.List[outbox.Endpoint]](s.Get("/v1/endpoints?org=acme")); len(list.Items) != 1 ||
+		list.Items[0].Name != "Shop" {
 		t.Fatalf("got %+v", list)
 	}
 
@@ -81,7 +83,8 @@ func TestConsoleActionsAreAudited(t *testing.T) {
 
 	v.post(endpoint+"/verify").want(http.StatusBadGateway, "challenge_failed", "has status 204", "127.0.0.1")
 	v.post(endpoint+"/test").want(http.StatusOK, "delivered")
-	v.post(endpoint+"/rotate-secret", "overlap", "a while").want(http.StatusBadRequest, "is not one duration", `value="a while"`)
+	v.post(endpoint+"/rotate-secret", "overlap", "a while").want(http.StatusBadRequest, "is not one duration",
+		`value="a while"`)
 	v.post(endpoint + "/rotate-secret").want(http.StatusOK)
 	v.follow(v.post(endpoint+"/disable")).want(http.StatusOK, "badge disabled", "by hand")
 	missed := s.Publish()
@@ -97,11 +100,17 @@ func TestConsoleActionsAreAudited(t *testing.T) {
 	}
 	v.post("/ui/deliveries/"+delivery+"/redeliver").want(http.StatusTooManyRequests, "redelivery_limit", "Attempt 3")
 
-	for _, action := range []string{"new", "{id}/test", "{id}/rotate-secret", "{id}/disable", "{id}/enable", "{id}/recover"} {
+	for _, action := range []string{
+		"new", "{id}/test", "{id}/rotate-secret", "{id}/disable", "{id}/enable", "{id}/recover",
+	} {
 		consoleAudited(s, audit.Record{Route: "POST /ui/endpoints/" + action, Code: audit.OK, Org: "acme", Object: id})
 	}
-	consoleAudited(s, audit.Record{Route: "POST /ui/endpoints/{id}/verify", Code: wire.ChallengeFailed, Org: "acme", Object: id})
-	consoleAudited(s, audit.Record{Route: "POST /ui/deliveries/{id}/redeliver", Code: audit.OK, Org: "acme", Object: delivery})
+	consoleAudited(s, audit.Record{
+		Route: "POST /ui/endpoints/{id}/verify", Code: wire.ChallengeFailed, Org: "acme", Object: id,
+	})
+	consoleAudited(s, audit.Record{
+		Route: "POST /ui/deliveries/{id}/redeliver", Code: audit.OK, Org: "acme", Object: delivery,
+	})
 }
 
 func TestConsoleKeepsTextAsText(t *testing.T) {
@@ -113,15 +122,16 @@ func TestConsoleKeepsTextAsText(t *testing.T) {
 	v := consoleVisit(t, s.URL)
 	marked := func(field string) string { return fmt.Sprintf("%q:%q", field, field+consoleMarkup) }
 	target := shop.URL("/url" + consoleMarkup)
-	endpoint := "/ui/endpoints/" + s.CreateEndpoint(target, marked("name"), marked("org"), marked("account"), `"retry_schedule":[]`).ID
+	endpoint := "/ui/endpoints/" + s.CreateEndpoint(target, marked("name"), marked("org"), marked("account"),
+		`"retry_schedule":[]`).ID
 	delivery := s.Publish(marked("org"), `"data":"<u>planted</u>"`).Deliveries[0].ID
 	s.AwaitDelivery(delivery, store.Failed, 1)
 	s.Send("https://10.0.0.1/", marked("org"), marked("account")).Want(http.StatusForbidden)
 
 	org, account, name := "org"+consoleMarkup, "account"+consoleMarkup, "name"+consoleMarkup
 	for path, texts := range map[string][]string{
-		"/ui": {org}, "/ui/deliveries": {org, account}, "/ui/refusals": {org, account}, "/ui/endpoints": {name, target, org},
-		endpoint: {name, target, org}, endpoint + "/disable": {name, target},
+		"/ui": {org}, "/ui/deliveries": {org, account}, "/ui/refusals": {org, account},
+		"/ui/endpoints": {name, target, org}, endpoint: {name, target, org}, endpoint + "/disable": {name, target},
 		"/ui/deliveries/" + delivery:                      {"answer" + consoleMarkup, `"data":"<u>planted</u>"`},
 		"/ui/endpoints?org=" + url.QueryEscape(org):       {name},
 		"/ui/deliveries?event_id=" + url.QueryEscape(org): {org},
@@ -135,10 +145,12 @@ func TestConsoleKeepsTextAsText(t *testing.T) {
 
 func TestConsoleFiltersAndPages(t *testing.T) {
 	w := h.NewWorld(t)
-	shop, down := w.Receiver("shop", lab.ReceiverConfig{}), w.Receiver("down", lab.ReceiverConfig{Handler: lab.Status(http.StatusBadGateway)})
+	shop, down := w.Receiver("shop", lab.ReceiverConfig{}),
+		w.Receiver("down", lab.ReceiverConfig{Handler: lab.Status(http.StatusBadGateway)})
 	s := w.Serve(h.NoBuckets...)
 	v := consoleVisit(t, s.URL)
-	own, other := s.CreateEndpoint(shop.URL("/")), s.CreateEndpoint(down.URL("/"), `"org":"other"`, `"retry_schedule":[]`)
+	own, other := s.CreateEndpoint(shop.URL("/")), s.CreateEndpoint(down.URL("/"), `"org":"other"`,
+		`"retry_schedule":[]`)
 	failed := s.Publish(`"org":"other"`, `"id":"theirs"`).Deliveries[0].ID
 	for n := range 51 {
 		s.Publish(fmt.Sprintf(`"id":"order-%02d"`, n))
@@ -146,12 +158,16 @@ func TestConsoleFiltersAndPages(t *testing.T) {
 	s.AwaitEmptyBacklog()
 	s.Send("https://10.0.0.1/", `"org":"other"`).Want(http.StatusForbidden)
 
-	newest := v.get("/ui/deliveries?org=acme").want(http.StatusOK, "order-50", "order-01", `href="/ui/endpoints?org=acme"`)
+	newest := v.get("/ui/deliveries?org=acme").
+		want(http.StatusOK, "order-50", "order-01", `href="/ui/endpoints?org=acme"`)
 	newest.lacks("order-00")
 	older := v.get(newest.find(`rel="next" href="([^"]+)"`)).want(http.StatusOK, "order-00")
 	older.lacks("order-01")
 	older.lacks("theirs")
-	for _, query := range []string{"status=+FAILED&within=1h&account=", "event_id=theirs%0D%0A", "endpoint_id=" + strings.ToUpper(other.ID), "org=other"} {
+	for _, query := range []string{
+		"status=+FAILED&within=1h&account=", "event_id=theirs%0D%0A",
+		"endpoint_id=" + strings.ToUpper(other.ID), "org=other",
+	} {
 		v.get("/ui/deliveries?"+query).want(http.StatusOK, failed).lacks("order-")
 	}
 	v.get("/ui/deliveries?event_id=none").want(http.StatusOK, "No delivery matches")
@@ -185,10 +201,14 @@ func TestConsoleWithoutDatabase(t *testing.T) {
 
 	v.get("/ui").want(http.StatusOK, "Delivered 1. Failed 0. Refused 1.", "there is no database")
 	v.get("/ui/refusals").want(http.StatusOK, "address_denied", "builtin:127.0.0.0/8")
-	if verdict := v.post("/ui/refusals", "url", " HTTPS://Private."+lab.Domain+"\n").find(`(?s)id="verdict"(.*?)</dl>`); !strings.Contains(verdict, "address_denied") || !strings.Contains(verdict, "→ 127.0.0.2") {
+	if verdict := v.post("/ui/refusals", "url", " HTTPS://Private."+lab.Domain+"\n").
+		find(`(?s)id="verdict"(.*?)</dl>`); !strings.Contains(verdict, "address_denied") ||
+		!strings.Contains(verdict, "→ 127.0.0.2") {
 		t.Errorf("got %s", verdict)
 	}
-	for _, path := range []string{"/ui/deliveries", "/ui/deliveries/x", "/ui/endpoints", "/ui/endpoints/new", "/ui/endpoints/x/disable"} {
+	for _, path := range []string{
+		"/ui/deliveries", "/ui/deliveries/x", "/ui/endpoints", "/ui/endpoints/new", "/ui/endpoints/x/disable",
+	} {
 		v.get(path).want(http.StatusOK, "POSTERN_DATABASE_URL")
 	}
 	v.post("/ui/endpoints/new").want(http.StatusNotFound, "POSTERN_DATABASE_URL")
@@ -199,7 +219,9 @@ func TestConsoleOfTheDemo(t *testing.T) {
 	demo := w.Spawn([]string{"TMPDIR=" + w.Dir}, "demo", "--keep")
 	v := consoleVisit(t, demo.Await(`console is at (\S+)/ui,`))
 	for path, texts := range map[string][]string{
-		"/ui/endpoints":                   {"badge pending", "badge active", "badge disabled", "acme", "meadow", "harbor"},
+		"/ui/endpoints": {
+			"badge pending", "badge active", "badge disabled", "acme", "meadow", "harbor",
+		},
 		"/ui/refusals":                    {"address_denied", "ip_literal", "rate_limited"},
 		"/ui/deliveries?status=delivered": {"badge delivered"},
 		"/ui/deliveries?org=meadow":       {"refund.issued", "bad_status"},
@@ -213,7 +235,8 @@ func TestConsoleOfTheDemo(t *testing.T) {
 	before := v.get("/ui").find(newest)
 	h.Eventually(t, "another delivery is made", func() bool { return v.get("/ui").find(newest) != before })
 
-	endpoint := v.post("/ui/endpoints/new", "name", "Mine", "org", "me", "account", "me", "verify", "on", "url", demo.Await(`(\S+) +accepts everything`)).
+	endpoint := v.post("/ui/endpoints/new", "name", "Mine", "org", "me", "account", "me", "verify", "on", "url",
+		demo.Await(`(\S+) +accepts everything`)).
 		find(consoleContinue)
 	v.get(endpoint).want(http.StatusOK, "badge pending")
 	v.follow(v.post(endpoint+"/verify")).want(http.StatusOK, "badge active")

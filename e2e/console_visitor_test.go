@@ -48,7 +48,9 @@ func (v *consoleVisitor) do(method, path, form string) consolePage {
 	h.Must(v.t, err)
 	request.Header, request.Host, request.Close = v.header.Clone(), v.header.Get("Host"), true
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	client := http.Client{Jar: v.jar, Timeout: h.Patience, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{Jar: v.jar, Timeout: h.Patience, CheckRedirect: func(*http.Request, []*http.Request) error {
+		return http.ErrUseLastResponse
+	}}
 	response, err := client.Do(request)
 	h.Must(v.t, err)
 	defer response.Body.Close()
@@ -118,7 +120,8 @@ func consoleAudited(s *h.Server, want audit.Record) {
 	s.T.Helper()
 	h.Eventually(s.T, "the audit log has "+want.Route+" "+string(want.Code), func() bool {
 		return slices.ContainsFunc(s.Audit(), func(r audit.Record) bool {
-			return r.Kind == audit.KindCall && r.Route == want.Route && r.Code == want.Code && r.Org == want.Org && r.Object == want.Object
+			return r.Kind == audit.KindCall && r.Route == want.Route && r.Code == want.Code && r.Org == want.Org &&
+				r.Object == want.Object
 		})
 	})
 }

@@ -124,7 +124,8 @@ func TestDocsLinksResolve(t *testing.T) {
 				t.Errorf("%s links to %s, which is no heading", path, link)
 			}
 		}
-		if page, found := strings.CutPrefix(path, "../docs/"); found && !strings.Contains(files["../README.md"], "](docs/"+page+")") {
+		if page, found := strings.CutPrefix(path, "../docs/"); found &&
+			!strings.Contains(files["../README.md"], "](docs/"+page+")") {
 			t.Errorf("README.md does not link to docs/%s", page)
 		}
 	}

@@ -131,7 +131,8 @@ func TestAFleetLosesNothingToAKillAPauseAndARestart(t *testing.T) {
 
 	load.Wait()
 	awaitDrained(t, fleet[0], &arrived)
-	if lost := accepted.NotIn(&arrived); len(lost) > 0 || accepted.Len() != events || len(itemsOf[outbox.DeliveryRow](fleet[0], "/v1/deliveries?status=failed")) > 0 {
+	if lost := accepted.NotIn(&arrived); len(lost) > 0 || accepted.Len() != events ||
+		len(itemsOf[outbox.DeliveryRow](fleet[0], "/v1/deliveries?status=failed")) > 0 {
 		t.Errorf("%d accepted, %d lost", accepted.Len(), len(lost))
 	}
 	t.Logf("%d arrived twice", arrived.Repeats())
@@ -160,7 +161,8 @@ func TestALateResultOverwritesNothing(t *testing.T) {
 	paused.Await(`"code":"bad_status"`)
 	paused.Stop()
 	other.AwaitDelivery(id, store.Delivered, 1)
-	if e := h.Decode[outbox.Endpoint](other.Get("/v1/endpoints/" + e.ID)); e.Status != store.EndpointActive || e.ConsecutiveFailures != 0 {
+	if e := h.Decode[outbox.Endpoint](other.Get("/v1/endpoints/" + e.ID)); e.Status != store.EndpointActive ||
+		e.ConsecutiveFailures != 0 {
 		t.Errorf("%+v", e)
 	}
 }
@@ -197,8 +199,11 @@ func TestRulesHoldAcrossReplicas(t *testing.T) {
 	fleet[0].Post("/v1/revocations", `{"org":"acme"}`).Want(201)
 	expect(everywhere("/v1/send", h.Draft(shop.URL("/"))), "map[403:30]")
 
-	for key, want := range map[string]string{"": "is required with PostgreSQL", "B" + h.MasterKey[1:]: "give every replica the same one"} {
-		if result := w.Run(append(settings, "POSTERN_MASTER_KEY="+key), "", "serve"); result.Status != 2 || !strings.Contains(result.Stderr, want) {
+	for key, want := range map[string]string{
+		"": "is required with PostgreSQL", "B" + h.MasterKey[1:]: "give every replica the same one",
+	} {
+		if result := w.Run(append(settings, "POSTERN_MASTER_KEY="+key), "", "serve"); result.Status != 2 ||
+			!strings.Contains(result.Stderr, want) {
 			t.Errorf("%+v", result)
 		}
 	}
@@ -207,7 +212,8 @@ func TestRulesHoldAcrossReplicas(t *testing.T) {
 func TestThreeReplicasOnOneRedisAdmitOneBurst(t *testing.T) {
 	w, redis := h.NewWorld(t), h.StartRedis(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
-	fleet := startFleet(w, "POSTERN_DATABASE_URL=off", "POSTERN_REDIS_URL="+redis.URL(), "POSTERN_ORG_RATE=1/h", "POSTERN_ORG_BURST=8")
+	fleet := startFleet(w, "POSTERN_DATABASE_URL=off", "POSTERN_REDIS_URL="+redis.URL(), "POSTERN_ORG_RATE=1/h",
+		"POSTERN_ORG_BURST=8")
 	outages := func() (count int) {
 		for _, replica := range fleet {
 			count += strings.Count(replica.Stderr(), "Redis is failing")
@@ -247,19 +253,25 @@ func TestAnOutboxMovesToPostgresWhole(t *testing.T) {
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Status(500)})
 	s := w.Serve()
 	e, id := s.CreateEndpoint(shop.URL("/")), s.Publish().Deliveries[0].ID
-	empty := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", h.Draft(shop.URL("/"), `"payload"`, `"body":""`)).Want(202)).ID
+	empty := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", h.Draft(shop.URL("/"), `"payload"`, `"body":""`)).
+		Want(202)).ID
 	s.Post("/v1/revocations", `{"account":"ann"}`).Want(201)
 	s.AwaitDelivery(id, store.Retrying, 1)
 	s.AwaitDelivery(empty, store.Retrying, 1)
 	everything := func(s *h.Server) (all string) {
-		for _, path := range []string{"endpoints", "deliveries", "deliveries/" + id, "deliveries/" + id + "/payload", "revocations", "event-types"} {
+		for _, path := range []string{
+			"endpoints", "deliveries", "deliveries/" + id, "deliveries/" + id + "/payload",
+			"revocations", "event-types",
+		} {
 			all += s.Get("/v1/" + path).Want(200).Body
 		}
 		return fmt.Sprint(all, s.Metric("postern_backlog"))
 	}
 	before := everything(s)
 
-	settings := []string{"POSTERN_DATABASE_URL=" + h.StartPostgres(t).NewDatabase(t), "POSTERN_MASTER_KEY_FILE=postern-data/master.key"}
+	settings := []string{
+		"POSTERN_DATABASE_URL=" + h.StartPostgres(t).NewDatabase(t), "POSTERN_MASTER_KEY_FILE=postern-data/master.key",
+	}
 	whileRunning := w.Run(settings, "", "move")
 	s.Stop()
 	if result := w.Run(settings, "", "move"); whileRunning.Status != 1 || result.Status != 0 {
@@ -274,7 +286,8 @@ func TestAnOutboxMovesToPostgresWhole(t *testing.T) {
 	verifyStandard(t, e.Secret, last(shop.Requests()))
 
 	w.Serve().Stop()
-	if result := w.Run(settings, "", "move"); result.Status != 1 || !strings.Contains(result.Stderr, "already holds an outbox") {
+	if result := w.Run(settings, "", "move"); result.Status != 1 ||
+		!strings.Contains(result.Stderr, "already holds an outbox") {
 		t.Errorf("a second move: %+v", result)
 	}
 }

@@ -36,50 +36,60 @@ func viaProxy(w *h.World, s *h.Server, user *url.Userinfo) *h.Server {
 		TLSClientConfig: &tls.Config{RootCAs: w.CA.Pool()}, ForceAttemptHTTP2: true,
 	}}
 	w.T.Cleanup(client.CloseIdleConnections)
-	return &h.Server{Process: s.Process, Client: client, Header: http.Header{"Postern-Org": {"acme"}, "Postern-Secret": {h.Secret}}}
+	return &h.Server{
+		Process: s.Process, Client: client, Header: http.Header{"Postern-Org": {"acme"}, "Postern-Secret": {h.Secret}},
+	}
 }
 
 func TestAPlainPostLeavesSigned(t *testing.T) {
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, _ *http.Request) {
-		w.Header()["Set-Cookie"], w.Header()["X-Listed"], w.Header()["Content-Type"] = []string{"a=b"}, []string{"back"}, []string{"text/x-thanks"}
+		w.Header()["Set-Cookie"], w.Header()["X-Listed"], w.Header()["Content-Type"] = []string{"a=b"},
+			[]string{"back"}, []string{"text/x-thanks"}
 		w.WriteHeader(http.StatusAccepted)
 		_, _ = io.WriteString(w, "thanks")
 	}})
 	const secret = "whsec_ICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj8="
 	w.WriteFile("keys/shop", secret)
-	s := w.Serve(proxyOn, "POSTERN_PROXY_HEADERS=x-listed, content-type", "POSTERN_KEYS_DIR=keys", "POSTERN_TOKEN=sesame")
+	s := w.Serve(proxyOn, "POSTERN_PROXY_HEADERS=x-listed, content-type", "POSTERN_KEYS_DIR=keys",
+		"POSTERN_TOKEN=sesame")
 	client := viaProxy(w, s, url.UserPassword("", "sesame"))
 	client.Header = http.Header{
-		"postern-org": {"acme"}, "Postern-Account": {"ann"}, "Postern-Key": {"shop"}, "Postern-Id": {"evt_1"}, "Content-Type": {"application/x-hook"},
-		"X-Listed": {"a", "b"}, "Authorization": {"mine"}, "Cookie": {"mine"}, "Webhook-Signature": {"forged"},
+		"postern-org": {"acme"}, "Postern-Account": {"ann"}, "Postern-Key": {"shop"}, "Postern-Id": {"evt_1"},
+		"Content-Type": {"application/x-hook"}, "X-Listed": {"a", "b"}, "Authorization": {"mine"}, "Cookie": {"mine"},
+		"Webhook-Signature": {"forged"},
 	}
 	const path = "/team%2Fshop/../HIDDEN?q=%2f&&"
 	reply := client.Post(plainURL(shop, path), awkwardPayload).Want(202)
-	if reply.Body != "thanks" || reply.Header.Get("Content-Type") != "text/x-thanks" || reply.Header.Get("X-Listed") != "back" ||
+	if reply.Body != "thanks" || reply.Header.Get("Content-Type") != "text/x-thanks" ||
+		reply.Header.Get("X-Listed") != "back" ||
 		reply.Header.Get("Set-Cookie") != "" || reply.Header.Get("Proxy-Status") != "postern; received-status=202" {
 		t.Errorf("relayed: %v %s", reply.Header, reply.Body)
 	}
 	got := last(shop.Requests())
 	verifyStandard(t, secret, got)
-	if string(got.Body) != awkwardPayload || got.RequestURI != path || got.Header.Get("Content-Type") != "application/x-hook" ||
+	if string(got.Body) != awkwardPayload || got.RequestURI != path ||
+		got.Header.Get("Content-Type") != "application/x-hook" ||
 		got.Header.Get("X-Listed") != "a, b" || got.Header.Get("Webhook-Id") != "evt_1" {
 		t.Errorf("the receiver got %s %v %s", got.RequestURI, got.Header, got.Body)
 	}
 	for name := range got.Header {
-		if !slices.Contains(strings.Fields("Content-Length Content-Type User-Agent X-Listed Webhook-Id Webhook-Timestamp Webhook-Signature"), name) {
+		if !slices.Contains(strings.Fields("Content-Length Content-Type User-Agent X-Listed Webhook-Id "+
+			"Webhook-Timestamp Webhook-Signature"), name) {
 			t.Errorf("%s reached the receiver", name)
 		}
 	}
 
 	for _, user := range []*url.Userinfo{nil, url.UserPassword("acme", "wrong"), url.User("sesame")} {
-		if reply := viaProxy(w, s, user).Post(plainURL(shop, "/"), "{}").Want(407); reply.Header.Get("Proxy-Authenticate") == "" {
+		if reply := viaProxy(w, s, user).Post(plainURL(shop, "/"), "{}").
+			Want(407); reply.Header.Get("Proxy-Authenticate") == "" {
 			t.Errorf("got %v", reply.Header)
 		}
 	}
 	s.Stop()
 	logs := s.Stdout() + s.Stderr()
-	if lines := auditLinesOf(s, "proxy", "call"); len(lines) != 4 || lines[0].Account != "ann" || shop.Counts().Requests != 1 ||
+	if lines := auditLinesOf(s, "proxy", "call"); len(lines) != 4 || lines[0].Account != "ann" || shop.Counts().
+		Requests != 1 ||
 		strings.Contains(logs, "HIDDEN") || strings.Contains(logs, "sesame") {
 		t.Errorf("the logs:\n%s", logs)
 	}
@@ -88,7 +98,8 @@ func TestAPlainPostLeavesSigned(t *testing.T) {
 func TestTheTokenDoesNotPassAsAListedHeader(t *testing.T) {
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
-	client := viaProxy(w, w.Serve(proxyOn, "POSTERN_PROXY_HEADERS=authorization", "POSTERN_TOKEN=sesame"), url.UserPassword("", "sesame"))
+	client := viaProxy(w, w.Serve(proxyOn, "POSTERN_PROXY_HEADERS=authorization", "POSTERN_TOKEN=sesame"),
+		url.UserPassword("", "sesame"))
 	client.Header.Set("Authorization", "Bearer sesame")
 	client.Post(plainURL(shop, "/"), "{}").WantProblem(400, proxy.InvalidRequest)
 	client.Header.Set("Authorization", "Bearer theirs")
@@ -105,16 +116,19 @@ func TestTheProxyRelaysFailuresButNeverARedirect(t *testing.T) {
 		_, _ = io.WriteString(w, strings.Repeat("x", size))
 	}})
 	client := viaProxy(w, w.Serve(proxyOn), nil)
-	if reply := client.Post(plainURL(shop, "/429/3"), "{}").Want(429); reply.Body != "xxx" || reply.Header.Get("Retry-After") != "7" ||
+	if reply := client.Post(plainURL(shop, "/429/3"), "{}").Want(429); reply.Body != "xxx" ||
+		reply.Header.Get("Retry-After") != "7" ||
 		reply.Header.Get("Postern-Code") != "bad_status" {
 		t.Errorf("got %v %s", reply.Header, reply.Body)
 	}
-	if reply := client.Post(plainURL(shop, "/200/100000"), "{}").Want(200); len(reply.Body) != 64<<10 || reply.Header.Get("Postern-Truncated") != "true" {
+	if reply := client.Post(plainURL(shop, "/200/100000"), "{}").Want(200); len(reply.Body) != 64<<10 ||
+		reply.Header.Get("Postern-Truncated") != "true" {
 		t.Errorf("got %v", reply.Header)
 	}
 	client.Post(plainURL(shop, "/407"), "{}").WantProblem(502, proxy.BadStatus)
 	reply := client.Post(plainURL(shop, "/307"), "{}")
-	if reply.WantProblem(502, proxy.RedirectRefused); reply.Header.Get("Location") != "" || shop.Counts().Requests != 4 {
+	if reply.WantProblem(502, proxy.RedirectRefused); reply.Header.Get("Location") != "" || shop.Counts().
+		Requests != 4 {
 		t.Errorf("got %v", reply.Header)
 	}
 }
@@ -149,10 +163,19 @@ func TestTheProxyExplainsEachRefusal(t *testing.T) {
 	}{
 		{"POST /in", []string{org, secret}, "204 postern; received-status=204"},
 		{"POST https://" + at, []string{org, secret}, "204 postern; received-status=204"},
-		{"POST http://inside.postern-lab:80/", []string{org, secret}, `403 postern; error=destination_ip_prohibited; details="address_denied"`},
-		{"POST http://127.0.0.2/", []string{org, secret}, `403 postern; error=http_request_denied; details="ip_literal"`},
+		{
+			"POST http://inside.postern-lab:80/", []string{org, secret},
+			`403 postern; error=destination_ip_prohibited; details="address_denied"`,
+		},
+		{
+			"POST http://127.0.0.2/", []string{org, secret},
+			`403 postern; error=http_request_denied; details="ip_literal"`,
+		},
 		{"POST http://a:b@" + at, []string{org, secret}, "credentials_in_url"},
-		{"POST http://gone.postern-lab/", []string{org, secret}, `502 postern; error=dns_error; details="dns_not_found"`},
+		{
+			"POST http://gone.postern-lab/", []string{org, secret},
+			`502 postern; error=dns_error; details="dns_not_found"`,
+		},
 		{"POST /", []string{org, secret, "Origin: http://" + at}, "caller_refused"},
 		{"POST /", []string{org, secret, "Sec-Fetch-Site: same-origin"}, "caller_refused"},
 		{"POST /", []string{secret}, "Postern-Org: is missing"},
@@ -161,13 +184,17 @@ func TestTheProxyExplainsEachRefusal(t *testing.T) {
 		{"POST /", []string{org, secret, "Postern-Acount: ann"}, "Postern-Acount: is not a header"},
 		{"POST /", []string{org, secret, "Postern-Scheme: sent"}, "Postern-Endpoint-Id: "},
 		{"POST /", []string{org, secret, "Content-Encoding: gzip"}, "Content-Encoding: would be dropped"},
-		{"POST /", []string{org, secret, "Content-Length: 2000", "Expect: 100-continue"}, `413 postern; error=http_request_error; details="too_large"`},
+		{
+			"POST /", []string{org, secret, "Content-Length: 2000", "Expect: 100-continue"},
+			`413 postern; error=http_request_error; details="too_large"`,
+		},
 		{"GET /", []string{org, secret}, "405 "},
 		{"CONNECT " + at, []string{org}, "POSTERN_PROXY_CONNECT=true"},
 	} {
 		response, _ := askProxy(s, slices.Concat([]string{c.line + " HTTP/1.1", "Host: " + at}, c.headers)...)
 		body, _ := io.ReadAll(response.Body)
-		if got := fmt.Sprintf("%d %s %s", response.StatusCode, response.Header.Get("Proxy-Status"), body); !strings.Contains(got, c.want) {
+		if got := fmt.Sprintf("%d %s %s", response.StatusCode, response.Header.Get("Proxy-Status"),
+			body); !strings.Contains(got, c.want) {
 			t.Errorf("%s %v: got %s", c.line, c.headers, got)
 		}
 	}
@@ -187,7 +214,8 @@ func TestBadProxySettingsStopTheStart(t *testing.T) {
 		"POSTERN_CLIENT_CERT_FILE=ca.pem":            "POSTERN_CLIENT_KEY_FILE: is needed",
 		policyFileSetting:                            "policy.yaml: no such file",
 	} {
-		if result := h.NewWorld(t).Run([]string{setting}, "", "serve"); result.Status != 2 || !strings.Contains(result.Stderr, want) ||
+		if result := h.NewWorld(t).Run([]string{setting}, "", "serve"); result.Status != 2 ||
+			!strings.Contains(result.Stderr, want) ||
 			strings.Contains(result.Stderr, "HIDDEN") {
 			t.Errorf("%s: %+v", setting, result)
 		}
@@ -212,8 +240,10 @@ func TestATunnelObeysTheSameRules(t *testing.T) {
 		client.Client.CloseIdleConnections() // An HTTP/2 connection is idle only some time after its answer.
 		return len(auditLinesOf(s, audit.KindTunnelEnd)) == 1
 	})
-	if lines := auditLinesOf(s, "tunnel", audit.KindTunnelEnd); lines[0].Code != proxy.Connected || lines[0].Org != "acme" ||
-		lines[0].Address != shop.Public || lines[1].Code != "closed" || lines[1].BytesSent == 0 || lines[1].BytesReceived == 0 {
+	if lines := auditLinesOf(s, "tunnel", audit.KindTunnelEnd); lines[0].Code != proxy.Connected ||
+		lines[0].Org != "acme" ||
+		lines[0].Address != shop.Public || lines[1].Code != "closed" || lines[1].BytesSent == 0 ||
+		lines[1].BytesReceived == 0 {
 		t.Errorf("lines: %+v", lines)
 	}
 
@@ -238,14 +268,19 @@ func TestATunnelObeysTheSameRules(t *testing.T) {
 
 //nolint:bodyclose // askProxy closes the connection.
 func TestTunnelsAreCappedAndEnded(t *testing.T) {
-	for why, setting := range map[proxy.Code]string{"idle": "POSTERN_PROXY_TUNNEL_IDLE=2s", "shutdown": "POSTERN_TIMEOUT=5s"} {
+	for why, setting := range map[proxy.Code]string{
+		"idle": "POSTERN_PROXY_TUNNEL_IDLE=2s", "shutdown": "POSTERN_TIMEOUT=5s",
+	} {
 		w := h.NewWorld(t)
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
 		s := w.Serve(proxyOn, connectOn, "POSTERN_PROXY_MAX_TUNNELS=1", setting)
-		connect := []string{"CONNECT " + strings.TrimPrefix(shop.URL(""), "https://") + " HTTP/1.0", "Postern-Org: acme"}
+		connect := []string{
+			"CONNECT " + strings.TrimPrefix(shop.URL(""), "https://") + " HTTP/1.0", "Postern-Org: acme",
+		}
 		first, reader := askProxy(s, connect...)
 		if why == "shutdown" {
-			if second, _ := askProxy(s, connect...); second.Header.Get("Postern-Code") != "busy" || s.Metric("postern_tunnels_open") != 1 {
+			if second, _ := askProxy(s, connect...); second.Header.Get("Postern-Code") != "busy" ||
+				s.Metric("postern_tunnels_open") != 1 {
 				t.Errorf("past the cap: %s", second.Status)
 			}
 			viaProxy(w, s, nil).Post(plainURL(shop, "/"), "{}").Want(204)

@@ -50,7 +50,8 @@ func TestAFullDiskGivesNoFalse202(t *testing.T) {
 	s.AwaitEmptyBacklog()
 	publish("after").Want(202)
 	s.AwaitEmptyBacklog()
-	if lost, extra := accepted.NotIn(&arrived), arrived.NotIn(&accepted); len(lost) > 0 || fmt.Sprint(extra) != "[now]" || arrived.Repeats() > 0 {
+	if lost, extra := accepted.NotIn(&arrived), arrived.NotIn(&accepted); len(lost) > 0 ||
+		fmt.Sprint(extra) != "[now]" || arrived.Repeats() > 0 {
 		t.Errorf("lost %v, extra %v, %d repeats", lost, extra, arrived.Repeats())
 	}
 }

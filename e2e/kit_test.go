@@ -26,7 +26,8 @@ type listening struct {
 
 func startListen(w *h.World, secret string, flags ...string) listening {
 	w.T.Helper()
-	cmd := w.Command(w.T.Context(), nil, append([]string{"listen", "--secret-stdin", "--listen=127.0.0.1:0"}, flags...)...)
+	cmd := w.Command(w.T.Context(), nil,
+		append([]string{"listen", "--secret-stdin", "--listen=127.0.0.1:0"}, flags...)...)
 	cmd.Stdin = strings.NewReader(secret + "\n")
 	process := h.Launch(w.T, cmd)
 	return listening{process, process.Await(`listening on (\S+) `)}
@@ -48,7 +49,8 @@ func runProbe(w *h.World, env []string, secret, url string, flags ...string) ([]
 	for _, check := range reports[0].Checks {
 		results = append(results, string(check.Result))
 	}
-	if missed := slices.Contains(results, "fail"); reports[0].Passed == missed || result.Status != map[bool]int{true: 1}[missed] {
+	if missed := slices.Contains(results, "fail"); reports[0].Passed == missed ||
+		result.Status != map[bool]int{true: 1}[missed] {
 		w.T.Errorf("the verdict is not that of the checks: %+v", result)
 	}
 	return reports[0].Checks, strings.Join(results, " ")
@@ -58,7 +60,9 @@ func TestProbePassesListenInEveryScheme(t *testing.T) {
 	for _, scheme := range signer.Schemes() {
 		t.Run(string(scheme), func(t *testing.T) {
 			w, secret := h.NewWorld(t), signer.NewSecret(scheme)
-			listenFlags, probeFlags := []string{"--json", "--scheme", string(scheme)}, []string{"--scheme", string(scheme), "--challenge"}
+			listenFlags, probeFlags := []string{
+				"--json", "--scheme", string(scheme),
+			}, []string{"--scheme", string(scheme), "--challenge"}
 			known := secret
 			want, outcomes := "pass pass pass pass pass pass", "accepted duplicate rejected rejected rejected challenge"
 			switch scheme {
@@ -72,7 +76,8 @@ func TestProbePassesListenInEveryScheme(t *testing.T) {
 				known = key.PublicKey()
 			}
 			l := startListen(w, known, listenFlags...)
-			if checks, got := runProbe(w, []string{"POSTERN_DEV_ORIGINS=" + l.origin}, secret, l.origin, probeFlags...); got != want {
+			if checks, got := runProbe(w, []string{"POSTERN_DEV_ORIGINS=" + l.origin}, secret, l.origin,
+				probeFlags...); got != want {
 				t.Errorf("got %+v", checks)
 			}
 			var got []string
@@ -160,12 +165,14 @@ func TestProbeNeverCountsARefusalAsAPass(t *testing.T) {
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: correct.ServeHTTP})
 
 	checks, got := runProbe(w, []string{"POSTERN_ALLOW_CIDRS="}, h.Secret, shop.URL("/in"))
-	if got != "fail skip skip skip skip skip" || checks[0].Code != policy.AddressDenied || shop.Counts().Connections > 0 {
+	if got != "fail skip skip skip skip skip" || checks[0].Code != policy.AddressDenied || shop.Counts().
+		Connections > 0 {
 		t.Errorf("with the address denied: %+v", checks)
 	}
 	// The bucket runs out just before the forgeries.
 	headers := w.WriteFile("headers", "Authorization: Bearer open\n")
-	checks, got = runProbe(w, []string{"POSTERN_ORG_RATE=1/h", "POSTERN_ORG_BURST=2"}, h.Secret, shop.URL("/in"), "--headers", headers)
+	checks, got = runProbe(w, []string{"POSTERN_ORG_RATE=1/h", "POSTERN_ORG_BURST=2"}, h.Secret, shop.URL("/in"),
+		"--headers", headers)
 	if got != "pass pass fail fail fail skip" || shop.Requests()[0].Header.Get("Authorization") != "Bearer open" {
 		t.Errorf("with an empty bucket: %+v", checks)
 	}
@@ -173,14 +180,18 @@ func TestProbeNeverCountsARefusalAsAPass(t *testing.T) {
 
 func TestSecretsAsPeopleSaveThem(t *testing.T) {
 	w := h.NewWorld(t)
-	args := []string{"sign", "--secret-stdin", "--scheme=stripe", "--id=evt_1", "--timestamp=1", "--body", w.WriteFile("body", "{}")}
+	args := []string{
+		"sign", "--secret-stdin", "--scheme=stripe", "--id=evt_1", "--timestamp=1", "--body", w.WriteFile("body", "{}"),
+	}
 	want := w.Run(nil, "one\ntwo", args...)
 	for _, saved := range []string{"\uFEFFone\r\ntwo\r\n", "one\rtwo\r", "\n one \n\n\ttwo\n\n"} {
 		if got := w.Run(nil, saved, args...); got != want || strings.Count(got.Stdout, "v1=") != 2 {
 			t.Errorf("%q: got %+v, want %+v", saved, got, want)
 		}
 	}
-	for saved, cause := range map[string]string{"\xff\xfeo\x00": "not UTF-8", strings.Repeat("a\n", 9): "at most 8", strings.Repeat("a", 1<<17): "64 KiB"} {
+	for saved, cause := range map[string]string{
+		"\xff\xfeo\x00": "not UTF-8", strings.Repeat("a\n", 9): "at most 8", strings.Repeat("a", 1<<17): "64 KiB",
+	} {
 		if got := w.Run(nil, saved, args...); got.Status != 2 || !strings.Contains(got.Stderr, cause) {
 			t.Errorf("got %+v, want %q", got, cause)
 		}
@@ -191,7 +202,8 @@ func TestListenPrintsEventsAsTextAndNamesMistakes(t *testing.T) {
 	w := h.NewWorld(t)
 	l := startListen(w, h.Secret, "--max-body=1KiB")
 	s := w.Serve("POSTERN_DEV_ORIGINS=" + l.origin)
-	s.Send(l.origin+"/hidden?token=hidden", `"id":"evt_1"`, `"payload"`, `"body":"Zoë\u001b[2J\u009b\u202e\r\nnext"`).Want(http.StatusOK)
+	s.Send(l.origin+"/hidden?token=hidden", `"id":"evt_1"`, `"payload"`, `"body":"Zoë\u001b[2J\u009b\u202e\r\nnext"`).
+		Want(http.StatusOK)
 	s.Send(l.origin, `"payload":"`+strings.Repeat("a", 1024)+`"`).Want(http.StatusBadGateway)
 	answer := s.Send(l.origin, `"scheme":"stripe"`).Want(http.StatusBadGateway)
 

@@ -17,7 +17,8 @@ func TestManualReceiverInPython(t *testing.T) { testReceiverExample(t, "python")
 func TestManualReceiverTriedWithCurl(t *testing.T) {
 	w := h.NewWorld(t)
 	_, origin := startReceiverExample(t, w, "go")
-	output, err := program(w, "sh", example(t, "receivers.md", "sh", "http://127.0.0.1:3000", origin))(h.Secret).CombinedOutput()
+	output, err := program(w, "sh", example(t, "receivers.md", "sh", "http://127.0.0.1:3000", origin))(h.Secret).
+		CombinedOutput()
 	if err != nil || string(output) != "204\n401\n" {
 		t.Errorf("%v\n%s", err, output)
 	}

@@ -21,7 +21,8 @@ import (
 // address in moves replaced by the next entry.
 func example(t *testing.T, page, language string, moves ...string) string {
 	t.Helper()
-	blocks := regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").FindAllStringSubmatch(readFile(t, "../docs/"+page), -1)
+	blocks := regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").
+		FindAllStringSubmatch(readFile(t, "../docs/"+page), -1)
 	if len(blocks) != 1 {
 		t.Fatalf("%s has %d examples in %s, and the test runs one", page, len(blocks), language)
 	}
@@ -40,7 +41,8 @@ func program(w *h.World, language, source string) func(secret string) *exec.Cmd 
 	switch language {
 	case "go":
 		args = []string{filepath.Join(w.Dir, "example")}
-		if output, err := exec.CommandContext(w.T.Context(), "go", "build", "-o", args[0], w.WriteFile("example.go", source)).CombinedOutput(); err != nil {
+		if output, err := exec.CommandContext(w.T.Context(), "go", "build", "-o", args[0],
+			w.WriteFile("example.go", source)).CombinedOutput(); err != nil {
 			w.T.Fatalf("%v\n%s", err, output)
 		}
 	case "js":
@@ -65,7 +67,8 @@ func testSenderExample(t *testing.T, language string) {
 	w := h.NewWorld(t)
 	l := startListen(w, h.Secret, "--json")
 	s := w.Serve("POSTERN_DEV_ORIGINS=" + l.origin)
-	send := program(w, language, example(t, "senders.md", language, "http://127.0.0.1:8470", s.URL, "http://localhost:3000", l.origin))
+	send := program(w, language,
+		example(t, "senders.md", language, "http://127.0.0.1:8470", s.URL, "http://localhost:3000", l.origin))
 
 	if output, err := send(h.Secret).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
@@ -73,7 +76,8 @@ func testSenderExample(t *testing.T, language string) {
 	if got := l.receipts(); len(got) != 1 || got[0].Outcome != "accepted" || got[0].Type != "invoice.paid" {
 		t.Errorf("the receiver got %+v", got)
 	}
-	if output, err := send(signer.NewSecret(signer.Standard)).CombinedOutput(); err == nil || !strings.Contains(string(output), "bad_status") {
+	if output, err := send(signer.NewSecret(signer.Standard)).CombinedOutput(); err == nil ||
+		!strings.Contains(string(output), "bad_status") {
 		t.Errorf("with the wrong secret: %v\n%s", err, output)
 	}
 }
@@ -101,7 +105,8 @@ func testReceiverExample(t *testing.T, language string) {
 	env := []string{"POSTERN_DEV_ORIGINS=" + origin}
 
 	// Two secrets, as during a rotation, of which the receiver knows the second.
-	if checks, got := runProbe(w, env, signer.NewSecret(signer.Standard)+"\n"+h.Secret, origin, "--challenge"); got != "pass pass pass pass pass pass" {
+	if checks, got := runProbe(w, env, signer.NewSecret(signer.Standard)+"\n"+h.Secret, origin,
+		"--challenge"); got != "pass pass pass pass pass pass" {
 		t.Errorf("got %+v", checks)
 	}
 	w.Serve(env...).Send(origin, `"id":"evt_last"`, `"payload":{"type":"invoice.paid"}`).Want(http.StatusOK)
@@ -126,7 +131,9 @@ func testReceiverExample(t *testing.T, language string) {
 	} {
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, origin, strings.NewReader(c.body))
 		h.Must(t, err)
-		h.Must(t, key.Sign(request.Header, signer.Message{ID: "evt_bad", Time: time.Now().Add(c.ahead), Body: []byte(c.body)}))
+		h.Must(t, key.Sign(request.Header, signer.Message{
+			ID: "evt_bad", Time: time.Now().Add(c.ahead), Body: []byte(c.body),
+		}))
 		request.Header.Del(c.drop)
 		request.Close = true
 		response, err := (&http.Client{Transport: &http.Transport{}, Timeout: h.Patience}).Do(request)

@@ -55,9 +55,11 @@ func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
 		}})
 		w.WriteFile("keys/shop", h.Secret+"\n")
 		s := serve("POSTERN_KEYS_DIR=keys")
-		body := h.Draft(shop.URL("/in"), `"payload":`+awkwardPayload, `"id":"evt_1"`, `"secret"`, `"key":"shop"`, `"headers":{"X-Key":"theirs"}`)
+		body := h.Draft(shop.URL("/in"), `"payload":`+awkwardPayload, `"id":"evt_1"`, `"secret"`, `"key":"shop"`,
+			`"headers":{"X-Key":"theirs"}`)
 		id := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", body).Want(202)).ID
-		if d := s.AwaitDelivery(id, store.Retrying, 1); d.LastCode != proxy.BadStatus || d.LastStatus != 503 || d.NextAttemptAt == nil {
+		if d := s.AwaitDelivery(id, store.Retrying, 1); d.LastCode != proxy.BadStatus || d.LastStatus != 503 ||
+			d.NextAttemptAt == nil {
 			t.Errorf("%+v", d)
 		}
 		s.Stop()
@@ -69,7 +71,8 @@ func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
 		got := last(shop.Requests())
 		verifyStandard(t, h.Secret, got)
 		if string(got.Body) != awkwardPayload || got.Header.Get("Content-Length") != fmt.Sprint(len(awkwardPayload)) ||
-			got.Header.Get("webhook-id") != "evt_1" || got.Header.Get("X-Key") != "theirs" || s.Get("/v1/deliveries/"+id+"/payload").Body != awkwardPayload {
+			got.Header.Get("webhook-id") != "evt_1" || got.Header.Get("X-Key") != "theirs" ||
+			s.Get("/v1/deliveries/"+id+"/payload").Body != awkwardPayload {
 			t.Errorf("got %v %s", got.Header, got.Body)
 		}
 
@@ -77,7 +80,8 @@ func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
 			t.Errorf("a repeat made %s", repeat.ID)
 		}
 		s.Post("/v1/deliveries", strings.Replace(body, "1.0", "1", 1)).WantProblem(409, wire.IDConflict)
-		elsewhere := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", strings.Replace(body, "/in", "/other", 1)).Want(202))
+		elsewhere := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", strings.Replace(body, "/in", "/other", 1)).
+			Want(202))
 		if s.AwaitDelivery(elsewhere.ID, store.Delivered, 1); shop.Counts().Requests != 3 {
 			t.Errorf("%d requests", shop.Counts().Requests)
 		}
@@ -91,21 +95,25 @@ func TestSimultaneousCallsKeepQuotasAndIDs(t *testing.T) {
 		s := serve()
 		inOneOrg := atOnce(func(int) h.Reply { return s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/"))) })
 		byOneAccount := atOnce(func(n int) h.Reply {
-			return s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/"), `"account":"ann"`, fmt.Sprintf(`"org":"org%d"`, n)))
+			return s.Post("/v1/endpoints",
+				h.NewEndpoint(shop.URL("/"), `"account":"ann"`, fmt.Sprintf(`"org":"org%d"`, n)))
 		})
 		endpoints := itemsOf[outbox.Endpoint](s, "/v1/endpoints?org=acme")
-		if got := fmt.Sprint(inOneOrg, byOneAccount, len(endpoints)); got != "map[201:10 409:20] map[201:10 409:20] 10" {
+		if got := fmt.Sprint(inOneOrg, byOneAccount,
+			len(endpoints)); got != "map[201:10 409:20] map[201:10 409:20] 10" {
 			t.Fatal(got)
 		}
 
 		statuses := atOnce(func(int) h.Reply { return s.Post("/v1/events", h.NewEvent(`"id":"once"`)) })
-		if s.AwaitEmptyBacklog(); statuses[202] != 30 || shop.Counts().Requests != 10 || len(itemsOf[outbox.DeliveryRow](s, "/v1/deliveries")) != 10 {
+		if s.AwaitEmptyBacklog(); statuses[202] != 30 || shop.Counts().
+			Requests != 10 || len(itemsOf[outbox.DeliveryRow](s, "/v1/deliveries")) != 10 {
 			t.Errorf("%v, and %d requests", statuses, shop.Counts().Requests)
 		}
 		s.Post("/v1/events", h.NewEvent(`"id":"once"`, `"data":2`)).WantProblem(409, wire.IDConflict)
 		s.Publish(`"id":"once"`, `"data":2`, `"org":"another"`)
 
-		s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/"), `"id":"`+endpoints[0].ID+`"`)).WantProblem(409, wire.IDConflict)
+		s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/"), `"id":"`+endpoints[0].ID+`"`)).
+			WantProblem(409, wire.IDConflict)
 		at := "/v1/endpoints/" + endpoints[0].ID
 		s.Post(at+"/disable", "").Want(200)
 		s.CreateEndpoint(shop.URL("/"))
@@ -117,8 +125,10 @@ func TestNoIDCrossesOrganizations(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve serveFunc) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
 		s := serve()
-		ids := map[string]string{"endpoints": s.CreateEndpoint(shop.URL("/")).ID, "deliveries": s.Publish().Deliveries[0].ID}
-		ids["revocations"] = h.Decode[outbox.Revocation](s.Post("/v1/revocations", `{"org":"acme","account":"ann"}`).Want(201)).ID
+		ids := map[string]string{"endpoints": s.CreateEndpoint(shop.URL("/")).
+			ID, "deliveries": s.Publish().Deliveries[0].ID}
+		ids["revocations"] = h.Decode[outbox.Revocation](s.Post("/v1/revocations", `{"org":"acme","account":"ann"}`).
+			Want(201)).ID
 		document := h.Decode[struct {
 			OpenAPI string
 			Paths   map[string]map[string]struct{ OperationID string }
@@ -130,18 +140,21 @@ func TestNoIDCrossesOrganizations(t *testing.T) {
 				if routes++; !strings.Contains(path, "{id}") {
 					continue
 				}
-				body := map[bool]string{true: `{"since":"2020-01-01T00:00:00Z"}`, false: `{}`}[strings.HasSuffix(path, "recover")]
+				body := map[bool]string{true: `{"since":"2020-01-01T00:00:00Z"}`, false: `{}`}[strings.HasSuffix(path,
+					"recover")]
 				at := strings.Replace(path, "{id}", ids[strings.Split(path, "/")[2]], 1)
 				s.Try(strings.ToUpper(method), at+"?org=other", body).WantProblem(404, wire.NotFound)
 				s.Try(strings.ToUpper(method), at+"?org=", body).WantProblem(400, proxy.InvalidRequest)
-				s.Try(strings.ToUpper(method), strings.Replace(path, "{id}", "%00%ff'", 1), body).WantProblem(404, wire.NotFound)
+				s.Try(strings.ToUpper(method), strings.Replace(path, "{id}", "%00%ff'", 1), body).
+					WantProblem(404, wire.NotFound)
 			}
 		}
 		if document.OpenAPI != "3.1.0" || routes != 28 {
 			t.Errorf("OpenAPI %s has %d routes", document.OpenAPI, routes)
 		}
 		for _, list := range []string{"endpoints", "deliveries", "revocations", "event-types"} {
-			if own, other := s.Get("/v1/"+list+"?org=acme").Want(200), s.Get("/v1/"+list+"?org=other").Want(200); own.Body == other.Body ||
+			if own, other := s.Get("/v1/"+list+"?org=acme").Want(200), s.Get("/v1/"+list+"?org=other").
+				Want(200); own.Body == other.Body ||
 				other.Body != `{"items":[],"next_cursor":null}`+"\n" {
 				t.Errorf("%s: %s and %s", list, own.Body, other.Body)
 			}
@@ -162,13 +175,18 @@ func TestListsPageNewestFirst(t *testing.T) {
 		s.AwaitEmptyBacklog()
 		const filters = "/v1/deliveries?status=Delivered&since=2020-01-01T01:00:00+01:00&endpoint_id="
 		first := h.Decode[outbox.List[outbox.DeliveryRow]](s.Get(filters + e.ID).Want(200))
-		for _, row := range append(first.Items, itemsOf[outbox.DeliveryRow](s, filters+e.ID+"&cursor="+*first.NextCursor)...) {
+		for _, row := range append(first.Items,
+			itemsOf[outbox.DeliveryRow](s, filters+e.ID+"&cursor="+*first.NextCursor)...) {
 			got = append(got, row.EventID)
 		}
-		if len(first.Items) != 50 || !slices.Equal(got, want) || len(itemsOf[outbox.DeliveryRow](s, "/v1/deliveries?event_id="+want[3])) != 1 {
+		if len(first.Items) != 50 || !slices.Equal(got, want) ||
+			len(itemsOf[outbox.DeliveryRow](s, "/v1/deliveries?event_id="+want[3])) != 1 {
 			t.Errorf("got %v", got)
 		}
-		for _, query := range []string{"limit=0", "limit=1001", "cursor=x", "status=lost", "since=yesterday", "orgg=acme", "org=a&org=b", "org=%00"} {
+		for _, query := range []string{
+			"limit=0", "limit=1001", "cursor=x", "status=lost", "since=yesterday", "orgg=acme",
+			"org=a&org=b", "org=%00",
+		} {
 			s.Get("/v1/deliveries?"+query).WantProblem(400, proxy.InvalidRequest)
 		}
 	})
@@ -180,9 +198,10 @@ func TestEndpointFields(t *testing.T) {
 	w.DNS.Set("private."+lab.Domain, h.Loopback(3))
 	s := w.Serve("POSTERN_MANAGE_ORG_RATE=1/h")
 	for _, field := range []string{
-		`"name":" "`, `"org":""`, `"id":"7"`, `"profile":"svix"`, `"scheme":"md5"`, `"secret":"x"`, `"event_types":[]`, `"event_types":["a.*"]`,
-		`"event_types":"a"`, `"event_filters":{"a":[]}`, `"retry_count":6`, `"retry_schedule":["1m 5m"]`, `"timeout_seconds":4`, `"disable_after":-1`,
-		`"headers":{"Host":"x"}`, `"headers":{"X-A":null}`, `"header_prefix":"svix"`, `"verify":"yes"`,
+		`"name":" "`, `"org":""`, `"id":"7"`, `"profile":"svix"`, `"scheme":"md5"`, `"secret":"x"`, `"event_types":[]`,
+		`"event_types":["a.*"]`, `"event_types":"a"`, `"event_filters":{"a":[]}`, `"retry_count":6`,
+		`"retry_schedule":["1m 5m"]`, `"timeout_seconds":4`, `"disable_after":-1`, `"headers":{"Host":"x"}`,
+		`"headers":{"X-A":null}`, `"header_prefix":"svix"`, `"verify":"yes"`,
 	} {
 		problem := s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/"), field)).WantProblem(400, proxy.InvalidRequest)
 		if name := strings.Split(field, `"`)[1]; !strings.HasPrefix(problem.Detail, name+": ") {
@@ -192,21 +211,26 @@ func TestEndpointFields(t *testing.T) {
 	s.Post("/v1/endpoints", h.NewEndpoint("https://private."+lab.Domain)).WantProblem(403, policy.AddressDenied)
 
 	const id = `"id":"5D0C7E1A-93B4-4F62-8A17-C2E90B6D4F38"`
-	e := s.CreateEndpoint(shop.URL("/"), id, `"scheme":"ed25519"`, `"headers":{"x-key":"HIDDEN"}`, `"event_types":["user"]`)
-	if again := s.CreateEndpoint(shop.URL("/"), id, `"scheme":"ed25519"`, `"headers":{"x-key":"HIDDEN"}`, `"event_types":["user"]`); again.Secret != e.Secret {
+	e := s.CreateEndpoint(shop.URL("/"), id, `"scheme":"ed25519"`, `"headers":{"x-key":"HIDDEN"}`,
+		`"event_types":["user"]`)
+	if again := s.CreateEndpoint(shop.URL("/"), id, `"scheme":"ed25519"`, `"headers":{"x-key":"HIDDEN"}`,
+		`"event_types":["user"]`); again.Secret != e.Secret {
 		t.Error("a repeat made another endpoint")
 	}
 	s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/other"), id)).WantProblem(409, wire.IDConflict)
 	s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/"))).WantProblem(429, proxy.RateLimited)
-	if imported := s.CreateEndpoint("https://not-yet."+lab.Domain, `"imported":true`, `"profile":"screenshare"`, `"event_types":["x"]`); imported.Status != store.EndpointActive {
+	if imported := s.CreateEndpoint("https://not-yet."+lab.Domain, `"imported":true`, `"profile":"screenshare"`,
+		`"event_types":["x"]`); imported.Status != store.EndpointActive {
 		t.Errorf("%+v", imported)
 	}
 
 	at := "/v1/endpoints/" + e.ID
 	s.Try("PATCH", at, `{"url":"https://private.`+lab.Domain+`"}`).WantProblem(403, policy.AddressDenied)
 	changed := s.Try("PATCH", at, `{"name":"renamed","event_types":null}`).Want(200)
-	if got := h.Decode[outbox.Endpoint](changed); got.Name != "renamed" || got.URL != e.URL || !strings.HasPrefix(got.PublicKey, "whpk_") ||
-		!slices.Equal(got.HeaderNames, []string{"X-Key"}) || strings.Contains(changed.Body+s.Get("/v1/endpoints").Body, "HIDDEN") {
+	if got := h.Decode[outbox.Endpoint](changed); got.Name != "renamed" || got.URL != e.URL ||
+		!strings.HasPrefix(got.PublicKey, "whpk_") ||
+		!slices.Equal(got.HeaderNames, []string{"X-Key"}) ||
+		strings.Contains(changed.Body+s.Get("/v1/endpoints").Body, "HIDDEN") {
 		t.Errorf("%s", changed.Body)
 	}
 	s.AwaitDelivery(s.Publish().Deliveries[0].ID, store.Delivered, 1)
@@ -218,9 +242,12 @@ func TestAFieldWithNothingToSayIsStillThere(t *testing.T) {
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Hang})
 	s := w.Serve("POSTERN_TIMEOUT=1m")
-	answers := s.Get("/v1/endpoints/"+s.CreateEndpoint(shop.URL("/")).ID).Body + s.Get("/v1/deliveries/"+s.Publish().Deliveries[0].ID).Body +
+	answers := s.Get("/v1/endpoints/"+s.CreateEndpoint(shop.URL("/")).ID).
+		Body + s.Get("/v1/deliveries/"+s.Publish().Deliveries[0].ID).Body +
 		s.Send("https://localhost/").Body
-	for _, field := range []string{`"disabled_reason":""`, `"last_code":""`, `"last_status":0`, `"address":""`, `"status":0`} {
+	for _, field := range []string{
+		`"disabled_reason":""`, `"last_code":""`, `"last_status":0`, `"address":""`, `"status":0`,
+	} {
 		if !strings.Contains(answers, field) {
 			t.Errorf("no %s in %s", field, answers)
 		}
@@ -231,7 +258,8 @@ func TestRevocationsAndErasures(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve serveFunc) {
 		down := w.Receiver("down", lab.ReceiverConfig{Handler: lab.Status(500)})
 		s := serve("POSTERN_MAX_BACKLOG=3")
-		anns, _ := s.CreateEndpoint(down.URL("/"), `"account":"ann"`), s.CreateEndpoint(down.URL("/"), `"account":"bob"`)
+		anns, _ := s.CreateEndpoint(down.URL("/"), `"account":"ann"`), s.CreateEndpoint(down.URL("/"),
+			`"account":"bob"`)
 		first := s.Publish(`"id":"first"`).Deliveries
 		s.AwaitDelivery(first[0].ID, store.Retrying, 1)
 		s.Post("/v1/events", h.NewEvent()).WantProblem(409, wire.QuotaExceeded)
@@ -243,8 +271,10 @@ func TestRevocationsAndErasures(t *testing.T) {
 		s.Post("/v1/deliveries", h.Draft(down.URL("/"), `"account":"ann"`)).WantProblem(403, proxy.Revoked)
 		s.Post("/v1/endpoints/"+anns.ID+"/test", "").WantProblem(403, proxy.Revoked)
 		s.Post("/v1/deliveries/"+first[0].ID+"/redeliver", "").WantProblem(403, proxy.Revoked)
-		s.Try("PATCH", "/v1/endpoints/"+anns.ID, `{"url":"https://nowhere.`+lab.Domain+`"}`).WantProblem(403, proxy.Revoked)
-		if second := s.Publish().Deliveries; s.Delivery(first[0].ID).Status != store.Cancelled || len(second) != 1 || second[0].EndpointID == anns.ID {
+		s.Try("PATCH", "/v1/endpoints/"+anns.ID, `{"url":"https://nowhere.`+lab.Domain+`"}`).
+			WantProblem(403, proxy.Revoked)
+		if second := s.Publish().Deliveries; s.Delivery(first[0].ID).Status != store.Cancelled || len(second) != 1 ||
+			second[0].EndpointID == anns.ID {
 			t.Errorf("%+v", second)
 		}
 		s.Try("DELETE", "/v1/revocations/"+revocation.ID, "").Want(204)
@@ -257,7 +287,8 @@ func TestRevocationsAndErasures(t *testing.T) {
 		s.Post("/v1/revocations", `{"org":"acme"}`).Want(201)
 		one := h.Decode[outbox.Erased](s.Post("/v1/erasures", `{"org":"acme","event_id":"first"}`).Want(200))
 		all := h.Decode[outbox.Erased](s.Post("/v1/erasures", `{"org":"acme"}`).Want(200))
-		if got := fmt.Sprint(one, all, itemsOf[outbox.EventType](s, "/v1/event-types"), s.Metric("postern_backlog")); got != "{1 2 0} {1 1 2} [] 0" {
+		if got := fmt.Sprint(one, all, itemsOf[outbox.EventType](s, "/v1/event-types"),
+			s.Metric("postern_backlog")); got != "{1 2 0} {1 1 2} [] 0" {
 			t.Error(got)
 		}
 		s.Post("/v1/events", h.NewEvent()).WantProblem(403, proxy.Revoked)
@@ -271,7 +302,9 @@ func TestTheApplicationDecidesAndIsTold(t *testing.T) {
 		app := w.Receiver("app", lab.ReceiverConfig{
 			Handler: func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, *verdict.Load()) },
 			TLS: func(c *tls.Config) {
-				c.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return w.CA.Issue("localhost") }
+				c.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+					return w.CA.Issue("localhost")
+				}
 			},
 		})
 		gone := w.Receiver("gone", lab.ReceiverConfig{Handler: lab.Status(410)})
@@ -282,7 +315,8 @@ func TestTheApplicationDecidesAndIsTold(t *testing.T) {
 		s.Send(gone.URL("/")).WantProblem(503, proxy.Unavailable)
 		undecided := s.Publish().Deliveries[0].ID
 		h.Eventually(t, "the application is asked again", func() bool { return app.Counts().Requests >= 3 })
-		if asked := string(last(app.Requests()).Body); s.Delivery(undecided).Status != store.Pending || asked != `{"org":"acme","account":"ann","endpoint_id":"`+e.ID+`"}` {
+		if asked := string(last(app.Requests()).Body); s.Delivery(undecided).
+			Status != store.Pending || asked != `{"org":"acme","account":"ann","endpoint_id":"`+e.ID+`"}` {
 			t.Errorf("asked %s", asked)
 		}
 		verdict.Store(new(`{"allow":false}`))
@@ -295,7 +329,9 @@ func TestTheApplicationDecidesAndIsTold(t *testing.T) {
 		s.AwaitDelivery(s.Publish().Deliveries[0].ID, store.Failed, 1)
 		for _, told := range []string{`"type":"endpoint.disabled"`, `"type":"delivery.failed"`} {
 			h.Eventually(t, "the application gets "+told, func() bool {
-				return slices.ContainsFunc(app.Requests(), func(r lab.Request) bool { return r.RequestURI == "/notify" && strings.Contains(string(r.Body), told) })
+				return slices.ContainsFunc(app.Requests(), func(r lab.Request) bool {
+					return r.RequestURI == "/notify" && strings.Contains(string(r.Body), told)
+				})
 			})
 		}
 	})

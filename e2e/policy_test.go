@@ -139,7 +139,8 @@ func TestAReloadUnderLoadDropsNoRequest(t *testing.T) {
 		digests[line.PolicyDigest] = true
 	}
 	if want := int(sent.Load()); shop.Counts().Requests != want || len(lines) != want || len(digests) < reloads {
-		t.Errorf("%d sent, %d received, %d lines under %d policies", want, shop.Counts().Requests, len(lines), len(digests))
+		t.Errorf("%d sent, %d received, %d lines under %d policies", want, shop.Counts().
+			Requests, len(lines), len(digests))
 	}
 	if result := w.Run(nil, s.Stdout(), "audit", "verify", "-"); result.Status != 0 {
 		t.Errorf("verify: %+v", result)
@@ -150,7 +151,8 @@ func TestCheckOverHTTPNamesTheRule(t *testing.T) {
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	w.DNS.Alias("front."+lab.Domain, shop.Host)
-	w.WriteFile("policy.yaml", "allow_hosts: '*'\naccounts: {ann: {deny_hosts: "+shop.Host+"}}\norgs: {acme: {allow_hosts: a.example.org}}")
+	w.WriteFile("policy.yaml",
+		"allow_hosts: '*'\naccounts: {ann: {deny_hosts: "+shop.Host+"}}\norgs: {acme: {allow_hosts: a.example.org}}")
 	s := w.Serve(policyFileSetting)
 	for fields, want := range map[string]string{
 		``:                                "true allow_cidrs:127.0.0.1/32",
@@ -158,7 +160,8 @@ func TestCheckOverHTTPNamesTheRule(t *testing.T) {
 		`,"account":"ann","offline":true`: "true allow_hosts:*",
 		`,"org":"acme"`:                   "false orgs.acme.allow_hosts",
 	} {
-		verdict := h.Decode[wire.Verdict](s.Post("/v1/check", `{"url":"https://front.`+lab.Domain+`/"`+fields+`}`).Want(200))
+		verdict := h.Decode[wire.Verdict](s.Post("/v1/check", `{"url":"https://front.`+lab.Domain+`/"`+fields+`}`).
+			Want(200))
 		if got := fmt.Sprint(verdict.Allowed, " ", verdict.Rule); got != want {
 			t.Errorf("%s: got %s, want %s", fields, got, want)
 		}
@@ -175,23 +178,28 @@ func TestReplayPredictsWhatTheNewPolicyDoes(t *testing.T) {
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	for n := range byte(2) {
-		w.Receiver(fmt.Sprint("at", n+2), lab.ReceiverConfig{Listen: netip.AddrPortFrom(h.Loopback(n+2), shop.Addr.Port())})
+		w.Receiver(fmt.Sprint("at", n+2),
+			lab.ReceiverConfig{Listen: netip.AddrPortFrom(h.Loopback(n+2), shop.Addr.Port())})
 	}
 	w.DNS.Set("*."+lab.Domain, shop.Public)
 	w.DNS.Set("gone." + lab.Domain)
 	w.DNS.Alias("masked."+lab.Domain, "edge.rival."+lab.Domain)
-	urls := []string{"http://" + shop.Host, "https://" + shop.Host + ":1", "https://a:b@" + shop.Host, "https://[::1]/", "nonsense"}
+	urls := []string{
+		"http://" + shop.Host, "https://" + shop.Host + ":1", "https://a:b@" + shop.Host, "https://[::1]/", "nonsense",
+	}
 	for _, host := range strings.Fields("shop at2 at3 gone masked a.rival pardoned both mine") {
 		urls = append(urls, fmt.Sprintf("https://%s.%s:%d/", host, lab.Domain, shop.Addr.Port()))
 	}
 	w.WriteFile("policy.yaml", "allow_cidrs: 127.0.0.2\ndeny_hosts: [pardoned.postern-lab, both.postern-lab]")
-	const next = "allow_cidrs: 127.0.0.3\nown_domains: [mine.postern-lab, both.postern-lab]\ndeny_hosts: '*.rival.postern-lab'\n" +
+	const next = "allow_cidrs: 127.0.0.3\nown_domains: [mine.postern-lab, " +
+		"both.postern-lab]\ndeny_hosts: '*.rival.postern-lab'\n" +
 		"orgs: {narrow: {allow_hosts: 'at*.postern-lab'}}\naccounts: {ann: {deny_hosts: shop.postern-lab}}"
 	s := w.Serve(policyFileSetting)
 	sendAll := func() (codes []proxy.Code) {
 		for _, url := range urls {
 			for _, tenant := range []string{`"org":"acme"`, `"org":"narrow"`, `"account":"ann"`} {
-				codes = append(codes, h.Decode[wire.Sent](s.Send(url, tenant, fmt.Sprintf(`"id":"%d"`, len(codes)))).Code)
+				codes = append(codes, h.Decode[wire.Sent](s.Send(url, tenant, fmt.Sprintf(`"id":"%d"`, len(codes)))).
+					Code)
 			}
 		}
 		return codes
@@ -205,14 +213,18 @@ func TestReplayPredictsWhatTheNewPolicyDoes(t *testing.T) {
 		outcomes[change.Now]++
 	}
 	// Unknown is pardoned.postern-lab, for the two tenants that may now try it.
-	if result.Status != 1 || outcomes[review.Unknown] != 2 || outcomes[review.Allowed] != 3 || outcomes[review.Refused] < 15 {
+	if result.Status != 1 || outcomes[review.Unknown] != 2 || outcomes[review.Allowed] != 3 ||
+		outcomes[review.Refused] < 15 {
 		t.Fatalf("%v: %+v", outcomes, result)
 	}
 
 	swapPolicy(w, s, next)
 	for n, got := range sendAll() {
 		change := predicted[fmt.Sprint(n)]
-		want := map[string]proxy.Code{"": before[n], review.Refused: change.Code, review.Allowed: proxy.Delivered, review.Unknown: proxy.Delivered}[change.Now]
+		want := map[string]proxy.Code{
+			"": before[n], review.Refused: change.Code, review.Allowed: proxy.Delivered,
+			review.Unknown: proxy.Delivered,
+		}[change.Now]
 		if got != want || change.Now != "" && (got == before[n] || change.Was != before[n]) {
 			t.Errorf("%s went from %s to %s; predicted: %+v", urls[n/3], before[n], got, change)
 		}

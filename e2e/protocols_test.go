@@ -47,7 +47,8 @@ func screenshareReceiver(secret *atomic.Pointer[string]) http.HandlerFunc {
 			Data      struct{ Challenge string }
 		}
 		switch {
-		case r.Header.Get("X-Screenshare-Signature") != "v1="+hex.EncodeToString(hmacSHA256([]byte(*secret.Load()), timestamp+"."+string(body))),
+		case r.Header.Get("X-Screenshare-Signature") != "v1="+
+			hex.EncodeToString(hmacSHA256([]byte(*secret.Load()), timestamp+"."+string(body))),
 			!isRecent(timestamp), r.UserAgent() != "Screenshare-Webhooks/1.0", json.Unmarshal(body, &event) != nil,
 			event.ID != r.Header.Get("X-Screenshare-Event-Id"), event.PartnerID != "acme":
 			w.WriteHeader(http.StatusUnauthorized)
@@ -69,7 +70,8 @@ func TestAScreenshareReceiverWorksUnchanged(t *testing.T) {
 		t.Fatalf("%+v", e)
 	}
 	at := "/v1/endpoints/" + e.ID
-	if e := h.Decode[outbox.Endpoint](s.Post(at+"/verify", "").Want(200)); e.Status != store.EndpointActive || e.Secret != "" {
+	if e := h.Decode[outbox.Endpoint](s.Post(at+"/verify", "").Want(200)); e.Status != store.EndpointActive ||
+		e.Secret != "" {
 		t.Fatalf("%+v", e)
 	}
 
@@ -84,7 +86,8 @@ func TestAScreenshareReceiverWorksUnchanged(t *testing.T) {
 	if s.AwaitDelivery(bare.Deliveries[0].ID, store.Delivered, 1); bare.ID != "evt_2" {
 		t.Errorf("the id is %s", bare.ID)
 	}
-	s.Post("/v1/events", h.NewEvent(`"data"`, `"payload":{"id":"evt_3"}`, `"id":"evt_4"`)).WantProblem(400, proxy.InvalidRequest)
+	s.Post("/v1/events", h.NewEvent(`"data"`, `"payload":{"id":"evt_3"}`, `"id":"evt_4"`)).
+		WantProblem(400, proxy.InvalidRequest)
 	s.Post("/v1/events", h.NewEvent(`"data"`, `"payload":{"ID":"evt_3"}`)).WantProblem(400, proxy.InvalidRequest)
 
 	s.Post(at+"/rotate-secret", `{"overlap":"1h"}`).WantProblem(400, proxy.InvalidRequest)
@@ -102,8 +105,8 @@ func TestOnlyTheRightAnswerPassesTheChallenge(t *testing.T) {
 		status int
 		format string
 	}{
-		{200, `%.0s`}, {200, `{"challenge":"other%.0s"}`}, {200, `{"challenge":"%s."}`}, {200, `%s`}, {200, `{"Challenge":%q}`},
-		{201, `{"challenge":%q}`}, {200, `{"challenge":%q}` + strings.Repeat(" ", 1024)},
+		{200, `%.0s`}, {200, `{"challenge":"other%.0s"}`}, {200, `{"challenge":"%s."}`}, {200, `%s`},
+		{200, `{"Challenge":%q}`}, {201, `{"challenge":%q}`}, {200, `{"challenge":%q}` + strings.Repeat(" ", 1024)},
 	}
 	var turn atomic.Int64
 	wrong := w.Receiver("wrong", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, r *http.Request) {
@@ -131,7 +134,8 @@ func TestASentReceiverWorksUnchanged(t *testing.T) {
 	customer := w.Receiver("customer", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		id, timestamp := r.Header.Get("x-webhook-id"), r.Header.Get("x-webhook-timestamp")
-		if r.Header.Get("x-webhook-signature") != "v1,"+base64.StdEncoding.EncodeToString(hmacSHA256(key, id+"."+timestamp+"."+string(body))) || !isRecent(timestamp) {
+		if r.Header.Get("x-webhook-signature") != "v1,"+base64.StdEncoding.EncodeToString(hmacSHA256(key,
+			id+"."+timestamp+"."+string(body))) || !isRecent(timestamp) {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	}})

@@ -46,9 +46,11 @@ func verifyStandard(t *testing.T, secret string, got lab.Request) {
 func TestSendArrivesSignedAndUnchanged(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, http2 bool) {
 		w := h.NewWorld(t)
-		shop := w.Receiver("order_hooks.pr--42", lab.ReceiverConfig{HTTP2: http2, Handler: func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = io.WriteString(w, strings.Repeat("x", 5000))
-		}})
+		shop := w.Receiver("order_hooks.pr--42", lab.ReceiverConfig{
+			HTTP2: http2, Handler: func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = io.WriteString(w, strings.Repeat("x", 5000))
+			},
+		})
 		s := w.Serve()
 		s.Header.Set("Cookie", "the caller's own")
 		s.Header.Set("Traceparent", "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01")
@@ -62,7 +64,8 @@ func TestSendArrivesSignedAndUnchanged(t *testing.T) {
 		got := last(shop.Requests())
 		verifyStandard(t, h.Secret, got)
 		if string(got.Body) != awkwardPayload || got.Header.Get("Content-Length") != fmt.Sprint(len(awkwardPayload)) ||
-			got.Header.Get("Authorization") != "Bearer theirs" || got.Header.Get("Content-Type") != "application/json" ||
+			got.Header.Get("Authorization") != "Bearer theirs" ||
+			got.Header.Get("Content-Type") != "application/json" ||
 			got.Header.Get("Cookie")+got.Header.Get("Traceparent") != "" || (got.Proto == "HTTP/2.0") != http2 {
 			t.Errorf("the receiver got %s %v %s", got.Proto, got.Header, got.Body)
 		}
@@ -86,7 +89,9 @@ func TestSendArrivesSignedAndUnchanged(t *testing.T) {
 			}
 		}
 
-		for _, payload := range []string{`null`, `{"a":1,"a":2}`, `"\ud83d"`, `1E400`, strings.Repeat("[", 512) + strings.Repeat("]", 512)} {
+		for _, payload := range []string{
+			`null`, `{"a":1,"a":2}`, `"\ud83d"`, `1E400`, strings.Repeat("[", 512) + strings.Repeat("]", 512),
+		} {
 			if s.Send(shop.URL("/"), `"payload":`+payload).Want(200); string(last(shop.Requests()).Body) != payload {
 				t.Errorf("%s arrived as %s", payload, last(shop.Requests()).Body)
 			}
@@ -116,7 +121,8 @@ func TestEveryAttemptResolvesAfresh(t *testing.T) {
 				mayDrop = min(mayDrop+1, 5)
 			}
 		}
-		if lookups, connections := w.DNS.Lookups(first.Host), first.Counts().Connections; lookups < 100 || lookups > 110 || connections > 1+mayDrop {
+		if lookups, connections := w.DNS.Lookups(first.Host), first.Counts().
+			Connections; lookups < 100 || lookups > 110 || connections > 1+mayDrop {
 			t.Fatalf("%d lookups over %d connections", lookups, connections)
 		}
 
@@ -141,7 +147,9 @@ func TestEveryAttemptResolvesAfresh(t *testing.T) {
 
 func TestNeverMoreThanThreeOnTheWire(t *testing.T) {
 	w := h.NewWorld(t)
-	slow := w.Receiver("slow", lab.ReceiverConfig{Handler: func(http.ResponseWriter, *http.Request) { time.Sleep(30 * time.Millisecond) }})
+	slow := w.Receiver("slow", lab.ReceiverConfig{Handler: func(http.ResponseWriter, *http.Request) {
+		time.Sleep(30 * time.Millisecond)
+	}})
 	s := w.Serve("POSTERN_SLOT_WAIT=50s")
 	var group sync.WaitGroup
 	for range 60 {
@@ -193,7 +201,8 @@ func TestBucketsRunDry(t *testing.T) {
 	s.Send(shop.URL("/"), `"account":"ann"`).Want(200)
 	s.Send(shop.URL("/"), `"account":" ann "`, `"org":"other"`).Want(200)
 	reply := s.Send(shop.URL("/"), `"account":"ann"`, `"org":"third"`)
-	if problem := reply.WantProblem(429, proxy.RateLimited); !problem.Retryable || len(reply.Header.Get("Retry-After")) != 4 {
+	if problem := reply.WantProblem(429, proxy.RateLimited); !problem.Retryable ||
+		len(reply.Header.Get("Retry-After")) != 4 {
 		t.Errorf("got %v %s", reply.Header, reply.Body)
 	}
 	s.Send(shop.URL("/")).Want(200)
@@ -251,7 +260,8 @@ func TestBadInputNamesTheField(t *testing.T) {
 		draft(`"scheme":"screenshare"`, `"payload":{"id":"a"}`, `"id":"b"`):                    "id: differs",
 		draft(`"payload":` + strings.Repeat("[", 513) + `"HIDDEN"` + strings.Repeat("]", 513)): "nests too deeply",
 	} {
-		if problem := s.Post("/v1/send", body).WantProblem(400, proxy.InvalidRequest); !strings.Contains(problem.Detail, want) ||
+		if problem := s.Post("/v1/send", body).
+			WantProblem(400, proxy.InvalidRequest); !strings.Contains(problem.Detail, want) ||
 			strings.Contains(problem.Detail, "HIDDEN") {
 			t.Errorf("%.150s: %q does not say %q", body, problem.Detail, want)
 		}
@@ -272,7 +282,9 @@ func TestBadInputNamesTheField(t *testing.T) {
 	}
 
 	s.Send(url, `"payload"`, `"body":"`+strings.Repeat(`\u003c`, 1024)+`"`).Want(200)
-	s.Post("/v1/send", "\uFEFF"+draft(`"secret"`, `"key":" shop"`, `"scheme":"Standard "`, `"payload":"HIDDEN"`)+"\r\n").Want(200)
+	s.Post("/v1/send",
+		"\uFEFF"+draft(`"secret"`, `"key":" shop"`, `"scheme":"Standard "`, `"payload":"HIDDEN"`)+"\r\n").
+		Want(200)
 	verifyStandard(t, h.Secret, last(shop.Requests()))
 	s.Stop()
 	if logs := s.Stdout() + s.Stderr(); strings.Contains(logs, "HIDDEN") || strings.Contains(logs, h.Secret[6:]) {
@@ -287,7 +299,8 @@ func TestAClientThatWritesAllBeforeItReadsSeesItsRefusal(t *testing.T) {
 		conn, err := net.Dial("tcp", s.Listener(listener))
 		h.Must(t, err)
 		defer conn.Close()
-		_, err = fmt.Fprintf(conn, "POST /v1/send HTTP/1.1\r\nHost: localhost\r\nPostern-Typo: 1\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+		_, err = fmt.Fprintf(conn, "POST /v1/send HTTP/1.1\r\nHost: localhost\r\nPostern-Typo: 1\r\nContent-Length: "+
+			"%d\r\n\r\n%s", len(body), body)
 		h.Must(t, err)
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 		h.Must(t, err)
@@ -325,7 +338,8 @@ func TestALineAndACountForEachOutcome(t *testing.T) {
 	s.Send("http://"+shop.Host).WantProblem(403, policy.SchemeNotHTTPS)
 	s.Post("/v1/send", "{").Want(400)
 
-	if metrics := s.Get("/metrics").Body; strings.Contains(metrics, "tenant") || strings.Contains(metrics, lab.Domain) ||
+	if metrics := s.Get("/metrics").
+		Body; strings.Contains(metrics, "tenant") || strings.Contains(metrics, lab.Domain) ||
 		s.Metric(`postern_attempts_total{code="dns_not_found",kind="send"}`) != 1 {
 		t.Errorf("metrics:\n%s", metrics)
 	}
@@ -335,15 +349,20 @@ func TestALineAndACountForEachOutcome(t *testing.T) {
 	s.Send(shop.URL("/")).Want(404)
 
 	s.Stop()
-	lines := slices.DeleteFunc(s.Audit(), func(line audit.Record) bool { return line.Kind != "send" && line.Kind != "call" })
+	lines := slices.DeleteFunc(s.Audit(), func(line audit.Record) bool {
+		return line.Kind != "send" && line.Kind != "call"
+	})
 	var codes []proxy.Code
 	for _, line := range lines {
 		codes = append(codes, line.Code)
 	}
-	if !slices.Equal(codes, []proxy.Code{proxy.Delivered, proxy.DNSNotFound, policy.SchemeNotHTTPS, proxy.InvalidRequest}) {
+	if !slices.Equal(codes, []proxy.Code{
+		proxy.Delivered, proxy.DNSNotFound, policy.SchemeNotHTTPS, proxy.InvalidRequest,
+	}) {
 		t.Fatalf("codes: %v", codes)
 	}
-	if line := lines[0]; line.Org != `tenant"name` || line.EventID != "evt_1" || line.Address != shop.Public || line.Status != 204 {
+	if line := lines[0]; line.Org != `tenant"name` || line.EventID != "evt_1" || line.Address != shop.Public ||
+		line.Status != 204 {
 		t.Errorf("line: %+v", line)
 	}
 }
@@ -357,7 +376,9 @@ func TestSIGTERMLetsTheWireFinish(t *testing.T) {
 	for range 2 {
 		go func() { replies <- s.Send(slow.URL("/")) }()
 	}
-	h.Eventually(t, "one sends and one waits", func() bool { return slow.Counts().Active == 1 && s.Metric("postern_slot_waiters") == 1 })
+	h.Eventually(t, "one sends and one waits", func() bool {
+		return slow.Counts().Active == 1 && s.Metric("postern_slot_waiters") == 1
+	})
 
 	s.Signal(syscall.SIGTERM)
 	(<-replies).WantProblem(503, proxy.Unavailable)

@@ -57,7 +57,9 @@ func TestKillLosesNoAcceptedEvent(t *testing.T) {
 			})
 		}
 		before := arrived.Len()
-		h.Eventually(t, "work is flowing", func() bool { return accepted.Len() > 40*(round+1) && arrived.Len() > before })
+		h.Eventually(t, "work is flowing", func() bool {
+			return accepted.Len() > 40*(round+1) && arrived.Len() > before
+		})
 		s.Kill()
 		load.Wait()
 		s = w.Serve(h.NoBuckets...)
@@ -78,7 +80,8 @@ func TestAnOutageOfOurResolverSpendsNothing(t *testing.T) {
 	s.Send(shop.URL("/")).WantProblem(503, proxy.Unavailable)
 	before, id := w.DNS.Lookups(shop.Host), s.Publish().Deliveries[0].ID
 	h.Eventually(t, "it has been tried twice", func() bool { return w.DNS.Lookups(shop.Host) >= before+2 })
-	if s.Await("deliveries are waiting.*POSTERN_DNS_SERVERS"); s.Metric(`postern_attempts_total{code="unavailable",kind="delivery"}`) == 0 {
+	if s.Await("deliveries are waiting.*POSTERN_DNS_SERVERS"); s.Metric(
+		`postern_attempts_total{code="unavailable",kind="delivery"}`) == 0 {
 		t.Error("the stall is not counted")
 	}
 	w.DNS.Intercept(nil)
@@ -157,7 +160,8 @@ func TestWithNoDatabaseNothingIsWritten(t *testing.T) {
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	// Not even root can make a folder inside a file.
 	unwritable, before := "POSTERN_DATA_DIR=ca.pem/data", folderContents(t, w.Dir)
-	if result := w.Run([]string{unwritable}, "", "serve"); result.Status != 2 || !strings.Contains(result.Stderr, "POSTERN_DATABASE_URL=off") {
+	if result := w.Run([]string{unwritable}, "", "serve"); result.Status != 2 ||
+		!strings.Contains(result.Stderr, "POSTERN_DATABASE_URL=off") {
 		t.Errorf("%+v", result)
 	}
 	s := w.Serve(unwritable, "POSTERN_DATABASE_URL=Off")
@@ -176,13 +180,15 @@ func TestTheFirstSchemaOpens(t *testing.T) {
 	// that never decides then keeps them as they are.
 	undecided := httptest.NewServer(lab.Status(503))
 	defer undecided.Close()
-	s := w.Serve("POSTERN_MASTER_KEY="+h.MasterKey, "POSTERN_RETENTION=876000h", "POSTERN_ALLOW_PORTS=39723", "POSTERN_AUTHZ_URL="+undecided.URL)
+	s := w.Serve("POSTERN_MASTER_KEY="+h.MasterKey, "POSTERN_RETENTION=876000h", "POSTERN_ALLOW_PORTS=39723",
+		"POSTERN_AUTHZ_URL="+undecided.URL)
 	for _, answer := range h.Lines[struct{ Path, Body string }](t, readFile(t, "testdata/schema-1/answers.jsonl")) {
 		if got := s.Get(answer.Path).Want(200).Body; !holdsAll(t, got, answer.Body) {
 			t.Errorf("%s\n got %s\nwant %s", answer.Path, got, answer.Body)
 		}
 	}
-	if waiting := itemsOf[outbox.DeliveryRow](s, "/v1/deliveries?status=retrying"); len(waiting) == 0 || s.Metric("postern_backlog") != float64(len(waiting)) {
+	if waiting := itemsOf[outbox.DeliveryRow](s, "/v1/deliveries?status=retrying"); len(waiting) == 0 ||
+		s.Metric("postern_backlog") != float64(len(waiting)) {
 		t.Errorf("waiting: %+v", waiting)
 	}
 }
@@ -205,7 +211,9 @@ func holdsAll(t *testing.T, got, want string) bool {
 		return true
 	case json.Unmarshal([]byte(want), &wantItems) == nil && wantItems != nil:
 		h.Must(t, json.Unmarshal([]byte(got), &gotItems))
-		return slices.EqualFunc(gotItems, wantItems, func(a, b json.RawMessage) bool { return holdsAll(t, string(a), string(b)) })
+		return slices.EqualFunc(gotItems, wantItems, func(a, b json.RawMessage) bool {
+			return holdsAll(t, string(a), string(b))
+		})
 	}
 	return got == want
 }

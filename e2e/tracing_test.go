@@ -30,13 +30,16 @@ type spanCollector struct {
 	text  string
 }
 
-func (c *spanCollector) Export(_ context.Context, request *collector.ExportTraceServiceRequest) (*collector.ExportTraceServiceResponse, error) {
+func (c *spanCollector) Export(
+	_ context.Context, request *collector.ExportTraceServiceRequest,
+) (*collector.ExportTraceServiceResponse, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.text += request.String()
 	for _, resource := range request.GetResourceSpans() {
 		for _, span := range resource.GetScopeSpans()[0].GetSpans() {
-			c.spans = append(c.spans, fmt.Sprint(span.GetName(), " ", hex.EncodeToString(span.GetTraceId()), "-", hex.EncodeToString(span.GetParentSpanId())))
+			c.spans = append(c.spans, fmt.Sprint(span.GetName(), " ", hex.EncodeToString(span.GetTraceId()), "-",
+				hex.EncodeToString(span.GetParentSpanId())))
 		}
 	}
 	return &collector.ExportTraceServiceResponse{}, nil
@@ -69,7 +72,10 @@ func TestSpansJoinTheCallersTraceAcrossTheQueue(t *testing.T) {
 		w := h.NewWorld(t)
 		var spans spanCollector
 		shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Status(500)})
-		settings := []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + spans.listen(t, protocol), "OTEL_EXPORTER_OTLP_PROTOCOL=" + protocol, "OTEL_SERVICE_NAME=egress"}
+		settings := []string{
+			"OTEL_EXPORTER_OTLP_ENDPOINT=" + spans.listen(t, protocol), "OTEL_EXPORTER_OTLP_PROTOCOL=" + protocol,
+			"OTEL_SERVICE_NAME=egress",
+		}
 		s := w.Serve(settings...)
 		s.CreateEndpoint(shop.URL("/HIDDEN?HIDDEN"))
 		s.Header.Set("Traceparent", "00-"+caller+"-01")
@@ -83,9 +89,14 @@ func TestSpansJoinTheCallersTraceAcrossTheQueue(t *testing.T) {
 		s.Stop()
 
 		spans.mu.Lock()
-		joined := slices.DeleteFunc(slices.Clone(spans.spans), func(span string) bool { return !strings.HasSuffix(span, caller) })
-		if want := []string{"postern send " + caller, "postern delivery " + caller, "postern delivery " + caller}; !slices.Equal(joined, want) ||
-			len(spans.spans) < 12 || !strings.Contains(spans.text, "egress") || !strings.Contains(spans.text, id) || strings.Contains(spans.text, "HIDDEN") {
+		joined := slices.DeleteFunc(slices.Clone(spans.spans), func(span string) bool {
+			return !strings.HasSuffix(span, caller)
+		})
+		if want := []string{
+			"postern send " + caller, "postern delivery " + caller, "postern delivery " + caller,
+		}; !slices.Equal(joined, want) ||
+			len(spans.spans) < 12 || !strings.Contains(spans.text, "egress") || !strings.Contains(spans.text, id) ||
+			strings.Contains(spans.text, "HIDDEN") {
 			t.Errorf("%s: %q\n%s", protocol, spans.spans, spans.text)
 		}
 		spans.mu.Unlock()

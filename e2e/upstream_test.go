@@ -22,7 +22,8 @@ import (
 // asked for by its address and with the password.
 func tunnelsTo(receiver h.Receiver, count *atomic.Int64) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodConnect || r.RequestURI != receiver.Addr.String() || r.Header.Get("Proxy-Authorization") != "Basic bWU6SElEREVOQA==" {
+		if r.Method != http.MethodConnect || r.RequestURI != receiver.Addr.String() ||
+			r.Header.Get("Proxy-Authorization") != "Basic bWU6SElEREVOQA==" {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
@@ -59,7 +60,8 @@ func TestTheUpstreamProxyIsGivenTheCheckedAddress(t *testing.T) {
 		dev := httptest.NewServer(lab.Status(http.StatusNoContent))
 		t.Cleanup(dev.Close)
 		_, port, _ := net.SplitHostPort(upstream.Listener.Addr().String())
-		s := w.Serve(proxyOn, connectOn, "POSTERN_UPSTREAM_PROXY="+scheme+"://me:HIDDEN%40@localhost:"+port, "POSTERN_DEV_ORIGINS="+dev.URL)
+		s := w.Serve(proxyOn, connectOn, "POSTERN_UPSTREAM_PROXY="+scheme+"://me:HIDDEN%40@localhost:"+port,
+			"POSTERN_DEV_ORIGINS="+dev.URL)
 
 		s.Send(shop.URL("/")).Want(200)
 		client := viaProxy(w, s, url.User("acme"))
@@ -93,7 +95,9 @@ func TestTheUpstreamsOwnFaultsAreNotTheReceivers(t *testing.T) {
 			t.Cleanup(server.Close)
 			return "http://" + server.Listener.Addr().String()
 		}, proxy.Unavailable},
-		"hangs up":            {serving(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), proxy.Unavailable},
+		"hangs up": {serving(func(http.ResponseWriter, *http.Request) {
+			panic(http.ErrAbortHandler)
+		}), proxy.Unavailable},
 		"wants a password":    {serving(lab.Status(407)), proxy.Unavailable},
 		"overloaded":          {serving(lab.Status(503)), proxy.Unavailable},
 		"receiver refuses":    {serving(lab.Status(502)), proxy.ConnectionFailed},
@@ -105,8 +109,10 @@ func TestTheUpstreamsOwnFaultsAreNotTheReceivers(t *testing.T) {
 			t.Parallel()
 			w := h.NewWorld(t)
 			shop := w.Receiver("shop", lab.ReceiverConfig{})
-			reply := w.Serve("POSTERN_TIMEOUT=12s", "POSTERN_UPSTREAM_PROXY="+strings.Replace(c.start(t), "//", "//me:HIDDEN@", 1)).Send(shop.URL("/"))
-			if reply.Status < 500 || !strings.Contains(reply.Body, `"code":"`+string(c.want)) || strings.Contains(reply.Body, "HIDDEN") || shop.Counts().Connections != 0 {
+			reply := w.Serve("POSTERN_TIMEOUT=12s",
+				"POSTERN_UPSTREAM_PROXY="+strings.Replace(c.start(t), "//", "//me:HIDDEN@", 1)).Send(shop.URL("/"))
+			if reply.Status < 500 || !strings.Contains(reply.Body, `"code":"`+string(c.want)) ||
+				strings.Contains(reply.Body, "HIDDEN") || shop.Counts().Connections != 0 {
 				t.Errorf("got %s", reply.Body)
 			}
 		})
@@ -127,8 +133,10 @@ func TestAReceiverCanRequireAClientCertificate(t *testing.T) {
 	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
 	h.Must(t, err)
 	save := func(kind string, der []byte) string {
-		return w.WriteFile(kind, "\uFEFF"+strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", "\r\n"))
+		return w.WriteFile(kind,
+			"\uFEFF"+strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", "\r\n"))
 	}
-	w.Serve("POSTERN_CLIENT_CERT_FILE="+save("CERTIFICATE", certificate.Certificate[0]), "POSTERN_CLIENT_KEY_FILE="+save("PRIVATE KEY", key)).
+	w.Serve("POSTERN_CLIENT_CERT_FILE="+save("CERTIFICATE", certificate.Certificate[0]),
+		"POSTERN_CLIENT_KEY_FILE="+save("PRIVATE KEY", key)).
 		Send(shop.URL("/")).Want(200)
 }

@@ -49,7 +49,8 @@ func (p *Policy) judgeAddress(addr netip.Addr, target Target) Verdict {
 			return deny(AddressDenied, "deny_cidrs:"+prefix.String(), "in %s, which the operator denies", prefix)
 		}
 		if p.isListener(form, target.Port) {
-			return deny(AddressDenied, "own_listener", "where Postern itself listens on port %d; no setting opens it", target.Port)
+			return deny(AddressDenied, "own_listener", "where Postern itself listens on port %d; no setting opens it",
+				target.Port)
 		}
 	}
 	if target.Dev {
@@ -66,7 +67,8 @@ func (p *Policy) judgeAddress(addr netip.Addr, target Target) Verdict {
 		return allow("allow_cidrs:" + prefix.String())
 	}
 	if _, found := findPrefix(istioRanges, addr); found {
-		return denyRange(r, "the likely cause is Istio's DNS capture, which makes up such addresses: exempt Postern from it")
+		return denyRange(r,
+			"the likely cause is Istio's DNS capture, which makes up such addresses: exempt Postern from it")
 	}
 	return denyRange(r, "the receiver needs a public address, or the range a place in POSTERN_ALLOW_CIDRS")
 }

@@ -131,10 +131,12 @@ func (p *Policy) listsFor(tenant Tenant) [3]hostLists {
 
 func (p *Policy) judgeHost(host string, tenant Tenant) Verdict {
 	if !strings.Contains(host, ".") {
-		return deny(ReservedName, "reserved_names:single_label", "%s is a single label, which only a private network can resolve; use a public DNS name", host)
+		return deny(ReservedName, "reserved_names:single_label",
+			"%s is a single label, which only a private network can resolve; use a public DNS name", host)
 	}
 	if domain, found := coveringDomain(reservedDomains, host); found {
-		return deny(ReservedName, "reserved_names:"+domain, "%s is reserved for private or special use, with all names under it; use a public DNS name", domain)
+		return deny(ReservedName, "reserved_names:"+domain,
+			"%s is reserved for private or special use, with all names under it; use a public DNS name", domain)
 	}
 	if verdict := p.judgeDenials(host, tenant); !verdict.Allowed {
 		verdict.Detail = host + " " + verdict.Detail
@@ -145,7 +147,8 @@ func (p *Policy) judgeHost(host string, tenant Tenant) Verdict {
 		if rule, found := lists.allow.match(host); found {
 			verdict = allow(rule)
 		} else if !lists.allow.empty() {
-			return deny(HostNotAllowed, lists.allow.field, "%s matches no entry of %s; ask the operator to add it", host, lists.allow.field)
+			return deny(HostNotAllowed, lists.allow.field, "%s matches no entry of %s; ask the operator to add it",
+				host, lists.allow.field)
 		}
 	}
 	return verdict
@@ -155,11 +158,13 @@ func (p *Policy) judgeHost(host string, tenant Tenant) Verdict {
 // own host. The detail of a refusal reads on from the name.
 func (p *Policy) judgeDenials(name string, tenant Tenant) Verdict {
 	if domain, found := coveringDomain(p.rules.OwnDomains, name); found {
-		return deny(OwnDomain, "own_domains:"+domain, "is in %s, one of the sender's own domains; use a receiver outside it", domain)
+		return deny(OwnDomain, "own_domains:"+domain,
+			"is in %s, one of the sender's own domains; use a receiver outside it", domain)
 	}
 	for _, lists := range p.listsFor(tenant) {
 		if rule, found := lists.deny.match(name); found {
-			return deny(HostDenied, rule, "matches an entry of %s; use another receiver, or ask the operator", lists.deny.field)
+			return deny(HostDenied, rule, "matches an entry of %s; use another receiver, or ask the operator",
+				lists.deny.field)
 		}
 	}
 	return allow(defaultRule)

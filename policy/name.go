@@ -41,7 +41,9 @@ func mapName(name, extra string) (string, error) {
 			return "", errors.New("has a dot with no label before it")
 		case len(label) > maxLabelBytes:
 			return "", errors.New("has a label longer than 63 characters")
-		case strings.ContainsFunc(label, func(r rune) bool { return !inHostName(r) && !strings.ContainsRune(extra, r) }):
+		case strings.ContainsFunc(label, func(r rune) bool {
+			return !inHostName(r) && !strings.ContainsRune(extra, r)
+		}):
 			return "", errors.New("has a character that no host name may have")
 		}
 	}

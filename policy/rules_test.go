@@ -43,7 +43,8 @@ func TestAnEmbeddedAddressIsJudgedAsItself(t *testing.T) {
 	p := mustNew(t, Rules{AllowCIDRs: prefixes("10.0.0.0/9"), DenyCIDRs: prefixes("32.0.0.0/3")})
 	rapid.Check(t, func(t *rapid.T) {
 		v4 := netip.AddrFrom4([4]byte(rapid.SliceOfN(rapid.Byte(), 4, 4).Draw(t, "address")))
-		if plain, translated := judge(p, someTarget, v4), judge(p, someTarget, netip.MustParseAddr("64:ff9b::"+v4.String())); plain.Rule != translated.Rule {
+		if plain, translated := judge(p, someTarget, v4),
+			judge(p, someTarget, netip.MustParseAddr("64:ff9b::"+v4.String())); plain.Rule != translated.Rule {
 			t.Fatalf("%+v, but through NAT64 %+v", plain, translated)
 		}
 		if judge(p, someTarget, netip.AddrFrom16(v4.As16())).Allowed {
@@ -60,9 +61,10 @@ func TestNoRuleOpensMetadataOrOwnListeners(t *testing.T) {
 	for _, dev := range []bool{false, true} {
 		target := Target{Host: "a.postern-lab", Port: 8470, Dev: dev}
 		for _, text := range []string{
-			"169.254.169.254", "169.254.170.2", "168.63.129.16", "100.100.100.200", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254", "fe80::1",
-			"::ffff:169.254.169.254", "64:ff9b::a9fe:a9fe", "64:ff9b:1::a9fe:a9fe", "2002:a9fe:a9fe::1", "2606:4700::1%eth0",
-			"0.0.0.0", "::", "127.0.0.1", "127.8.8.8", "::1", "10.1.1.1", "10.9.0.1",
+			"169.254.169.254", "169.254.170.2", "168.63.129.16", "100.100.100.200", "192.0.0.192", "fd00:ec2::254",
+			"fd20:ce::254", "fe80::1", "::ffff:169.254.169.254", "64:ff9b::a9fe:a9fe", "64:ff9b:1::a9fe:a9fe",
+			"2002:a9fe:a9fe::1", "2606:4700::1%eth0", "0.0.0.0", "::", "127.0.0.1", "127.8.8.8", "::1",
+			"10.1.1.1", "10.9.0.1",
 		} {
 			if verdict := judge(p, target, netip.MustParseAddr(text)); verdict.Code != AddressDenied {
 				t.Errorf("%s: %+v", text, verdict)
@@ -77,9 +79,13 @@ func TestNoRuleOpensMetadataOrOwnListeners(t *testing.T) {
 func TestHostRules(t *testing.T) {
 	p := mustNew(t, Rules{
 		OwnDomains: []string{" Own.Lab. "},
-		HostRules:  HostRules{AllowHosts: []string{"*.lab", "exact.other"}, DenyHosts: []string{"*.bad.lab", "eu-*.shop.lab", "bücher.lab"}},
-		Orgs:       map[string]HostRules{"narrow": {AllowHosts: []string{"only.lab", "outside.elsewhere", "x.bad.lab"}}},
-		Accounts:   map[string]HostRules{"ann": {DenyHosts: []string{"*"}}},
+		HostRules: HostRules{AllowHosts: []string{"*.lab", "exact.other"}, DenyHosts: []string{
+			"*.bad.lab", "eu-*.shop.lab", "bücher.lab",
+		}},
+		Orgs: map[string]HostRules{
+			"narrow": {AllowHosts: []string{"only.lab", "outside.elsewhere", "x.bad.lab"}},
+		},
+		Accounts: map[string]HostRules{"ann": {DenyHosts: []string{"*"}}},
 	})
 	for _, c := range []struct {
 		host   string
@@ -123,8 +129,12 @@ func TestBadRulesNameTheirField(t *testing.T) {
 
 func TestDigestIgnoresOrderAndSpelling(t *testing.T) {
 	tidy := mustNew(t, Rules{OwnDomains: []string{"a.lab", "b.lab"}, DenyCIDRs: prefixes("10.0.0.0/8")})
-	loose := mustNew(t, Rules{OwnDomains: []string{"B.lab.", "*.a.lab", "a.lab"}, DenyCIDRs: prefixes("10.1.2.3/8"), AllowPorts: []uint16{443}})
-	if tidy.Digest() != loose.Digest() || tidy.Digest() == mustNew(t, Rules{OwnDomains: []string{"a.lab", "b.lab"}}).Digest() {
+	loose := mustNew(t, Rules{
+		OwnDomains: []string{"B.lab.", "*.a.lab", "a.lab"}, DenyCIDRs: prefixes("10.1.2.3/8"),
+		AllowPorts: []uint16{443},
+	})
+	if tidy.Digest() != loose.Digest() ||
+		tidy.Digest() == mustNew(t, Rules{OwnDomains: []string{"a.lab", "b.lab"}}).Digest() {
 		t.Errorf("%+v\n%+v", tidy.Rules(), loose.Rules())
 	}
 }

@@ -78,7 +78,8 @@ func (p *Policy) judgeURL(u parsedURL, tenant Tenant) Verdict {
 	case u.isAddress:
 		return deny(IPLiteral, "no_ip_literal", "the host %s reads as an IP address; use a DNS name", u.Host)
 	case u.Port != httpsPort && !slices.Contains(p.rules.AllowPorts, u.Port):
-		return deny(PortNotAllowed, "allow_ports", "port %d is not allowed; use 443, or add it to POSTERN_ALLOW_PORTS", u.Port)
+		return deny(PortNotAllowed, "allow_ports", "port %d is not allowed; use 443, or add it to POSTERN_ALLOW_PORTS",
+			u.Port)
 	}
 	return p.judgeHost(u.Host, tenant)
 }

@@ -97,12 +97,15 @@ func TestEverySpellingOfAnIPv4AddressIsALiteral(t *testing.T) {
 			if i == count-1 {
 				part = address & (1<<(32-8*i) - 1)
 			}
-			parts = append(parts, fmt.Sprintf(rapid.SampledFrom([]string{"%d", "0%o", "000%o", "0x%x", "0X%X"}).Draw(t, "base"), part))
+			parts = append(parts,
+				fmt.Sprintf(rapid.SampledFrom([]string{"%d", "0%o", "000%o", "0x%x", "0X%X"}).Draw(t, "base"), part))
 		}
 		var host strings.Builder
 		for _, r := range strings.Join(parts, ".") + rapid.SampledFrom([]string{"", "."}).Draw(t, "end") {
 			fullWidth := string(r + 0xFEE0)
-			host.WriteString(rapid.SampledFrom([]string{string(r), fullWidth, fmt.Sprintf("%%%02x", r), string(r) + "\u00ad"}).Draw(t, "form"))
+			host.WriteString(rapid.SampledFrom([]string{
+				string(r), fullWidth, fmt.Sprintf("%%%02x", r), string(r) + "\u00ad",
+			}).Draw(t, "form"))
 		}
 		if _, verdict := p.CheckURL("https://"+host.String()+"/", Tenant{}); verdict.Code != IPLiteral {
 			t.Fatalf("%q: %+v", host.String(), verdict)
@@ -117,7 +120,8 @@ func TestEveryNameUnderAReservedDomainIsRefused(t *testing.T) {
 	p := mustNew(t, Rules{HostRules: HostRules{AllowHosts: []string{"*"}}})
 	rapid.Check(t, func(t *rapid.T) {
 		domain := rapid.SampledFrom(ReservedDomains()).Draw(t, "domain")
-		host := rapid.StringMatching(`([a-w][a-z0-9_]{0,8}\.){0,3}(?i:`+strings.ReplaceAll(domain, ".", `\.`)+`)\.?`).Draw(t, "host")
+		host := rapid.StringMatching(`([a-w][a-z0-9_]{0,8}\.){0,3}(?i:`+strings.ReplaceAll(domain, ".", `\.`)+`)\.?`).
+			Draw(t, "host")
 		if _, verdict := p.CheckURL("https://"+host, Tenant{}); verdict.Code != ReservedName {
 			t.Fatalf("%q: %+v", host, verdict)
 		}
@@ -131,7 +135,8 @@ func FuzzCheckURL(f *testing.F) {
 	}
 	p := mustNew(f, Rules{})
 	f.Fuzz(func(t *testing.T, raw string) {
-		if _, verdict := p.CheckURL(raw+"/HIDDEN?HIDDEN", Tenant{}); strings.Contains(verdict.Detail+verdict.Rule, "HIDDEN") {
+		if _, verdict := p.CheckURL(raw+"/HIDDEN?HIDDEN", Tenant{}); strings.Contains(verdict.Detail+verdict.Rule,
+			"HIDDEN") {
 			t.Fatalf("the verdict quotes the path: %+v", verdict)
 		}
 		target, verdict := p.CheckURL(raw, Tenant{})
@@ -143,10 +148,13 @@ func FuzzCheckURL(f *testing.F) {
 		}
 		origin, err := url.Parse(target.origin())
 		_, notAnAddress := netip.ParseAddr(target.Host)
-		if err != nil || origin.Scheme != "https" || origin.Host != target.Host || origin.User != nil || notAnAddress == nil {
+		if err != nil || origin.Scheme != "https" || origin.Host != target.Host || origin.User != nil ||
+			notAnAddress == nil {
 			t.Fatalf("allowed %+v, which net/url reads as %+v, %v", target, origin, err)
 		}
-		if target.RequestURI[0] != '/' || strings.ContainsFunc(target.RequestURI, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' }) {
+		if target.RequestURI[0] != '/' || strings.ContainsFunc(target.RequestURI, func(r rune) bool {
+			return r <= ' ' || r > '~' || r == '#'
+		}) {
 			t.Fatalf("%q cannot go on the wire", target.RequestURI)
 		}
 		if canonical := target.origin() + target.RequestURI; len(canonical) <= maxURLBytes {

@@ -31,9 +31,11 @@ func Example() {
 	p := must(proxy.New(proxy.Config{
 		Policy:   func() *policy.Policy { return rules },
 		Resolver: must(resolver.New(network.DNS.Addr)),
-		Limiter:  must(ratelimit.New(func(_, _ string) ratelimit.Limits { return ratelimit.Limits{Org: unlimited, Account: unlimited} })),
-		Dial:     network.Dial,
-		RootCAs:  network.CA.Pool(),
+		Limiter: must(ratelimit.New(func(_, _ string) ratelimit.Limits {
+			return ratelimit.Limits{Org: unlimited, Account: unlimited}
+		})),
+		Dial:    network.Dial,
+		RootCAs: network.CA.Pool(),
 	}))
 
 	ctx := context.Background()

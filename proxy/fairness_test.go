@@ -48,7 +48,9 @@ func TestAQuickReceiverIsNeverHeldUp(t *testing.T) {
 			s.repeat(10, func(n int) proxy.Request { return to("good", fmt.Sprint("h", n%10), never) })
 		},
 		"a host that alternates": func(s *sim) {
-			s.repeat(10, func(n int) proxy.Request { return to("bad", "h", [2]time.Duration{quick, never}[(n/10+n)%2]) })
+			s.repeat(10, func(n int) proxy.Request {
+				return to("bad", "h", [2]time.Duration{quick, never}[(n/10+n)%2])
+			})
 		},
 		"a busy host that suddenly hangs": func(s *sim) {
 			turns := time.Now().Add(3 * time.Second)
@@ -75,7 +77,9 @@ func TestAQuickReceiverIsNeverHeldUp(t *testing.T) {
 		},
 		"a backlog of answers just short of slow": func(s *sim) { s.offer("bad", "h", 900*time.Millisecond, 100_000) },
 		"backlogs whose DNS hangs": func(s *sim) {
-			s.slowDNS(func(host string) time.Duration { return map[bool]time.Duration{true: 3 * time.Second}[host[0] == 'h'] })
+			s.slowDNS(func(host string) time.Duration {
+				return map[bool]time.Duration{true: 3 * time.Second}[host[0] == 'h']
+			})
 			for n := range 200 {
 				s.offer("bad", fmt.Sprint("h", n), never, 100)
 			}
@@ -88,7 +92,8 @@ func TestAQuickReceiverIsNeverHeldUp(t *testing.T) {
 				s.send(good)
 				trouble(s)
 				for i := range 40 {
-					if attempt := s.send(good); attempt.Code != proxy.Delivered || attempt.Duration > 250*time.Millisecond {
+					if attempt := s.send(good); attempt.Code != proxy.Delivered ||
+						attempt.Duration > 250*time.Millisecond {
 						t.Fatalf("send %d: %s after %s; %+v", i, attempt.Code, attempt.Duration, s.Stats())
 					}
 					time.Sleep(333 * time.Millisecond)
@@ -163,7 +168,8 @@ func TestOrganizationsShareEvenlyHoweverManyHostsTheyHave(t *testing.T) {
 		}
 		s.offer("narrow", "h", 50*time.Millisecond, 1000)
 		time.Sleep(10 * time.Second)
-		if wide, narrow := s.count("wide", proxy.Delivered)-30, s.count("narrow", proxy.Delivered); min(wide, narrow) < 200 || wide+narrow < 580 {
+		if wide, narrow := s.count("wide", proxy.Delivered)-30, s.count("narrow", proxy.Delivered); min(wide,
+			narrow) < 200 || wide+narrow < 580 {
 			t.Errorf("%d and %d of 600", wide, narrow)
 		}
 	})
@@ -195,10 +201,13 @@ func TestAQueueKeepsTheSlotsFullWithoutGoingStale(t *testing.T) {
 
 func TestAThrottledQueueGetsItsRateWithoutSpinning(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
-		s := newSim(t, proxy.Config{Limiter: orgLimiter(ratelimit.Limit{Rate: ratelimit.Rate{Count: 10, Per: time.Second}, Burst: 5})})
+		s := newSim(t, proxy.Config{
+			Limiter: orgLimiter(ratelimit.Limit{Rate: ratelimit.Rate{Count: 10, Per: time.Second}, Burst: 5}),
+		})
 		b := s.offer("acme", "shop", quick, 100_000)
 		time.Sleep(20 * time.Second)
-		if delivered := s.count("acme", proxy.Delivered); delivered < 195 || delivered > 205 || b.pulls() > 4*delivered || s.count("acme", proxy.RateLimited) > 0 {
+		if delivered := s.count("acme", proxy.Delivered); delivered < 195 || delivered > 205 ||
+			b.pulls() > 4*delivered || s.count("acme", proxy.RateLimited) > 0 {
 			t.Errorf("%d delivered from %d pulled", delivered, b.pulls())
 		}
 	})
@@ -216,7 +225,8 @@ func TestDispatchRateHoldsInEveryWindow(t *testing.T) {
 		for _, first := range s.attempts[:50] {
 			inWindow := 0
 			for _, other := range s.attempts[:50] {
-				if apart := other.Phases.Exchange.Start.Sub(first.Phases.Exchange.Start); apart >= 0 && apart <= time.Minute {
+				if apart := other.Phases.Exchange.Start.Sub(first.Phases.Exchange.Start); apart >= 0 &&
+					apart <= time.Minute {
 					inWindow++
 				}
 			}

@@ -11,7 +11,9 @@ import (
 
 // A receiver's wait is never negative, and a huge one does not wrap around.
 func FuzzRetryAfter(f *testing.F) {
-	for _, value := range []string{"120", "7000000000A", "-1", "99999999999999999999", "Fri, 31 Dec 9999 23:59:59 GMT", "Sun Nov  6 08:49:37 1994"} {
+	for _, value := range []string{
+		"120", "7000000000A", "-1", "99999999999999999999", "Fri, 31 Dec 9999 23:59:59 GMT", "Sun Nov  6 08:49:37 1994",
+	} {
 		f.Add(value)
 	}
 	f.Fuzz(func(t *testing.T, value string) {

@@ -23,7 +23,8 @@ func (r *run) judgeResponse() {
 		r.attempt.Code = Delivered
 		return
 	case 3:
-		r.fail(RedirectRefused, fmt.Sprintf("%s answered %d, and redirects are never followed; use the final URL", r.target.Host, response.Status))
+		r.fail(RedirectRefused, fmt.Sprintf("%s answered %d, and redirects are never followed; use the final URL",
+			r.target.Host, response.Status))
 	default:
 		r.fail(BadStatus, fmt.Sprintf("%s answered %d; only 2xx counts as delivered", r.target.Host, response.Status))
 	}
@@ -55,18 +56,24 @@ func (r *run) judgeError(ctx context.Context, err error) {
 	case errors.Is(err, ErrUnavailable), errno == syscall.EMFILE, errno == syscall.ENFILE:
 		r.putOff(Unavailable, "Postern cannot connect out: "+err.Error())
 	case ctx.Err() != nil, socketErr != nil && socketErr.Timeout():
-		r.fail(Timeout, fmt.Sprintf("%s did not answer within %s; a receiver should answer first and do its work afterwards", host, r.timeout()))
+		r.fail(Timeout, fmt.Sprintf("%s did not answer within %s; "+
+			"a receiver should answer first and do its work afterwards", host, r.timeout()))
 	case certificateErr != nil:
-		r.fail(TLSFailed, fmt.Sprintf("the certificate of %s is not valid (%.200v); mend it, or add its authority with POSTERN_CA_FILE", host, certificateErr.Err))
+		r.fail(TLSFailed, fmt.Sprintf("the certificate of %s is not valid (%.200v); "+
+			"mend it, or add its authority with POSTERN_CA_FILE", host, certificateErr.Err))
 	case socketErr != nil && socketErr.Op == "remote error":
-		r.fail(TLSFailed, fmt.Sprintf("%s refused the handshake (%v); check its TLS versions, and whether it wants a client certificate", host, socketErr.Err))
+		r.fail(TLSFailed, fmt.Sprintf("%s refused the handshake (%v); "+
+			"check its TLS versions, and whether it wants a client certificate", host, socketErr.Err))
 	case errors.Is(err, pool.ErrHandshake):
-		r.fail(TLSFailed, fmt.Sprintf("%s did not complete a TLS handshake; check that port %d speaks HTTPS", host, r.target.Port))
+		r.fail(TLSFailed,
+			fmt.Sprintf("%s did not complete a TLS handshake; check that port %d speaks HTTPS", host, r.target.Port))
 	case errno != 0:
-		r.fail(ConnectionFailed, fmt.Sprintf("%s at %s: %v; check that the receiver is up", host, r.attempt.Address, errno))
+		r.fail(ConnectionFailed,
+			fmt.Sprintf("%s at %s: %v; check that the receiver is up", host, r.attempt.Address, errno))
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		r.fail(ConnectionFailed, host+" closed the connection without an answer; check the receiver's log")
 	default:
-		r.fail(ConnectionFailed, host+" could not be reached, or gave no valid HTTP answer; check that the receiver is up")
+		r.fail(ConnectionFailed,
+			host+" could not be reached, or gave no valid HTTP answer; check that the receiver is up")
 	}
 }

@@ -194,7 +194,9 @@ type Holder struct {
 // Stats returns the present state.
 func (p *Proxy) Stats() Stats {
 	now := p.slots.Stats()
-	stats := Stats{Slots: p.config.Concurrency, Waiting: now.Waiting, OfferedLanes: now.Offered, IdleConnections: p.pool.Idle()}
+	stats := Stats{
+		Slots: p.config.Concurrency, Waiting: now.Waiting, OfferedLanes: now.Offered, IdleConnections: p.pool.Idle(),
+	}
 	for _, holder := range now.Holders {
 		stats.OnWire = append(stats.OnWire, Holder{Lane: Lane(holder.Key), Since: holder.Since, Quick: holder.Quick})
 	}

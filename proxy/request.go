@@ -43,9 +43,13 @@ func (s Sender) Validate() error {
 	if s.Org == "" {
 		return errors.New("org: is missing; name the organization on whose behalf this is sent")
 	}
-	for _, field := range [...]struct{ name, value string }{{"org", s.Org}, {"account", s.Account}, {"endpoint_id", s.EndpointID}} {
-		if len(field.value) > maxNameBytes || !utf8.ValidString(field.value) || strings.ContainsFunc(field.value, unicode.IsControl) {
-			return fmt.Errorf("%s: must be text of at most %d bytes, without control characters", field.name, maxNameBytes)
+	for _, field := range [...]struct{ name, value string }{
+		{"org", s.Org}, {"account", s.Account}, {"endpoint_id", s.EndpointID},
+	} {
+		if len(field.value) > maxNameBytes || !utf8.ValidString(field.value) ||
+			strings.ContainsFunc(field.value, unicode.IsControl) {
+			return fmt.Errorf("%s: must be text of at most %d bytes, without control characters",
+				field.name, maxNameBytes)
 		}
 	}
 	return nil
@@ -95,7 +99,8 @@ func (r *Request) Validate() error {
 	}
 	if r.ContentType != "" {
 		mediaType, _, err := mime.ParseMediaType(r.ContentType)
-		if err != nil || !strings.Contains(mediaType, "/") || len(r.ContentType) > maxNameBytes || !httpguts.ValidHeaderFieldValue(r.ContentType) {
+		if err != nil || !strings.Contains(mediaType, "/") || len(r.ContentType) > maxNameBytes ||
+			!httpguts.ValidHeaderFieldValue(r.ContentType) {
 			return errors.New(`content_type: must be a media type such as "application/json"`)
 		}
 	}
@@ -119,7 +124,8 @@ func (r *Request) validateHeader() error {
 		canonical := http.CanonicalHeaderKey(name)
 		switch {
 		case len(name) > maxNameBytes || !httpguts.ValidHeaderFieldName(name):
-			return errors.New(`headers: a name is empty, too long, or has a space, ":", line break or other character that no header name may have`)
+			return errors.New(
+				`headers: a name is empty, too long, or has a space, ":", line break or other character that no header name may have`)
 		case canonical == "Content-Type":
 			return errors.New("headers: Content-Type is set with content_type")
 		case barredHeaders[canonical]:

@@ -99,7 +99,8 @@ func (r *run) awaitTurn(ctx context.Context, bodies *budget) *slots.Slot {
 	case err == nil:
 		return slot
 	case errors.Is(err, slots.ErrBusy):
-		r.putOff(Busy, fmt.Sprintf("no slot came free within %s; try again, or raise POSTERN_CONCURRENCY", r.proxy.config.SlotWait))
+		r.putOff(Busy, fmt.Sprintf("no slot came free within %s; try again, or raise POSTERN_CONCURRENCY",
+			r.proxy.config.SlotWait))
 	default:
 		r.interrupted()
 	}

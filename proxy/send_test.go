@@ -22,7 +22,9 @@ func (s *sim) occupy(delay time.Duration) {
 
 func TestWhatChangesDuringTheWaitIsSeenBeforeSigning(t *testing.T) {
 	strict := must(policy.New(policy.Rules{}))
-	for want, change := range map[proxy.Code]error{policy.AddressDenied: nil, proxy.Revoked: proxy.ErrRevoked, proxy.Unavailable: errors.New("disk full")} {
+	for want, change := range map[proxy.Code]error{
+		policy.AddressDenied: nil, proxy.Revoked: proxy.ErrRevoked, proxy.Unavailable: errors.New("disk full"),
+	} {
 		simtime.Test(t, func(t *testing.T) {
 			var changed atomic.Bool
 			s := newSim(t, proxy.Config{
@@ -84,7 +86,8 @@ func TestWaitingBodiesHaveABudget(t *testing.T) {
 func TestTheTimeoutIsEightSecondsAndIdleConnectionsExpire(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
 		s := newSim(t, proxy.Config{})
-		if attempt := s.send(to("acme", "h", never)); attempt.Code != proxy.Timeout || attempt.Duration != 8*time.Second {
+		if attempt := s.send(to("acme", "h", never)); attempt.Code != proxy.Timeout ||
+			attempt.Duration != 8*time.Second {
 			t.Errorf("%+v", attempt)
 		}
 		s.send(to("acme", "shop", quick))
@@ -107,7 +110,8 @@ func TestShutdownCutsOffOnlyWhenItsTimeIsUp(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		s.send(to("late", "h", quick))
-		if s.count("finishes", proxy.Delivered)+s.count("hangs", proxy.Unavailable)+s.count("late", proxy.Unavailable) != 3 {
+		if s.count("finishes", proxy.Delivered)+s.count("hangs", proxy.Unavailable)+s.count("late",
+			proxy.Unavailable) != 3 {
 			t.Errorf("%+v", s.attempts)
 		}
 	})

@@ -110,7 +110,10 @@ type backlog struct {
 
 // offer queues count copies of a request.
 func (s *sim) offer(org, host string, delay time.Duration, count int) *backlog {
-	b := &backlog{sim: s, lane: proxy.Lane{Org: org, Host: host + "." + lab.Domain}, request: to(org, host, delay), waiting: count}
+	b := &backlog{
+		sim: s, lane: proxy.Lane{Org: org, Host: host + "." + lab.Domain},
+		request: to(org, host, delay), waiting: count,
+	}
 	if !s.Offer(b.lane, b) {
 		s.t.Fatal("the offer was refused")
 	}

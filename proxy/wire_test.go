@@ -29,8 +29,10 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var (
-	labPolicy = must(policy.New(policy.Rules{AllowCIDRs: []netip.Prefix{netip.MustParsePrefix(lab.Range), netip.MustParsePrefix("2001:db8::/32")}}))
-	someKey   = must(signer.New(signer.Standard, "", h.Secret))
+	labPolicy = must(policy.New(policy.Rules{
+		AllowCIDRs: []netip.Prefix{netip.MustParsePrefix(lab.Range), netip.MustParsePrefix("2001:db8::/32")},
+	}))
+	someKey = must(signer.New(signer.Standard, "", h.Secret))
 )
 
 func orgLimiter(limit ratelimit.Limit) proxy.Limiter {
@@ -57,7 +59,9 @@ func inLab(t *testing.T) (*lab.Lab, proxy.Config) {
 	t.Helper()
 	network := must(lab.Start())
 	t.Cleanup(func() { _ = network.Close() })
-	return network, proxy.Config{Resolver: must(resolver.New(network.DNS.Addr)), Dial: network.Dial, RootCAs: network.CA.Pool()}
+	return network, proxy.Config{
+		Resolver: must(resolver.New(network.DNS.Addr)), Dial: network.Dial, RootCAs: network.CA.Pool(),
+	}
 }
 
 // fixedAnswer is for tests of both families, of which real DNS may lose one to a pause of the machine.
@@ -94,14 +98,20 @@ func TestAHostileReceiverLeaksNothing(t *testing.T) {
 		handler http.HandlerFunc
 		want    proxy.Code
 	}{
-		"hangs":               {lab.Hang, proxy.Timeout},
-		"drips a 200":         {stream(200, "x", 20*time.Millisecond), proxy.Delivered},
-		"drips a 500":         {stream(500, "x", 20*time.Millisecond), proxy.BadStatus},
-		"never ends":          {stream(200, strings.Repeat("x", 4096), 0), proxy.Delivered},
-		"resets":              {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, proxy.ConnectionFailed},
-		"raw: 101":            {raw("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n"), proxy.BadStatus},
-		"raw: half a header":  {raw("HTTP/1.1 200 OK\r\nX-"), proxy.Timeout},
-		"raw: huge header":    {raw("HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", 100_000) + "\r\n\r\n"), proxy.ConnectionFailed},
+		"hangs":       {lab.Hang, proxy.Timeout},
+		"drips a 200": {stream(200, "x", 20*time.Millisecond), proxy.Delivered},
+		"drips a 500": {stream(500, "x", 20*time.Millisecond), proxy.BadStatus},
+		"never ends":  {stream(200, strings.Repeat("x", 4096), 0), proxy.Delivered},
+		"resets": {func(http.ResponseWriter, *http.Request) {
+			panic(http.ErrAbortHandler)
+		}, proxy.ConnectionFailed},
+		"raw: 101": {
+			raw("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n"), proxy.BadStatus,
+		},
+		"raw: half a header": {raw("HTTP/1.1 200 OK\r\nX-"), proxy.Timeout},
+		"raw: huge header": {
+			raw("HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", 100_000) + "\r\n\r\n"), proxy.ConnectionFailed,
+		},
 		"raw: nothing but 1x": {raw(strings.Repeat("HTTP/1.1 103 Early Hints\r\n\r\n", 5000)), proxy.ConnectionFailed},
 	} {
 		for _, http2 := range []bool{false, true} {
@@ -115,7 +125,8 @@ func TestAHostileReceiverLeaksNothing(t *testing.T) {
 				config.Timeout = 4 * time.Second // Some cases wait it out, and all must connect within it.
 				p := start(t, config)
 				attempt := p.Send(t.Context(), request("acme", receiver.URL("/")))
-				if stats := p.Stats(); attempt.Code != c.want || len(attempt.Response.Body) > 64<<10 || len(stats.OnWire)+stats.IdleConnections > 0 {
+				if stats := p.Stats(); attempt.Code != c.want || len(attempt.Response.Body) > 64<<10 ||
+					len(stats.OnWire)+stats.IdleConnections > 0 {
 					t.Errorf("%s (%s), then %+v", attempt.Code, attempt.Detail, stats)
 				}
 				h.Eventually(t, "the receiver is left alone", func() bool {
@@ -160,11 +171,14 @@ func TestIdleConnectionsHaveATotalCap(t *testing.T) {
 	network.DNS.Set("*."+receiver.Host, receiver.Public)
 	p := start(t, config)
 	for i := range 140 {
-		if attempt := p.Send(t.Context(), request("acme", fmt.Sprintf("https://h%d.%s", i, receiver.Host))); attempt.Code != proxy.Delivered {
+		if attempt := p.Send(t.Context(),
+			request("acme", fmt.Sprintf("https://h%d.%s", i, receiver.Host))); attempt.Code != proxy.Delivered {
 			t.Fatalf("%+v", attempt)
 		}
 	}
-	h.Eventually(t, "128 connections are open", func() bool { return receiver.Counts().Open == 128 && p.Stats().IdleConnections == 128 })
+	h.Eventually(t, "128 connections are open", func() bool {
+		return receiver.Counts().Open == 128 && p.Stats().IdleConnections == 128
+	})
 }
 
 func TestTheNextCheckedAddressIsTried(t *testing.T) {
@@ -184,7 +198,9 @@ func TestTheNextCheckedAddressIsTried(t *testing.T) {
 		"IPv6 hangs":        {netip.Addr.Is6, hang, proxy.Delivered},
 		"all but last hang": {func(addr netip.Addr) bool { return addr != addrs[3] }, hang, proxy.Delivered},
 		"all refuse":        {netip.Addr.IsValid, refuse, proxy.ConnectionFailed},
-		"the fault is ours": {netip.Addr.IsValid, func(context.Context) error { return proxy.ErrUnavailable }, proxy.Unavailable},
+		"the fault is ours": {netip.Addr.IsValid, func(context.Context) error {
+			return proxy.ErrUnavailable
+		}, proxy.Unavailable},
 	} {
 		network, config := inLab(t)
 		receiver := must(network.Host("shop", lab.ReceiverConfig{}))
@@ -196,7 +212,8 @@ func TestTheNextCheckedAddressIsTried(t *testing.T) {
 			return network.Dial(ctx, netip.AddrPortFrom(receiver.Public, addr.Port()))
 		}
 		attempt := start(t, config).Send(t.Context(), request("acme", receiver.URL("/")))
-		if attempt.Code != c.want || c.want == proxy.Delivered && (c.broken(attempt.Address) || receiver.Counts().Requests != 1) {
+		if attempt.Code != c.want ||
+			c.want == proxy.Delivered && (c.broken(attempt.Address) || receiver.Counts().Requests != 1) {
 			t.Errorf("%s: %+v", name, attempt)
 		}
 	}
@@ -208,12 +225,15 @@ func TestTLSIsVerified(t *testing.T) {
 	for name, change := range map[string]func(*tls.Config){
 		"untrusted": func(c *tls.Config) { c.GetCertificate = must(lab.NewCA()).ServerTLS().GetCertificate },
 		"misnamed": func(c *tls.Config) {
-			c.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return network.CA.Issue("other.postern-lab") }
+			c.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+				return network.CA.Issue("other.postern-lab")
+			}
 		},
 		"outdated": func(c *tls.Config) { c.MinVersion, c.MaxVersion = tls.VersionTLS10, tls.VersionTLS11 },
 	} {
 		receiver := must(network.Host(name, lab.ReceiverConfig{TLS: change}))
-		if attempt := p.Send(t.Context(), request("acme", receiver.URL("/"))); attempt.Code != proxy.TLSFailed || receiver.Counts().Requests > 0 {
+		if attempt := p.Send(t.Context(), request("acme", receiver.URL("/"))); attempt.Code != proxy.TLSFailed ||
+			receiver.Counts().Requests > 0 {
 			t.Errorf("%s: %+v", name, attempt)
 		}
 	}
@@ -228,7 +248,8 @@ func TestARefusedTargetIsNeverDialled(t *testing.T) {
 	for _, second := range []string{"10.0.0.1", "64:ff9b::10.0.0.1", "::ffff:203.0.113.1", "240.240.0.1"} {
 		answer[1] = netip.MustParseAddr(second)
 		conn, tunnel := p.Tunnel(t.Context(), shop.Host+":443", proxy.Sender{Org: "acme"})
-		if attempt := p.Send(t.Context(), request("acme", shop.URL("/"))); attempt.Code != policy.AddressDenied || tunnel.Code != attempt.Code || conn != nil {
+		if attempt := p.Send(t.Context(), request("acme", shop.URL("/"))); attempt.Code != policy.AddressDenied ||
+			tunnel.Code != attempt.Code || conn != nil {
 			t.Errorf("%s: %+v", second, attempt)
 		}
 	}

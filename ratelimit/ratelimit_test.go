@@ -34,11 +34,15 @@ func drain(t *testing.T, l *Limiter, org, account string) (taken int) {
 func TestTakesFromBothOrNeither(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
 		l := fixed(t, &Limits{Org: perHour(2, 5), Account: perHour(1, 3)})
-		got := [...]int{drain(t, l, "a", "ann"), drain(t, l, "b", "ann"), drain(t, l, "a", "bob"), drain(t, l, "b", "bob"), drain(t, l, "b", "")}
+		got := [...]int{
+			drain(t, l, "a", "ann"), drain(t, l, "b", "ann"), drain(t, l, "a", "bob"), drain(t, l, "b", "bob"),
+			drain(t, l, "b", ""),
+		}
 		if got != [...]int{3, 0, 2, 1, 4} {
 			t.Errorf("took %v", got)
 		}
-		if decision := l.Take(t.Context(), "a", "ann"); decision != (Decision{Bucket: "account", RetryAfter: time.Hour}) {
+		if decision := l.Take(t.Context(), "a",
+			"ann"); decision != (Decision{Bucket: "account", RetryAfter: time.Hour}) {
 			t.Errorf("decision: %+v", decision)
 		}
 		time.Sleep(l.Take(t.Context(), "a", "").RetryAfter)
@@ -115,7 +119,8 @@ func TestRateAsPeopleTypeIt(t *testing.T) {
 		"0/s": "", "-1/s": "", "NaN/s": "", "1.5/s": "", "20": "", "20/d": "", "": "",
 	} {
 		var rate Rate
-		if err := rate.UnmarshalText([]byte(text)); (err != nil) != (want == "") || err == nil && rate.String() != want {
+		if err := rate.UnmarshalText([]byte(text)); (err != nil) != (want == "") ||
+			err == nil && rate.String() != want {
 			t.Errorf("%q: %v, %v", text, rate, err)
 		}
 	}

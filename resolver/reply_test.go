@@ -12,7 +12,9 @@ import (
 	"pgregory.net/rapid"
 )
 
-var query = &dns.Msg{MsgHdr: dns.MsgHdr{Id: 7}, Question: []dns.Question{{Name: "n0.lab.", Qtype: dns.TypeA, Qclass: dns.ClassINET}}}
+var query = &dns.Msg{
+	MsgHdr: dns.MsgHdr{Id: 7}, Question: []dns.Question{{Name: "n0.lab.", Qtype: dns.TypeA, Qclass: dns.ClassINET}},
+}
 
 type failer interface{ Fatal(args ...any) }
 
@@ -50,10 +52,12 @@ func TestOnlyTheEndOfTheChainCounts(t *testing.T) {
 		}
 		var want []string
 		for i := range length {
-			records, want = append(records, fmt.Sprintf("n%d.lab. CNAME N%d.lab.", i, i+1)), append(want, fmt.Sprintf("n%d.lab", i+1))
+			records, want = append(records, fmt.Sprintf("n%d.lab. CNAME N%d.lab.", i, i+1)),
+				append(want, fmt.Sprintf("n%d.lab", i+1))
 		}
 		answer, err := read(pack(t, rapid.Permutation(records).Draw(t, "order")...))
-		if err != nil || !slices.Equal(answer.CNAMEs, want) || !slices.Equal(answer.Addrs, []netip.Addr{netip.MustParseAddr("203.0.113.1")}) {
+		if err != nil || !slices.Equal(answer.CNAMEs, want) ||
+			!slices.Equal(answer.Addrs, []netip.Addr{netip.MustParseAddr("203.0.113.1")}) {
 			t.Fatalf("got %v, %v", answer, err)
 		}
 	})

@@ -131,8 +131,10 @@ func TestFaultsOfAServer(t *testing.T) {
 			return m
 		}, []netip.Addr{v4, v6}, nil},
 		// These befall the first A query. The name has no AAAA, so the answer must be waited for.
-		"a lost query":        {silence, []netip.Addr{v4}, nil},
-		"a reply to another":  {forged(func(m *dns.Msg) { m.Question[0].Name = "b.postern-lab." }), []netip.Addr{v4}, nil},
+		"a lost query": {silence, []netip.Addr{v4}, nil},
+		"a reply to another": {forged(func(m *dns.Msg) {
+			m.Question[0].Name = "b.postern-lab."
+		}), []netip.Addr{v4}, nil},
 		"a reply of wrong id": {forged(func(m *dns.Msg) { m.Id++ }), []netip.Addr{v4}, nil},
 		"a query for a reply": {forged(func(m *dns.Msg) { m.Response = false }), []netip.Addr{v4}, nil},
 	} {
@@ -239,7 +241,8 @@ func TestConcurrentLookupsShareAQueryAndOutliveOneThatLeaves(t *testing.T) {
 
 func TestOnlyTheAbsoluteNameIsAskedFor(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "resolv.conf")
-	h.Must(t, os.WriteFile(path, []byte("search svc.postern-lab\r\nnameserver 127.0.0.1\r\noptions ndots:5\r\n"), 0o600))
+	h.Must(t, os.WriteFile(path, []byte("search svc.postern-lab\r\nnameserver 127.0.0.1\r\noptions ndots:5\r\n"),
+		0o600))
 	servers, err := resolver.SystemServers(path)
 	if err != nil || !slices.Equal(servers, []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:53")}) {
 		t.Fatalf("got %v, %v", servers, err)

@@ -56,7 +56,9 @@ func (k key) sign(preamble, body []byte) []byte {
 func (k key) verifiesAny(preamble, body []byte, signatures [][]byte) bool {
 	if k.public != nil {
 		signed := slices.Concat(preamble, body)
-		return slices.ContainsFunc(signatures, func(given []byte) bool { return ed25519.Verify(k.public, signed, given) })
+		return slices.ContainsFunc(signatures, func(given []byte) bool {
+			return ed25519.Verify(k.public, signed, given)
+		})
 	}
 	want := k.sign(preamble, body)
 	return slices.ContainsFunc(signatures, func(given []byte) bool { return hmac.Equal(want, given) })
@@ -78,7 +80,8 @@ func ed25519Key(secret string) (key, error) {
 	}
 	given, ok := decodeAfter(privateKeyPrefix, secret)
 	if !ok || (len(given) != ed25519.SeedSize && len(given) != ed25519.PrivateKeySize) {
-		return key{}, errors.New("secret: must be whsk_ followed by 32 or 64 bytes in base64, or a whpk_ key to verify with")
+		return key{}, errors.New("secret: must be whsk_ followed by 32 or 64 bytes in base64, " +
+			"or a whpk_ key to verify with")
 	}
 	private := ed25519.NewKeyFromSeed(given[:ed25519.SeedSize])
 	if !hmac.Equal(private[:len(given)], given) {

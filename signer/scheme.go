@@ -72,8 +72,8 @@ type format struct {
 var formats = map[Scheme]format{
 	Standard: {
 		prefix: "webhook-", id: "id", timestamp: "timestamp", signature: "signature",
-		tag: "v1,", separator: " ", encode: base64.StdEncoding.EncodeToString, decode: base64.StdEncoding.Strict().DecodeString,
-		parseKey: decodedKey, signsID: true, signsTime: true,
+		tag: "v1,", separator: " ", encode: base64.StdEncoding.EncodeToString,
+		decode: base64.StdEncoding.Strict().DecodeString, parseKey: decodedKey, signsID: true, signsTime: true,
 	},
 	Screenshare: {
 		prefix: "X-Screenshare-", id: "Event-Id", timestamp: "Timestamp", signature: "Signature",
@@ -97,8 +97,8 @@ var formats = map[Scheme]format{
 	},
 	Ed25519: {
 		prefix: "webhook-", id: "id", timestamp: "timestamp", signature: "signature",
-		tag: "v1a,", separator: " ", encode: base64.StdEncoding.EncodeToString, decode: base64.StdEncoding.Strict().DecodeString,
-		parseKey: ed25519Key, signsID: true, signsTime: true,
+		tag: "v1a,", separator: " ", encode: base64.StdEncoding.EncodeToString,
+		decode: base64.StdEncoding.Strict().DecodeString, parseKey: ed25519Key, signsID: true, signsTime: true,
 	},
 }
 

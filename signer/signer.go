@@ -53,7 +53,8 @@ func New(scheme Scheme, headerPrefix string, secrets ...string) (*Signer, error)
 	case !known:
 		return nil, errUnknownScheme
 	case headerPrefix != "" && !prefixSyntax.MatchString(headerPrefix):
-		return nil, errors.New(`header_prefix: must be up to 64 letters, digits, "-" and "_" that end in "-" or "_", such as "X-Acme-"`)
+		return nil, errors.New(`header_prefix: must be up to 64 letters, digits, "-" and "_" that end in "-" or "_", ` +
+			`such as "X-Acme-"`)
 	case len(secrets) == 0:
 		return nil, errors.New("secret: is missing")
 	}

@@ -12,7 +12,10 @@ import (
 	"time"
 )
 
-var message = Message{ID: "evt_1", EndpointID: "5d0c7e1a-93b4-4f62-8a17-c2e90b6d4f38", Time: time.Unix(1790305200, 0), Body: []byte(`{"id":"evt_1"}`)}
+var message = Message{
+	ID: "evt_1", EndpointID: "5d0c7e1a-93b4-4f62-8a17-c2e90b6d4f38", Time: time.Unix(1790305200, 0),
+	Body: []byte(`{"id":"evt_1"}`),
+}
 
 func mustNew(t testing.TB, scheme Scheme, prefix string, secrets ...string) *Signer {
 	t.Helper()
@@ -63,7 +66,8 @@ func TestEverySchemeVerifiesOnlyWhatWasSigned(t *testing.T) {
 		s := mustNew(t, scheme, "X-Acme-", NewSecret(scheme))
 		header := signed(t, s, message)
 		for name := range header {
-			if !s.Sets(strings.ToLower(name)) || !strings.HasPrefix(name, "X-Acme-") && name != "Webhook-Id" && name != "User-Agent" {
+			if !s.Sets(strings.ToLower(name)) || !strings.HasPrefix(name, "X-Acme-") && name != "Webhook-Id" &&
+				name != "User-Agent" {
 				t.Errorf("%s sets %s", scheme, name)
 			}
 		}
@@ -83,7 +87,8 @@ func TestEverySchemeVerifiesOnlyWhatWasSigned(t *testing.T) {
 			{s, header, " ", 0, ErrSignature}, {s, http.Header{}, "", 0, ErrHeader},
 			{mustNew(t, scheme, "X-Acme-", NewSecret(scheme)), header, "", 0, ErrSignature},
 		} {
-			if _, err := c.verifier.Verify(c.header, []byte(string(message.Body)+c.body), message.Time.Add(c.skew)); !errors.Is(err, c.want) {
+			if _, err := c.verifier.Verify(c.header, []byte(string(message.Body)+c.body),
+				message.Time.Add(c.skew)); !errors.Is(err, c.want) {
 				t.Errorf("%s, body +%q, skew %s: got %v, want %v", scheme, c.body, c.skew, err, c.want)
 			}
 		}
@@ -91,7 +96,9 @@ func TestEverySchemeVerifiesOnlyWhatWasSigned(t *testing.T) {
 }
 
 func TestRotationSignsWithBothOnlyWhereTheSchemeCan(t *testing.T) {
-	for scheme, rotates := range map[Scheme]bool{Standard: true, Stripe: true, Ed25519: true, Screenshare: false, Sent: false, GitHub: false} {
+	for scheme, rotates := range map[Scheme]bool{
+		Standard: true, Stripe: true, Ed25519: true, Screenshare: false, Sent: false, GitHub: false,
+	} {
 		fresh, old := NewSecret(scheme), NewSecret(scheme)
 		header := signed(t, mustNew(t, scheme, "", fresh, old), message)
 		_, freshErr := mustNew(t, scheme, "", fresh).Verify(header, message.Body, message.Time)
@@ -111,7 +118,8 @@ func TestEd25519VerifiesWithThePublicKeyAlone(t *testing.T) {
 		t.Errorf("headers: %v", header)
 	}
 	verifier := mustNew(t, Ed25519, "", s.PublicKey())
-	if _, err := verifier.Verify(header, message.Body, message.Time); err != nil || verifier.Sign(http.Header{}, message) == nil {
+	if _, err := verifier.Verify(header, message.Body, message.Time); err != nil ||
+		verifier.Sign(http.Header{}, message) == nil {
 		t.Errorf("a public key must verify and not sign: %v", err)
 	}
 }
@@ -123,7 +131,8 @@ func TestMalformedSecretsAreRefusedUnquoted(t *testing.T) {
 		"HIDDENAA": Standard, "whsec_": Standard, "whsec_HIDDEN!": Sent, NewSecret(Ed25519): Standard,
 		NewSecret(Standard): Ed25519, "whsk_HIDDENAA": Ed25519, mismatched: Ed25519,
 	} {
-		if _, err := New(scheme, "", secret); err == nil || !strings.HasPrefix(err.Error(), "secret: ") || strings.Contains(err.Error(), "HIDDEN") {
+		if _, err := New(scheme, "", secret); err == nil || !strings.HasPrefix(err.Error(), "secret: ") ||
+			strings.Contains(err.Error(), "HIDDEN") {
 			t.Errorf("%s %.30q: %v", scheme, secret, err)
 		}
 	}

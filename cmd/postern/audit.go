@@ -58,7 +58,8 @@ func auditVerifyCommand() *cobra.Command {
 			}
 			want.Key, want.Head = string(settings.AuditKey), strings.ToLower(strings.TrimSpace(want.Head))
 			// An empty one, from a variable that was not set, must not pass for none.
-			if sum, err := hex.DecodeString(want.Head); cmd.Flags().Changed("head") && (err != nil || len(sum) != sha256.Size) {
+			if sum, err := hex.DecodeString(want.Head); cmd.Flags().Changed("head") &&
+				(err != nil || len(sum) != sha256.Size) {
 				return errors.New("--head: must be the 64 hex digits that an earlier verify printed")
 			}
 			result, err := audit.Verify(auditInput(cmd, paths), want)
@@ -77,7 +78,8 @@ func auditVerifyCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
 	cmd.Flags().StringVar(&want.Head, "head", "", "a `hash` kept from an earlier check, which some line must have")
-	cmd.Flags().BoolVar(&want.Partial, "partial", false, "accept an excerpt, and a new chain at each start, as on standard output")
+	cmd.Flags().BoolVar(&want.Partial, "partial", false,
+		"accept an excerpt, and a new chain at each start, as on standard output")
 	return cmd
 }
 
@@ -105,7 +107,9 @@ func describeChain(result *audit.Result) string {
 // cell keeps text that a tenant chose from steering a terminal or passing for
 // two columns.
 func cell[Text ~string](text Text) string {
-	if text == "-" || strings.ContainsFunc(string(text), func(r rune) bool { return r == ' ' || r == '"' || !strconv.IsPrint(r) }) {
+	if text == "-" || strings.ContainsFunc(string(text), func(r rune) bool {
+		return r == ' ' || r == '"' || !strconv.IsPrint(r)
+	}) {
 		return strconv.Quote(string(text))
 	}
 	return cmp.Or(string(text), "-")

@@ -50,7 +50,8 @@ func replay(cmd *cobra.Command, paths []string, asJSON bool) error {
 		return printChange(out, change)
 	})
 	if err == nil && !asJSON {
-		fmt.Fprintf(out, "of %d attempts, %d would be refused, %d allowed and %d unknown; the rest are unchanged, and rates are not replayed\n",
+		fmt.Fprintf(out, "of %d attempts, %d would be refused, %d allowed and %d unknown; "+
+			"the rest are unchanged, and rates are not replayed\n",
 			totals.Attempts, totals.Refused, totals.Allowed, totals.Unknown)
 	}
 	if err = errors.Join(err, out.Flush()); err == nil && totals.Refused+totals.Allowed+totals.Unknown > 0 {
@@ -67,7 +68,9 @@ func printChange(out io.Writer, change *review.Change) error {
 	case review.Allowed:
 		why = "by " + cell(change.Rule)
 	}
-	_, err := fmt.Fprintf(out, "%s  %s  %s  %s  %s  %s:%d  %s -> %s (%s)\n", change.Place, change.Time.Format(time.RFC3339),
-		cell(change.Org), cell(change.Account), cell(change.EventID), cell(change.Host), change.Port, cell(change.Was), change.Now, why)
+	_, err := fmt.Fprintf(out, "%s  %s  %s  %s  %s  %s:%d  %s -> %s (%s)\n", change.Place,
+		change.Time.Format(time.RFC3339),
+		cell(change.Org), cell(change.Account), cell(change.EventID), cell(change.Host), change.Port,
+		cell(change.Was), change.Now, why)
 	return err
 }

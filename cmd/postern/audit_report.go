@@ -35,17 +35,20 @@ func auditReportCommand() *cobra.Command {
 
 func printReport(out io.Writer, summary *review.Report) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%d lines, from %s to %s\n", summary.Lines, summary.From.Format(time.RFC3339), summary.To.Format(time.RFC3339))
+	fmt.Fprintf(table, "%d lines, from %s to %s\n", summary.Lines, summary.From.Format(time.RFC3339),
+		summary.To.Format(time.RFC3339))
 	if summary.LostLines > 0 {
 		fmt.Fprintf(table, "%d more were lost while the log could not be written\n", summary.LostLines)
 	}
 	fmt.Fprint(table, "\nDestinations\nORG\tACCOUNT\tHOST\tPORT\tDELIVERED\tFAILED\tTUNNELS\n")
 	for _, row := range summary.Destinations {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%d\n", cell(row.Org), cell(row.Account), cell(row.Host), row.Port, row.Delivered, row.Failed, row.Tunnels)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%d\n", cell(row.Org), cell(row.Account), cell(row.Host), row.Port,
+			row.Delivered, row.Failed, row.Tunnels)
 	}
 	fmt.Fprint(table, "\nRefusals\nORG\tACCOUNT\tCODE\tRULE\tCOUNT\tLAST HOST\n")
 	for _, row := range summary.Refusals {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\n", cell(row.Org), cell(row.Account), cell(row.Code), cell(row.Rule), row.Count, cell(row.LastHost))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\n", cell(row.Org), cell(row.Account), cell(row.Code), cell(row.Rule),
+			row.Count, cell(row.LastHost))
 	}
 	return table.Flush()
 }

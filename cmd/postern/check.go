@@ -30,12 +30,14 @@ type checkFlags struct {
 // expectations are the values of --expect. "refused" is any of the codes, and so
 // never a failure of DNS.
 var expectations = []proxy.Code{
-	"allowed", "refused", policy.URLInvalid, policy.SchemeNotHTTPS, policy.CredentialsInURL, policy.FragmentInURL, policy.IPLiteral,
-	policy.PortNotAllowed, policy.ReservedName, policy.OwnDomain, policy.HostDenied, policy.HostNotAllowed, policy.AddressDenied,
+	"allowed", "refused", policy.URLInvalid, policy.SchemeNotHTTPS, policy.CredentialsInURL,
+	policy.FragmentInURL, policy.IPLiteral, policy.PortNotAllowed, policy.ReservedName, policy.OwnDomain,
+	policy.HostDenied, policy.HostNotAllowed, policy.AddressDenied,
 }
 
 func meets(verdict wire.Verdict, expected proxy.Code) bool {
-	return expected == "allowed" && verdict.Allowed || expected == "refused" && wire.IsRefusal(verdict.Code) || expected == verdict.Code
+	return expected == "allowed" && verdict.Allowed || expected == "refused" && wire.IsRefusal(verdict.Code) ||
+		expected == verdict.Code
 }
 
 func checkCommand() *cobra.Command {
@@ -55,8 +57,10 @@ func checkCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&flags.offline, "offline", false, "judge the URL alone, without DNS")
 	cmd.Flags().StringSliceVar(&flags.resolve, "resolve", nil, "`addresses` that stand in for the DNS answer")
 	cmd.Flags().StringVar(&flags.tenant.Org, "org", "", "apply the host lists of the organization of this `name` too")
-	cmd.Flags().StringVar(&flags.tenant.Account, "account", "", "apply the host lists of the account of this `name` too")
-	cmd.Flags().StringVar(&flags.expect, "expect", "allowed", "the `verdict` that counts as yes: allowed, refused or a refusal's code")
+	cmd.Flags().StringVar(&flags.tenant.Account, "account", "",
+		"apply the host lists of the account of this `name` too")
+	cmd.Flags().StringVar(&flags.expect, "expect", "allowed",
+		"the `verdict` that counts as yes: allowed, refused or a refusal's code")
 	addPolicyFlag(cmd)
 	return cmd
 }
@@ -98,7 +102,9 @@ func check(cmd *cobra.Command, flags checkFlags, args []string) error {
 	return nil
 }
 
-func newJudge(cmd *cobra.Command, flags checkFlags) (func(context.Context, string, policy.Tenant) proxy.Attempt, error) {
+func newJudge(
+	cmd *cobra.Command, flags checkFlags,
+) (func(context.Context, string, policy.Tenant) proxy.Attempt, error) {
 	settings, err := loadSettingsWithPolicy(cmd)
 	if err != nil {
 		return nil, err

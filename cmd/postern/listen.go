@@ -46,7 +46,8 @@ func listenCommand() *cobra.Command {
 	flags.register(cmd)
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print a line of JSON for each request")
 	cmd.Flags().StringVar(&flags.address, "listen", "127.0.0.1:3000", "`host:port` to listen on")
-	cmd.Flags().StringVar(&flags.partnerID, "partner-id", "", "the `id` that a Screenshare body's partner_id must be: the sender's org")
+	cmd.Flags().StringVar(&flags.partnerID, "partner-id", "",
+		"the `id` that a Screenshare body's partner_id must be: the sender's org")
 	cmd.Flags().Func("max-body", "largest body, as a `size` up to 16MiB (default 64KiB)", func(text string) error {
 		if flags.maxBody.UnmarshalText([]byte(strings.TrimSpace(text))) != nil || flags.maxBody > maxBodyBytes {
 			return errors.New("must be a size up to 16MiB, such as 64KiB")
@@ -68,7 +69,8 @@ func listen(cmd *cobra.Command, flags listenFlags) error {
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	handler, err := receiver.New(receiver.Config{
-		Scheme: keys.scheme, HeaderPrefix: keys.headerPrefix, Secrets: keys.secrets, PartnerID: partnerID, MaxBody: int(flags.maxBody),
+		Scheme: keys.scheme, HeaderPrefix: keys.headerPrefix, Secrets: keys.secrets, PartnerID: partnerID,
+		MaxBody: int(flags.maxBody),
 		Observe: func(receipt receiver.Receipt) { printReceipt(cmd, flags.asJSON, keys, receipt) },
 	})
 	if err != nil {

@@ -17,8 +17,10 @@ func moveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "move",
 		Short: "Move a SQLite outbox into PostgreSQL",
-		Long: "Move the whole outbox in POSTERN_DATA_DIR into the empty database at POSTERN_DATABASE_URL, in one transaction.\n" +
-			"Stop the server first. POSTERN_MASTER_KEY must be the outbox's key. The old file is kept under another name.",
+		Long: "Move the whole outbox in POSTERN_DATA_DIR into the empty database at POSTERN_DATABASE_URL, " +
+			"in one transaction.\n" +
+			"Stop the server first. POSTERN_MASTER_KEY must be the outbox's key. " +
+			"The old file is kept under another name.",
 		Args: cobra.NoArgs,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
@@ -31,7 +33,8 @@ func moveCommand() *cobra.Command {
 			return config.Invalid("DATABASE_URL", errors.New("must name the PostgreSQL database to move into"))
 		}
 		if settings.MasterKey == "" {
-			return fmt.Errorf("POSTERN_MASTER_KEY: is required; the outbox keeps its key, so set POSTERN_MASTER_KEY_FILE=%s", settings.KeyPath())
+			return fmt.Errorf("POSTERN_MASTER_KEY: is required; "+
+				"the outbox keeps its key, so set POSTERN_MASTER_KEY_FILE=%s", settings.KeyPath())
 		}
 		moved, keptAs, err := storage.Move(cmd.Context(), &settings.Outbox)
 		if err != nil {

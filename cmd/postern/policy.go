@@ -89,8 +89,9 @@ func loadEffectivePolicy(cmd *cobra.Command) (*effectivePolicy, error) {
 		return nil, err
 	}
 	effective := &effectivePolicy{
-		Digest: rulebook.Policy.Digest(), Relaxations: rulebook.Relaxations(settings), Rules: rulebook.Policy.Rules(), Rates: rulebook.Rates,
-		Listeners: settings.Listeners(), ReservedDomains: policy.ReservedDomains(), BuiltinRanges: policy.BuiltinRanges(),
+		Digest: rulebook.Policy.Digest(), Relaxations: rulebook.Relaxations(settings), Rules: rulebook.Policy.Rules(),
+		Rates: rulebook.Rates, Listeners: settings.Listeners(), ReservedDomains: policy.ReservedDomains(),
+		BuiltinRanges: policy.BuiltinRanges(),
 	}
 	effective.Rules.Annex = "" // It holds the rates, which have their own place.
 	upstream, err := settings.Upstream()
@@ -110,7 +111,8 @@ func (e *effectivePolicy) print(out io.Writer) error {
 		fmt.Fprintf(table, "  %s\n", relaxation)
 	}
 
-	fmt.Fprint(table, "\nRules\n  urls\thttps:// to a DNS name, without credentials or a fragment; no redirect is followed\n")
+	fmt.Fprint(table, "\nRules\n  urls\thttps:// to a DNS name, without credentials or a fragment; "+
+		"no redirect is followed\n")
 	printRow(table, "allow_ports", slices.Concat([]uint16{443}, e.Rules.AllowPorts), "")
 	printRow(table, "own_domains", e.Rules.OwnDomains, "none")
 	printRow(table, "deny_hosts", e.Rules.DenyHosts, "none")
@@ -119,13 +121,16 @@ func (e *effectivePolicy) print(out io.Writer) error {
 	printRow(table, "allow_cidrs", e.Rules.AllowCIDRs, "none")
 	printRow(table, "dev_origins", e.Rules.DevOrigins, "none")
 	printRow(table, "own_listener", e.Listeners, "none")
-	fmt.Fprintf(table, "  org_rate\t%s\n  account_rate\t%s\n", describeLimit(e.Rates.Org), describeLimit(e.Rates.Account))
+	fmt.Fprintf(table, "  org_rate\t%s\n  account_rate\t%s\n", describeLimit(e.Rates.Org),
+		describeLimit(e.Rates.Account))
 	printRow(table, "upstream proxy", strings.Fields(e.UpstreamProxy), "none")
 	printTenants(table, "Organization", e.Rules.Orgs, e.Rates.Orgs)
 	printTenants(table, "Account", e.Rules.Accounts, e.Rates.Accounts)
 
-	fmt.Fprintf(table, "\nReserved names: any single label, and these with all under them\n  %s\n", strings.Join(e.ReservedDomains, " "))
-	fmt.Fprint(table, "\nDenied addresses: allow_cidrs lifts all but the sealed; 64:ff9b::/96 is judged by the IPv4 address inside\n")
+	fmt.Fprintf(table, "\nReserved names: any single label, and these with all under them\n  %s\n",
+		strings.Join(e.ReservedDomains, " "))
+	fmt.Fprint(table, "\nDenied addresses: allow_cidrs lifts all but the sealed; "+
+		"64:ff9b::/96 is judged by the IPv4 address inside\n")
 	for _, r := range e.BuiltinRanges {
 		fmt.Fprintf(table, "  %s\t%s\t%s", r.Prefix, r.Name, r.Source)
 		if r.Sealed {

@@ -40,10 +40,14 @@ func probeCommand() *cobra.Command {
 	}
 	flags.register(cmd)
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print JSON")
-	cmd.Flags().BoolVar(&flags.target.Challenge, "challenge", false, "send the challenge too (default true for screenshare)")
-	cmd.Flags().StringVar(&flags.target.Org, "org", "", "the `organization` that sends; screenshare needs it as partner_id (default \"probe\")")
-	cmd.Flags().StringVar(&flags.target.EndpointID, "endpoint-id", "", "the endpoint's `uuid`, for the sent scheme (default a new one)")
-	cmd.Flags().StringVar(&flags.headers, "headers", "", "a `file` of \"Name: value\" lines to send too, such as the receiver's Authorization")
+	cmd.Flags().BoolVar(&flags.target.Challenge, "challenge", false,
+		"send the challenge too (default true for screenshare)")
+	cmd.Flags().StringVar(&flags.target.Org, "org", "", "the `organization` that sends; "+
+		"screenshare needs it as partner_id (default \"probe\")")
+	cmd.Flags().StringVar(&flags.target.EndpointID, "endpoint-id", "",
+		"the endpoint's `uuid`, for the sent scheme (default a new one)")
+	cmd.Flags().StringVar(&flags.headers, "headers", "",
+		"a `file` of \"Name: value\" lines to send too, such as the receiver's Authorization")
 	return cmd
 }
 
@@ -100,7 +104,8 @@ func (f probeFlags) aim(cmd *cobra.Command, url string) (probe.Target, error) {
 func printChecks(out io.Writer, checks []probe.Check) error {
 	var table strings.Builder
 	row := func(result, name, want, got, detail string) {
-		fmt.Fprintln(&table, strings.TrimSpace(fmt.Sprintf("%-6s  %-13s  %-8s  %-3s  %s", result, name, want, got, detail)))
+		fmt.Fprintln(&table,
+			strings.TrimSpace(fmt.Sprintf("%-6s  %-13s  %-8s  %-3s  %s", result, name, want, got, detail)))
 	}
 	row("RESULT", "CHECK", "WANT", "GOT", "")
 	for _, c := range checks {

@@ -33,10 +33,13 @@ type secretFlags struct {
 }
 
 func (f *secretFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.scheme, "scheme", string(signer.Standard), "`name`: standard, screenshare, sent, stripe, github or ed25519")
-	cmd.Flags().StringVar(&f.headerPrefix, "header-prefix", "", "`prefix` of the signature headers, in place of the scheme's own")
+	cmd.Flags().StringVar(&f.scheme, "scheme", string(signer.Standard),
+		"`name`: standard, screenshare, sent, stripe, github or ed25519")
+	cmd.Flags().StringVar(&f.headerPrefix, "header-prefix", "",
+		"`prefix` of the signature headers, in place of the scheme's own")
 	cmd.Flags().BoolVar(&f.stdin, "secret-stdin", false, "read secrets from standard input, one a line")
-	cmd.Flags().StringArrayVar(&f.files, "secret-file", nil, "read secrets from this `file`, one a line; may be repeated")
+	cmd.Flags().StringArrayVar(&f.files, "secret-file", nil,
+		"read secrets from this `file`, one a line; may be repeated")
 }
 
 // keyring is what the flags come to.
@@ -52,7 +55,9 @@ func (k keyring) signer() (*signer.Signer, error) {
 }
 
 func (k keyring) explain(header http.Header, body []byte, now time.Time) (diagnose.Verdict, error) {
-	return diagnose.Explain(diagnose.Case{Scheme: k.scheme, HeaderPrefix: k.headerPrefix, Secrets: k.secrets, Header: header, Body: body, Now: now})
+	return diagnose.Explain(diagnose.Case{
+		Scheme: k.scheme, HeaderPrefix: k.headerPrefix, Secrets: k.secrets, Header: header, Body: body, Now: now,
+	})
 }
 
 // byFlag renames the API's field, which starts an error of the libraries, to its flag.

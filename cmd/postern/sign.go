@@ -39,8 +39,10 @@ func signCommand() *cobra.Command {
 	flags.register(cmd)
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print JSON")
 	cmd.Flags().StringVar(&flags.body, "body", "", "the `file` to sign; - is standard input")
-	cmd.Flags().StringVar(&flags.message.ID, "id", "", "the event's `id` (default a new one; for screenshare, the body's)")
-	cmd.Flags().StringVar(&flags.message.EndpointID, "endpoint-id", "", "the endpoint's `uuid`, which the sent scheme signs")
+	cmd.Flags().
+		StringVar(&flags.message.ID, "id", "", "the event's `id` (default a new one; for screenshare, the body's)")
+	cmd.Flags().StringVar(&flags.message.EndpointID, "endpoint-id", "",
+		"the endpoint's `uuid`, which the sent scheme signs")
 	timeFlag(cmd, &flags.message.Time, "timestamp", "the `time` to sign")
 	return cmd
 }

@@ -43,7 +43,8 @@ func verifyCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&flags.selfTest, "self-test", false, "check every scheme against known signatures")
 	cmd.Flags().StringVar(&flags.headers, "headers", "", "a `file` of \"Name: value\" lines")
 	cmd.Flags().StringVar(&flags.body, "body", "", "a `file` with the body's exact bytes")
-	cmd.Flags().StringVar(&flags.request, "request", "", "a `file` with a raw HTTP request: headers, an empty line and the body")
+	cmd.Flags().StringVar(&flags.request, "request", "",
+		"a `file` with a raw HTTP request: headers, an empty line and the body")
 	timeFlag(cmd, &flags.now, "now", "the `time` at which the request arrived")
 	cmd.MarkFlagsMutuallyExclusive("self-test", "request", "headers")
 	cmd.MarkFlagsMutuallyExclusive("self-test", "request", "body")

@@ -38,7 +38,8 @@ func (s shell) installed(name string) string {
 func clone(t *testing.T) shell {
 	sh := repository(t)
 	shell{t: t, dir: root}.run("bash", "-o", "pipefail", "-c",
-		`git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$0"`, sh.dir)
+		`git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | `+
+			`tar -x -C "$0"`, sh.dir)
 	sh.commit()
 	return sh
 }
@@ -50,7 +51,8 @@ func TestEachInstallRunsTheDemo(t *testing.T) {
 	dist := shell{t: t, dir: filepath.Join(checkout.dir, "dist")}
 
 	version := strings.TrimSpace(checkout.run("deploy/package/version.sh"))
-	if !regexp.MustCompile(`^v0\.0\.0-\d{14}-` + checkout.run("git", "rev-parse", "HEAD")[:12] + `$`).MatchString(version) {
+	if !regexp.MustCompile(`^v0\.0\.0-\d{14}-` + checkout.run("git", "rev-parse", "HEAD")[:12] + `$`).
+		MatchString(version) {
 		t.Fatalf("the version is %s", version)
 	}
 	if checked := dist.run("sha256sum", "--check", "SHA256SUMS"); strings.Count(checked, ": OK\n") != 6 {
@@ -71,7 +73,8 @@ func TestEachInstallRunsTheDemo(t *testing.T) {
 		deb := only(t, debs)
 		away.run("dpkg-deb", "--raw-extract", deb, arch)
 		checkPlatform(t, filepath.Join(away.dir, arch, "usr/bin/postern"), "linux", arch)
-		away.run("dpkg", "--compare-versions", strings.TrimSpace(away.run("dpkg-deb", "--field", deb, "Version")), "lt", "0.0.0")
+		away.run("dpkg", "--compare-versions", strings.TrimSpace(away.run("dpkg-deb", "--field", deb, "Version")), "lt",
+			"0.0.0")
 	}
 	away.run("cp", filepath.Join(checkout.dir, "bin/postern"), "built")
 	installed := checkout.installed("postern")
@@ -79,7 +82,8 @@ func TestEachInstallRunsTheDemo(t *testing.T) {
 
 	archive, deb := unpacked(runtime.GOOS, runtime.GOARCH), filepath.Join(away.dir, runtime.GOARCH)
 	for way, program := range map[string]string{
-		"archive": archive + "/postern", "deb": deb + "/usr/bin/postern", "go install": installed, "make build": "./built",
+		"archive": archive + "/postern", "deb": deb + "/usr/bin/postern", "go install": installed,
+		"make build": "./built",
 	} {
 		if got := away.run(program, "version"); !strings.HasPrefix(got, "postern "+version+" ") {
 			t.Errorf("%s: got %q, want %s", way, got, version)
@@ -111,7 +115,9 @@ func checkPlatform(t *testing.T, path, system, arch string) {
 	t.Helper()
 	info, err := buildinfo.ReadFile(path)
 	must(t, err)
-	for _, want := range []debug.BuildSetting{{Key: "GOOS", Value: system}, {Key: "GOARCH", Value: arch}, {Key: "CGO_ENABLED", Value: "0"}} {
+	for _, want := range []debug.BuildSetting{
+		{Key: "GOOS", Value: system}, {Key: "GOARCH", Value: arch}, {Key: "CGO_ENABLED", Value: "0"},
+	} {
 		if !slices.Contains(info.Settings, want) {
 			t.Errorf("%s was not built with %v", path, want)
 		}
@@ -140,7 +146,8 @@ func TestMakeAndGoAgreeOnTheVersion(t *testing.T) {
 }
 
 func TestDistRefusesWhatIsNoVersion(t *testing.T) {
-	if _, err := clone(t).try("make", "dist", "VERSION=devel"); err == nil || !strings.Contains(err.Error(), "'devel' is not a version") {
+	if _, err := clone(t).try("make", "dist", "VERSION=devel"); err == nil ||
+		!strings.Contains(err.Error(), "'devel' is not a version") {
 		t.Errorf("got %v", err)
 	}
 }

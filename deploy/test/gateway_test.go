@@ -38,17 +38,23 @@ func helm(t *testing.T, values string) manifest {
 
 func TestGateway(t *testing.T) {
 	shell{t: t}.run("helm", "lint", "--strict", "--kube-version=1.30.0", chart)
-	for _, v := range []variant{{mesh: "none"}, {mesh: "istio"}, {mesh: "linkerd"}, {mesh: "none", postgres: true}, {mesh: "istio", postgres: true, redis: true}} {
+	for _, v := range []variant{
+		{mesh: "none"}, {mesh: "istio"}, {mesh: "linkerd"}, {mesh: "none", postgres: true},
+		{mesh: "istio", postgres: true, redis: true},
+	} {
 		t.Run(fmt.Sprint(v), func(t *testing.T) {
-			m := helm(t, fmt.Sprintf("mesh: %s\npostgres: %t\nredis: %t\nforwardProxy: true\n%s", v.mesh, v.postgres, v.redis, toDatabase))
+			m := helm(t, fmt.Sprintf("mesh: %s\npostgres: %t\nredis: %t\nforwardProxy: true\n%s", v.mesh, v.postgres,
+				v.redis, toDatabase))
 			deployment, service := only(t, m.deployments), only(t, m.services)
 			template := deployment.Spec.Template
-			if !selects(t, deployment.Spec.Selector, template.Labels) || !selects(t, only(t, m.budgets).Spec.Selector, template.Labels) ||
+			if !selects(t, deployment.Spec.Selector, template.Labels) ||
+				!selects(t, only(t, m.budgets).Spec.Selector, template.Labels) ||
 				!maps.Equal(service.Spec.Selector, deployment.Spec.Selector.MatchLabels) {
 				t.Errorf("a selector misses %v", template.Labels)
 			}
 			for _, port := range service.Spec.Ports {
-				if !slices.Contains(slices.Collect(maps.Values(only(t, m.configMaps).Data)), fmt.Sprint("0.0.0.0:", port.Port)) {
+				if !slices.Contains(slices.Collect(maps.Values(only(t, m.configMaps).Data)),
+					fmt.Sprint("0.0.0.0:", port.Port)) {
 					t.Errorf("nothing listens on %d", port.Port)
 				}
 			}
@@ -60,11 +66,13 @@ func TestGateway(t *testing.T) {
 func TestMeshesNeitherRetryNorEject(t *testing.T) {
 	m := helm(t, "{mesh: istio, forwardProxy: true}")
 	routes, rule, service := only(t, m.virtualServices), only(t, m.destinationRules), only(t, m.services)
-	if retries := only(t, routes.Http).Retries; retries == nil || retries.Attempts != 0 || only(t, routes.Hosts) != service.Name {
+	if retries := only(t, routes.Http).Retries; retries == nil || retries.Attempts != 0 ||
+		only(t, routes.Hosts) != service.Name {
 		t.Errorf("Istio may retry: %v", routes)
 	}
 	// Left out, the count of 5xx would be 5.
-	if outliers := rule.TrafficPolicy.OutlierDetection; outliers.Consecutive_5XxErrors == nil || rule.Host != service.Name ||
+	if outliers := rule.TrafficPolicy.OutlierDetection; outliers.Consecutive_5XxErrors == nil ||
+		rule.Host != service.Name ||
 		outliers.Consecutive_5XxErrors.Value != 0 || outliers.ConsecutiveGatewayErrors.GetValue() != 0 {
 		t.Errorf("Istio may eject: %v", rule)
 	}
@@ -73,7 +81,8 @@ func TestMeshesNeitherRetryNorEject(t *testing.T) {
 	}
 
 	m = helm(t, "{mesh: linkerd, forwardProxy: true}")
-	for _, annotations := range []map[string]string{only(t, m.services).Annotations, only(t, m.deployments).Spec.Template.Annotations} {
+	for _, annotations := range []map[string]string{only(t, m.services).Annotations, only(t, m.deployments).
+		Spec.Template.Annotations} {
 		if annotations["config.linkerd.io/opaque-ports"] != "8470,8471" {
 			t.Errorf("Linkerd sees statuses: %v", annotations)
 		}
@@ -136,7 +145,8 @@ type peer struct {
 func (p peer) matches(t *testing.T, rule networking.NetworkPolicyPeer, namespace string) bool {
 	if rule.IPBlock != nil || p.address != "" {
 		within := func(cidr string) bool { return netip.MustParsePrefix(cidr).Contains(netip.MustParseAddr(p.address)) }
-		return rule.IPBlock != nil && p.address != "" && within(rule.IPBlock.CIDR) && !slices.ContainsFunc(rule.IPBlock.Except, within)
+		return rule.IPBlock != nil && p.address != "" && within(rule.IPBlock.CIDR) &&
+			!slices.ContainsFunc(rule.IPBlock.Except, within)
 	}
 	inNamespace := p.namespace == namespace
 	if rule.NamespaceSelector != nil {
@@ -149,7 +159,8 @@ func (p peer) matches(t *testing.T, rule networking.NetworkPolicyPeer, namespace
 func (m manifest) allows(t *testing.T, pod peer, direction networking.PolicyType, other peer, port int) bool {
 	isolated, allowed := false, false
 	for _, policy := range m.policies {
-		if policy.Namespace != pod.namespace || !selects(t, &policy.Spec.PodSelector, pod.labels) || !slices.Contains(policy.Spec.PolicyTypes, direction) {
+		if policy.Namespace != pod.namespace || !selects(t, &policy.Spec.PodSelector, pod.labels) ||
+			!slices.Contains(policy.Spec.PolicyTypes, direction) {
 			continue
 		}
 		isolated = true
@@ -161,8 +172,12 @@ func (m manifest) allows(t *testing.T, pod peer, direction networking.PolicyType
 			}
 		}
 		for _, rule := range rules {
-			onPort := slices.ContainsFunc(rule.Ports, func(p networking.NetworkPolicyPort) bool { return p.Port.IntValue() == port })
-			toPeer := slices.ContainsFunc(rule.To, func(p networking.NetworkPolicyPeer) bool { return other.matches(t, p, policy.Namespace) })
+			onPort := slices.ContainsFunc(rule.Ports, func(p networking.NetworkPolicyPort) bool {
+				return p.Port.IntValue() == port
+			})
+			toPeer := slices.ContainsFunc(rule.To, func(p networking.NetworkPolicyPeer) bool {
+				return other.matches(t, p, policy.Namespace)
+			})
 			allowed = allowed || (onPort || len(rule.Ports) == 0) && (toPeer || len(rule.To) == 0)
 		}
 	}
@@ -171,7 +186,8 @@ func (m manifest) allows(t *testing.T, pod peer, direction networking.PolicyType
 
 func TestTheGatewayIsTheOnlyWayOut(t *testing.T) {
 	for _, mesh := range []string{"none", "istio", "linkerd"} {
-		m := helm(t, "mesh: "+mesh+"\nsettings: {POSTERN_ALLOW_PORTS: '8443, 9443'}\n"+strings.Replace(toDatabase, "{", "{clientNamespaces: [shop, billing], ", 1))
+		m := helm(t, "mesh: "+mesh+"\nsettings: {POSTERN_ALLOW_PORTS: '8443, 9443'}\n"+strings.Replace(toDatabase, "{",
+			"{clientNamespaces: [shop, billing], ", 1))
 		var (
 			gateway  = peer{namespace: "edge", labels: only(t, m.deployments).Spec.Template.Labels}
 			client   = peer{namespace: "billing", labels: labels.Set{"postern/client": "out"}}
@@ -186,15 +202,21 @@ func TestTheGatewayIsTheOnlyWayOut(t *testing.T) {
 			want     bool
 		}{
 			{client, gateway, 8470, true}, {client, dns, 53, true}, {client, gateway, 4143, mesh == "linkerd"},
-			{client, public, 443, false}, {client, public, 53, false}, {client, database, 5432, false}, {client, gateway, 8471, false},
-			{stranger, gateway, 8470, false}, {peer{namespace: "shop"}, gateway, 8470, false}, {peer{namespace: "shop"}, public, 443, true},
-			{peer{namespace: "monitoring"}, gateway, 9470, true}, {peer{namespace: "monitoring"}, gateway, 8470, false}, {stranger, gateway, 9470, false},
-			{gateway, public, 443, true}, {gateway, public, 9443, true}, {gateway, peer{address: "2001:db8::1"}, 443, true},
-			{gateway, dns, 53, true}, {gateway, database, 5432, true}, {gateway, public, 80, false}, {gateway, client, 443, false},
-			{gateway, peer{address: "10.0.0.1"}, 443, false}, {gateway, peer{address: "169.254.0.1"}, 443, false}, {gateway, peer{address: "fd00::1"}, 443, false},
-			{client, peer{namespace: "istio-system"}, 15012, mesh == "istio"}, {gateway, peer{namespace: "linkerd"}, 8080, mesh == "linkerd"},
+			{client, public, 443, false}, {client, public, 53, false}, {client, database, 5432, false},
+			{client, gateway, 8471, false}, {stranger, gateway, 8470, false},
+			{peer{namespace: "shop"}, gateway, 8470, false}, {peer{namespace: "shop"}, public, 443, true},
+			{peer{namespace: "monitoring"}, gateway, 9470, true}, {peer{namespace: "monitoring"}, gateway, 8470, false},
+			{stranger, gateway, 9470, false}, {gateway, public, 443, true}, {gateway, public, 9443, true},
+			{gateway, peer{address: "2001:db8::1"}, 443, true}, {gateway, dns, 53, true},
+			{gateway, database, 5432, true}, {gateway, public, 80, false}, {gateway, client, 443, false},
+			{gateway, peer{address: "10.0.0.1"}, 443, false},
+			{gateway, peer{address: "169.254.0.1"}, 443, false},
+			{gateway, peer{address: "fd00::1"}, 443, false},
+			{client, peer{namespace: "istio-system"}, 15012, mesh == "istio"},
+			{gateway, peer{namespace: "linkerd"}, 8080, mesh == "linkerd"},
 		} {
-			got := m.allows(t, c.from, networking.PolicyTypeEgress, c.to, c.port) && m.allows(t, c.to, networking.PolicyTypeIngress, c.from, c.port)
+			got := m.allows(t, c.from, networking.PolicyTypeEgress, c.to, c.port) &&
+				m.allows(t, c.to, networking.PolicyTypeIngress, c.from, c.port)
 			if got != c.want {
 				t.Errorf("mesh %s: %v to %v on %d: allowed is %t", mesh, c.from, c.to, c.port, got)
 			}

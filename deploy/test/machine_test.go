@@ -20,7 +20,8 @@ func TestTheBuildContextHasEveryPackage(t *testing.T) {
 	module := strings.TrimSpace(sh.run("go", "list", "-m")) + "/"
 	rules := strings.Split(read(t, root+"/.dockerignore"), "\n")
 	for path := range strings.FieldsSeq(sh.run("go", "list", "-deps", "./cmd/postern")) {
-		if inside, ours := strings.CutPrefix(path, module); ours && !slices.Contains(rules, "!"+strings.Split(inside, "/")[0]) {
+		if inside, ours := strings.CutPrefix(path, module); ours &&
+			!slices.Contains(rules, "!"+strings.Split(inside, "/")[0]) {
 			t.Errorf(".dockerignore leaves out %s", inside)
 		}
 	}
@@ -67,7 +68,8 @@ func TestCompose(t *testing.T) {
 	if got := sh.run("python3", "app.py", gateway, app.Command[3]); got != "delivered\n" || signed.Load() != 1 {
 		t.Errorf("the application printed %q after %d signed requests", got, signed.Load())
 	}
-	if _, err := sh.try("python3", "app.py", gateway, "https://localhost/"); err == nil || !strings.Contains(err.Error(), "reserved_name: ") {
+	if _, err := sh.try("python3", "app.py", gateway, "https://localhost/"); err == nil ||
+		!strings.Contains(err.Error(), "reserved_name: ") {
 		t.Errorf("a refusal gave %v", err)
 	}
 }
@@ -77,7 +79,8 @@ func TestSystemdUnit(t *testing.T) {
 	unit := strings.ReplaceAll(read(t, "../systemd/postern.service"), "/usr/bin/postern", binary(t))
 	path := write(t, filepath.Join(t.TempDir(), "postern.service"), unit)
 	// It only warns of a key that it does not know.
-	if warnings := (shell{t: t}).run("sh", "-c", `systemd-analyze verify "$0" 2>&1`, path); strings.Contains(warnings, "postern.service") {
+	if warnings := (shell{t: t}).run("sh", "-c", `systemd-analyze verify "$0" 2>&1`, path); strings.Contains(warnings,
+		"postern.service") {
 		t.Error(warnings)
 	}
 	shell{t: t}.run("systemd-analyze", "security", "--offline=true", "--threshold=15", path)
@@ -85,7 +88,8 @@ func TestSystemdUnit(t *testing.T) {
 	// With every suggestion of the file switched on.
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "token"), token)
-	text := strings.NewReplacer("/var/lib/postern", dir, "/var/log/postern", dir, "%d", dir).Replace(unit + read(t, "../systemd/postern.env"))
+	text := strings.NewReplacer("/var/lib/postern", dir, "/var/log/postern", dir, "%d", dir).
+		Replace(unit + read(t, "../systemd/postern.env"))
 	s := serve(t, regexp.MustCompile(`POSTERN_\w+=\S+`).FindAllString(text, -1))
 	s.want(http.StatusUnauthorized, "api", "/metrics", "")
 	s.want(http.StatusOK, "api", "/metrics", token)

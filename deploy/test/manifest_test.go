@@ -168,7 +168,8 @@ func (m manifest) checkContainer(t *testing.T, pod core.PodSpec, container core.
 	t.Helper()
 	security := container.SecurityContext
 	if !*security.RunAsNonRoot || !*security.ReadOnlyRootFilesystem || *security.AllowPrivilegeEscalation ||
-		!slices.Contains(security.Capabilities.Drop, "ALL") || security.SeccompProfile.Type != core.SeccompProfileTypeRuntimeDefault {
+		!slices.Contains(security.Capabilities.Drop, "ALL") ||
+		security.SeccompProfile.Type != core.SeccompProfileTypeRuntimeDefault {
 		t.Errorf("not restricted: %v", security)
 	}
 	if (*security.RunAsGroup == 1337) != (v.mesh == "istio") || (*security.RunAsUser == 2102) != (v.mesh == "linkerd") {

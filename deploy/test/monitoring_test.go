@@ -16,7 +16,8 @@ func TestAlerts(t *testing.T) {
 	sh.run("promtool", "check", "rules", "--lint-fatal", "alerts.yaml")
 	sh.run("promtool", "test", "rules", "alerts_test.yaml")
 	tests := read(t, "../monitoring/alerts_test.yaml")
-	for _, alert := range regexp.MustCompile(`alert: (\w+\n)`).FindAllStringSubmatch(read(t, "../monitoring/alerts.yaml"), -1) {
+	for _, alert := range regexp.MustCompile(`alert: (\w+\n)`).
+		FindAllStringSubmatch(read(t, "../monitoring/alerts.yaml"), -1) {
 		if !strings.Contains(tests, "alertname: "+alert[1]) {
 			t.Errorf("no test for %s", alert[1])
 		}
@@ -40,7 +41,8 @@ func TestDashboardQueriesParse(t *testing.T) {
 			t.Errorf("%s has no query", panel.Title)
 		}
 		for j, target := range panel.Targets {
-			rules += fmt.Sprintf("  - {record: q%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
+			rules += fmt.Sprintf("  - {record: q%d_%d, expr: %q}\n", i, j,
+				strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
 		}
 	}
 	shell{t: t}.run("promtool", "check", "rules", write(t, filepath.Join(t.TempDir(), "rules.yaml"), rules))

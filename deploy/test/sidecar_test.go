@@ -30,14 +30,15 @@ func kustomize(t *testing.T, components []string, more string) manifest {
 
 func TestSidecar(t *testing.T) {
 	for components, v := range map[string]variant{
-		"sidecar": {}, "istio": {mesh: "istio"}, "linkerd": {mesh: "linkerd"}, "postgres": {postgres: true}, "redis": {redis: true},
-		"postgres redis istio": {postgres: true, redis: true, mesh: "istio"},
+		"sidecar": {}, "istio": {mesh: "istio"}, "linkerd": {mesh: "linkerd"}, "postgres": {postgres: true},
+		"redis": {redis: true}, "postgres redis istio": {postgres: true, redis: true, mesh: "istio"},
 	} {
 		t.Run(components, func(t *testing.T) {
 			m := kustomize(t, strings.Fields(components), "")
 			template := only(t, m.deployments).Spec.Template
 			sidecar := only(t, template.Spec.InitContainers)
-			if *sidecar.RestartPolicy != core.ContainerRestartPolicyAlways || sidecar.StartupProbe == nil || sidecar.ReadinessProbe != nil {
+			if *sidecar.RestartPolicy != core.ContainerRestartPolicyAlways || sidecar.StartupProbe == nil ||
+				sidecar.ReadinessProbe != nil {
 				t.Errorf("want a native sidecar that gates the start and not readiness, got %v", sidecar)
 			}
 			if app := only(t, template.Spec.Containers); len(app.VolumeMounts) > 0 {

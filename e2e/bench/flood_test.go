@@ -56,8 +56,12 @@ func BenchmarkFlood(b *testing.B) {
 				s, url := r.serve(), r.url("shop", "")
 				s.CreateEndpoint(url)
 				// Past this the kernel refuses memory, and the process dies.
-				h.Must(b, unix.Prlimit(s.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: floodMiB << 20, Max: floodMiB << 20}, nil))
-				f := flood{path: "/v1/" + route, body: h.Draft(url, `"payload":`+shape.value), chunked: shape.chunked, slow: shape.slow}
+				h.Must(b, unix.Prlimit(s.PID(), unix.RLIMIT_DATA,
+					&unix.Rlimit{Cur: floodMiB << 20, Max: floodMiB << 20}, nil))
+				f := flood{
+					path: "/v1/" + route, body: h.Draft(url, `"payload":`+shape.value),
+					chunked: shape.chunked, slow: shape.slow,
+				}
 				if route == "events" {
 					f.body = h.NewEvent(`"data":` + shape.value)
 				}
@@ -76,7 +80,8 @@ func (f flood) run(b *testing.B, s *h.Server) {
 	address := strings.TrimPrefix(s.URL, "http://")
 	framing, body := fmt.Sprint("Content-Length: ", len(f.body), "\r\n\r\n"), []byte(f.body)
 	if f.chunked {
-		framing, body = fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n", len(body)), append(body, "\r\n0\r\n\r\n"...)
+		framing, body = fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n", len(body)),
+			append(body, "\r\n0\r\n\r\n"...)
 	}
 	head := "POST " + f.path + " HTTP/1.1\r\nHost: " + address + "\r\n" + framing
 

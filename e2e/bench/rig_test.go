@@ -66,17 +66,19 @@ func runLab(caFile string) {
 		}
 		return reply
 	})
-	receiver := must(lab.StartReceiver(lab.ReceiverConfig{CA: ca, Forgetful: true, Handler: func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.RawQuery {
-		case "":
-		case "hang":
-			lab.Hang(w, r)
-		case "fail":
-			w.WriteHeader(http.StatusInternalServerError)
-		default:
-			time.Sleep(must(time.ParseDuration(r.URL.RawQuery)))
-		}
-	}}))
+	receiver := must(lab.StartReceiver(lab.ReceiverConfig{
+		CA: ca, Forgetful: true, Handler: func(w http.ResponseWriter, r *http.Request) {
+			switch r.URL.RawQuery {
+			case "":
+			case "hang":
+				lab.Hang(w, r)
+			case "fail":
+				w.WriteHeader(http.StatusInternalServerError)
+			default:
+				time.Sleep(must(time.ParseDuration(r.URL.RawQuery)))
+			}
+		},
+	}))
 	if err := os.WriteFile(caFile, ca.PEM(), 0o600); err != nil {
 		panic(err)
 	}
@@ -112,7 +114,8 @@ func (r *rig) serve(env ...string) *h.Server {
 	return r.world.Serve(append([]string{
 		"POSTERN_DNS_SERVERS=" + r.dns, "POSTERN_CA_FILE=" + r.caFile, "POSTERN_ALLOW_PORTS=" + r.port,
 		"POSTERN_DATA_DIR=" + r.b.TempDir(), "POSTERN_MASTER_KEY=" + h.MasterKey, "POSTERN_MAX_BACKLOG=2000000",
-		"POSTERN_ORG_RATE=1000000/s", "POSTERN_ORG_BURST=1000000", "POSTERN_ACCOUNT_RATE=1000000/s", "POSTERN_ACCOUNT_BURST=1000000",
+		"POSTERN_ORG_RATE=1000000/s", "POSTERN_ORG_BURST=1000000", "POSTERN_ACCOUNT_RATE=1000000/s",
+		"POSTERN_ACCOUNT_BURST=1000000",
 	}, env...)...)
 }
 
@@ -134,7 +137,9 @@ func always(body string) func(int) []byte {
 
 func (l load) run(b *testing.B) int {
 	b.Helper()
-	client := &http.Client{Transport: cmp.Or(l.transport, &http.Transport{MaxIdleConnsPerHost: 1024}), Timeout: h.Patience}
+	client := &http.Client{
+		Transport: cmp.Or(l.transport, &http.Transport{MaxIdleConnsPerHost: 1024}), Timeout: h.Patience,
+	}
 	defer client.CloseIdleConnections()
 	end, most := time.Now().Add(cmp.Or(l.time, 5*time.Minute)), int64(cmp.Or(l.count, 10_000_000))
 	var started, done atomic.Int64

@@ -27,13 +27,15 @@ func BenchmarkManyTenants(b *testing.B) {
 
 	s := r.serve(concurrency)
 	sends := load{url: s.URL + "/v1/send", clients: 2 * slots, count: tenants, body: func(n int) []byte {
-		return []byte(h.Draft(r.url(fmt.Sprint("h", n%hosts), answerTime.String()), fmt.Sprintf(`"org":"org%d"`, n%tenants), `"payload":`+payload))
+		return []byte(h.Draft(r.url(fmt.Sprint("h", n%hosts), answerTime.String()),
+			fmt.Sprintf(`"org":"org%d"`, n%tenants), `"payload":`+payload))
 	}}
 	sends.run(b) // Warms the connections.
 	b.ReportMetric(perSecond(func() int { return sends.run(b) })/allowedBy(slots), "send:slots")
 	s.Stop()
 
-	s = r.serve(concurrency, r.seed(contents{tenants: tenants, hosts: hosts, waiting: 4 * tenants, query: answerTime.String()}))
+	s = r.serve(concurrency,
+		r.seed(contents{tenants: tenants, hosts: hosts, waiting: 4 * tenants, query: answerTime.String()}))
 	h.Eventually(b, "the connections are warm", func() bool { time.Sleep(time.Second); return delivered(s) > tenants })
 	b.ReportMetric(deliveryRate(s, 10*time.Second)/allowedBy(slots), "queue:slots")
 }
@@ -154,8 +156,9 @@ func BenchmarkAMillionWaiting(b *testing.B) {
 	var slowest time.Duration
 	for range rounds {
 		for _, query := range []string{
-			"", "?org=org0", "?org=nobody", "?status=failed", "?status=delivered", "?org=org0&status=retrying", "?account=nobody",
-			"?endpoint_id=00000000-0000-4000-8000-000000000000", "?event_id=evt_000500000", "?since=2100-01-01T00:00:00Z",
+			"", "?org=org0", "?org=nobody", "?status=failed", "?status=delivered", "?org=org0&status=retrying",
+			"?account=nobody", "?endpoint_id=00000000-0000-4000-8000-000000000000", "?event_id=evt_000500000",
+			"?since=2100-01-01T00:00:00Z",
 		} {
 			time.Sleep(200 * time.Millisecond)
 			start := time.Now()

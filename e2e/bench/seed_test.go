@@ -28,7 +28,9 @@ type contents struct {
 func (r *rig) seed(c contents) string {
 	r.b.Helper()
 	dir, ctx := r.b.TempDir(), r.b.Context()
-	db := must(store.OpenSQLite(ctx, filepath.Join(dir, "postern.db"), func(bool) (store.MasterKey, error) { return config.ParseMasterKey(h.MasterKey) }))
+	db := must(store.OpenSQLite(ctx, filepath.Join(dir, "postern.db"), func(bool) (store.MasterKey, error) {
+		return config.ParseMasterKey(h.MasterKey)
+	}))
 	inChunks := func(count int, add func(tx *store.Tx, n int)) {
 		const chunk = 10_000
 		for first := 0; first < count; first += chunk {
@@ -44,16 +46,24 @@ func (r *rig) seed(c contents) string {
 	endpoints := make([]*store.Endpoint, c.tenants)
 	inChunks(c.tenants, func(tx *store.Tx, n int) {
 		host := fmt.Sprint(c.prefix, "h", n%c.hosts)
-		endpoints[n] = &store.Endpoint{ID: fmt.Sprintf("00000000-0000-4000-8000-%012d", n), Org: fmt.Sprint("org", n), Status: store.EndpointActive, Spec: store.Spec{
-			Name: "shop", URL: r.url(host, c.query), Host: host + "." + lab.Domain, Profile: "standard", Scheme: signer.Standard, Secret: h.Secret,
-			RetrySchedule: []time.Duration{time.Hour},
-		}}
+		endpoints[n] = &store.Endpoint{
+			ID: fmt.Sprintf("00000000-0000-4000-8000-%012d", n), Org: fmt.Sprint("org", n),
+			Status: store.EndpointActive, Spec: store.Spec{
+				Name: "shop", URL: r.url(host, c.query), Host: host + "." + lab.Domain, Profile: "standard",
+				Scheme: signer.Standard, Secret: h.Secret, RetrySchedule: []time.Duration{time.Hour},
+			},
+		}
 		tx.SaveEndpoint(endpoints[n])
 	})
 	inChunks(c.delivered+c.waiting, func(tx *store.Tx, n int) {
 		e := endpoints[n%c.tenants]
-		event := &store.Event{Org: e.Org, ID: fmt.Sprintf("evt_%09d", n), Type: "order.paid", Form: store.Data, Body: []byte(payload)}
-		d := &store.Delivery{Sender: proxy.Sender{Org: e.Org, EndpointID: e.ID}, Origin: store.Published, Profile: e.Profile, Host: e.Host}
+		event := &store.Event{
+			Org: e.Org, ID: fmt.Sprintf("evt_%09d", n), Type: "order.paid", Form: store.Data, Body: []byte(payload),
+		}
+		d := &store.Delivery{
+			Sender: proxy.Sender{Org: e.Org, EndpointID: e.ID}, Origin: store.Published,
+			Profile: e.Profile, Host: e.Host,
+		}
 		tx.AddEvent(event)
 		if tx.AddDelivery(event, d); n < c.delivered {
 			d.Status, d.DueAt = store.Delivered, time.Time{}

@@ -76,7 +76,9 @@ func (r *rig) direct() *contender {
 
 func (r *rig) send() *contender {
 	s := r.serve()
-	c := r.posting("send", load{url: s.URL + "/v1/send", body: always(h.Draft(r.url("shop", ""), `"account":"ann"`, `"payload":`+payload))})
+	c := r.posting("send", load{
+		url: s.URL + "/v1/send", body: always(h.Draft(r.url("shop", ""), `"account":"ann"`, `"payload":`+payload)),
+	})
 	c.process = s.Process
 	return c
 }
@@ -103,7 +105,8 @@ func (r *rig) smokescreen() []*contender {
 	}
 	address := "127.0.0.1:" + h.FreePort(r.b)
 	_, port, _ := net.SplitHostPort(address)
-	cmd := exec.Command(program, "--listen-ip", "127.0.0.1", "--listen-port", port, "--resolver-address", r.dns, "--allow-address", "127.0.0.1:"+r.port)
+	cmd := exec.Command(program, "--listen-ip", "127.0.0.1", "--listen-port", port, "--resolver-address", r.dns,
+		"--allow-address", "127.0.0.1:"+r.port)
 	cmd.Env = []string{}
 	h.Launch(r.b, cmd)
 	h.Eventually(r.b, "smokescreen listens", func() bool {
@@ -112,7 +115,8 @@ func (r *rig) smokescreen() []*contender {
 	})
 	through := func(name string, tunnelEach bool) *contender {
 		transport := labTransport(r.caFile)
-		transport.Proxy, transport.DisableKeepAlives = http.ProxyURL(&url.URL{Scheme: "http", Host: address}), tunnelEach
+		transport.Proxy, transport.DisableKeepAlives = http.ProxyURL(&url.URL{Scheme: "http", Host: address}),
+			tunnelEach
 		return r.posting(name, load{transport: transport, url: r.url("shop", ""), body: always(payload)})
 	}
 	return []*contender{through("kept-tunnel", false), through("tunnel-each", true)}

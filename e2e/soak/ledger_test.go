@@ -70,13 +70,16 @@ func (s *soak) checkDeliveries() {
 	for what, example := range s.ledger.objections.Range {
 		s.t.Errorf("%s: %s", what, example)
 	}
-	s.t.Logf("%d events accepted, and %d more stored as a kill cut off the answer: %v; %d sends delivered and %d not; %d arrived again",
-		s.ledger.accepted.Len(), len(recorded.NotIn(&s.ledger.accepted)), statuses, s.ledger.sent.Len(), s.ledger.unsent.Len(), acknowledged.Repeats())
+	s.t.Logf("%d events accepted, and %d more stored as a kill cut off the answer: %v; "+
+		"%d sends delivered and %d not; %d arrived again",
+		s.ledger.accepted.Len(), len(recorded.NotIn(&s.ledger.accepted)), statuses, s.ledger.sent.Len(),
+		s.ledger.unsent.Len(), acknowledged.Repeats())
 }
 
 func (s *soak) deliveriesTo(at *host) (rows []outbox.DeliveryRow) {
 	for cursor := ""; ; {
-		page := h.Decode[outbox.List[outbox.DeliveryRow]](s.server.Load().Get("/v1/deliveries?limit=1000&org=" + at.name + cursor).Want(http.StatusOK))
+		page := h.Decode[outbox.List[outbox.DeliveryRow]](s.server.Load().
+			Get("/v1/deliveries?limit=1000&org=" + at.name + cursor).Want(http.StatusOK))
 		if rows = append(rows, page.Items...); page.NextCursor == nil {
 			return rows
 		}

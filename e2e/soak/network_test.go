@@ -61,7 +61,8 @@ func startNetwork(w *h.World) *network {
 	n.banned = n.add("banned", 20, policy.HostDenied, false, n.answer)
 	n.abandoned = n.add("abandoned", 3, proxy.BadStatus, false, lab.Status(http.StatusInternalServerError))
 	// The port is the turncoat's, so that only the address rule stands in the way.
-	n.denied = w.Receiver("denied", lab.ReceiverConfig{Listen: netip.AddrPortFrom(h.Loopback(3), n.turncoat.Addr.Port()), Forgetful: true})
+	n.denied = w.Receiver("denied",
+		lab.ReceiverConfig{Listen: netip.AddrPortFrom(h.Loopback(3), n.turncoat.Addr.Port()), Forgetful: true})
 	w.DNS.Intercept(n.spoil)
 	return n
 }

@@ -123,7 +123,9 @@ func (s *soak) feelEachFault() {
 	for _, at := range s.network.hosts {
 		s.network.set(at, true)
 		s.reload(false)
-		h.Eventually(s.t, at.name+" gives "+string(at.symptom), func() bool { return s.send(at, at.name) == at.symptom })
+		h.Eventually(s.t, at.name+" gives "+string(at.symptom), func() bool {
+			return s.send(at, at.name) == at.symptom
+		})
 		s.network.set(at, false)
 	}
 }

@@ -34,7 +34,8 @@ func (s *soak) checkUsage(before usage) {
 	defer func() { s.t.Logf("at rest: %+v, then %+v", before, after) }()
 	h.Eventually(s.t, "goroutines and descriptors are back where they were", func() bool {
 		after = s.usageAtRest()
-		return after.goroutines <= before.goroutines+slack && after.descriptors <= before.descriptors+slack && after.warm <= slots*len(s.network.hosts)
+		return after.goroutines <= before.goroutines+slack && after.descriptors <= before.descriptors+slack &&
+			after.warm <= slots*len(s.network.hosts)
 	})
 }
 

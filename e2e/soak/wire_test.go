@@ -75,7 +75,8 @@ func (w *wireCount) open() (count int) {
 			continue
 		}
 		_ = raw.Control(func(fd uintptr) { // Fails only for a closed socket.
-			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.State == unix.BPF_TCP_ESTABLISHED {
+			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil &&
+				info.State == unix.BPF_TCP_ESTABLISHED {
 				count++
 			}
 		})
@@ -106,7 +107,8 @@ func (s *soak) fillTheSlots() {
 
 func (s *soak) checkWire() {
 	most, denied, overTCP := s.network.wire.peak(), s.network.denied.Counts().Connections, s.network.overTCP.Load()
-	s.t.Logf("at most %d on the wire; %d connections to the denied listener; %d DNS answers over TCP", most, denied, overTCP)
+	s.t.Logf("at most %d on the wire; %d connections to the denied listener; %d DNS answers over TCP",
+		most, denied, overTCP)
 	if most > slots {
 		s.t.Errorf("%d attempts were on the wire, with a cap of %d", most, slots)
 	}

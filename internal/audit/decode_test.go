@@ -15,10 +15,10 @@ import (
 func fullRecord() Record {
 	addr := netip.MustParseAddr("2001:db8::1")
 	return Record{
-		Time: time.Date(2026, time.March, 4, 5, 6, 7, 8, time.UTC), Kind: "a", Org: "b", Account: "c", EventID: "d", EndpointID: "e",
-		DeliveryID: "f", Route: "g", Object: "h", Caller: "i", Scheme: "j", Host: "k", Port: 1, CNAMEs: []string{"l", "m"},
-		Addresses: []netip.Addr{addr, addr.Next()}, Address: addr, Code: "n", Rule: "o", Status: 2, DurationMS: 3, PolicyDigest: "p",
-		BytesSent: 4, BytesReceived: 5,
+		Time: time.Date(2026, time.March, 4, 5, 6, 7, 8, time.UTC), Kind: "a", Org: "b", Account: "c",
+		EventID: "d", EndpointID: "e", DeliveryID: "f", Route: "g", Object: "h", Caller: "i", Scheme: "j",
+		Host: "k", Port: 1, CNAMEs: []string{"l", "m"}, Addresses: []netip.Addr{addr, addr.Next()}, Address: addr,
+		Code: "n", Rule: "o", Status: 2, DurationMS: 3, PolicyDigest: "p", BytesSent: 4, BytesReceived: 5,
 	}
 }
 
@@ -29,7 +29,9 @@ func TestARecordReadsBackAsItWasWritten(t *testing.T) {
 		written, _ := newSealer("").seal(nil, origin, want.encode())
 		line, ok := parseLine(written[:len(written)-1])
 		var got Record
-		unprintable := strings.ContainsFunc(string(written[:len(written)-1]), func(r rune) bool { return !strconv.IsPrint(r) })
+		unprintable := strings.ContainsFunc(string(written[:len(written)-1]), func(r rune) bool {
+			return !strconv.IsPrint(r)
+		})
 		if !ok || unprintable || line.decode(&got) != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%s read as %+v", written, got)
 		}
@@ -45,7 +47,8 @@ func TestTheScannerNeverDisagreesWithTheLibrary(t *testing.T) {
 		for _, put := range []string{"", `"`, ",", ":", "[", "]", "9", "-", " ", "x"} {
 			damaged := fields[:at] + put + fields[at+1:]
 			var got, want Record
-			if scanPlain(damaged, &got) && (json.Unmarshal([]byte("{"+damaged+"}"), &want) != nil || !reflect.DeepEqual(got, want)) {
+			if scanPlain(damaged, &got) && (json.Unmarshal([]byte("{"+damaged+"}"), &want) != nil ||
+				!reflect.DeepEqual(got, want)) {
 				t.Errorf("%s read as %+v", damaged, got)
 			}
 		}

@@ -83,7 +83,8 @@ func (f *files) Write(lines []byte) (int, error) {
 
 // due leaves alone a file that holds only its first line.
 func (f *files) due() bool {
-	return f.stale || f.moved || f.lines > 1 && (f.size >= f.RotateSize || time.Since(f.begun) >= min(rotateEvery, f.Retention))
+	return f.stale || f.moved ||
+		f.lines > 1 && (f.size >= f.RotateSize || time.Since(f.begun) >= min(rotateEvery, f.Retention))
 }
 
 // rotate names the old file after its last line, so that names sort in the
@@ -92,7 +93,8 @@ func (f *files) rotate(head link) error {
 	if !f.moved {
 		stem, extension := f.nameParts()
 		name := fmt.Sprintf("%s-%012d-%s%s", stem, head.seq, time.Now().UTC().Format("20060102T150405Z"), extension)
-		if err := os.Rename(f.Path, filepath.Join(filepath.Dir(f.Path), name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Rename(f.Path, filepath.Join(filepath.Dir(f.Path), name)); err != nil &&
+			!errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		f.moved = true
@@ -118,7 +120,8 @@ func (f *files) nameParts() (stem, extension string) {
 // rotated lists the old files, oldest first.
 func (f *files) rotated() ([]string, error) {
 	stem, extension := f.nameParts()
-	ours, err := regexp.Compile(`^` + regexp.QuoteMeta(stem) + `-\d{12,}-\d{8}T\d{6}Z` + regexp.QuoteMeta(extension) + `$`)
+	ours, err := regexp.Compile(`^` + regexp.QuoteMeta(stem) + `-\d{12,}-\d{8}T\d{6}Z` +
+		regexp.QuoteMeta(extension) + `$`)
 	if err != nil {
 		return nil, err
 	}

@@ -68,10 +68,12 @@ func TestFilesChainAcrossRestartsRotationAndRetention(t *testing.T) {
 	paths := filesOf(t, config)
 	backward := slices.Clone(paths)
 	slices.Reverse(backward)
-	if got := verifyFiles(t, key, backward...); !got.OK || got.FirstSeq != 1 || len(paths) < 5 || strings.Count(read(t, paths...), "delivered") != 30 {
+	if got := verifyFiles(t, key, backward...); !got.OK || got.FirstSeq != 1 || len(paths) < 5 ||
+		strings.Count(read(t, paths...), "delivered") != 30 {
 		t.Fatalf("%d files: %+v", len(paths), got)
 	}
-	if got := verifyFiles(t, key, slices.Delete(slices.Clone(paths), 1, 2)...); got.OK || got.Fault.Kind != audit.Removed || got.Fault.File != paths[2] {
+	if got := verifyFiles(t, key, slices.Delete(slices.Clone(paths), 1, 2)...); got.OK ||
+		got.Fault.Kind != audit.Removed || got.Fault.File != paths[2] {
 		t.Errorf("with a file missing: %+v", got.Fault)
 	}
 
@@ -83,7 +85,9 @@ func TestFilesChainAcrossRestartsRotationAndRetention(t *testing.T) {
 	config.RotateSize = 1 << 20
 	log, err := audit.Open(config)
 	h.Must(t, err)
-	h.Eventually(t, "two files expire", func() bool { return strings.Count(read(t, config.Path), `"code":"expired"`) == 2 })
+	h.Eventually(t, "two files expire", func() bool {
+		return strings.Count(read(t, config.Path), `"code":"expired"`) == 2
+	})
 	h.Must(t, log.Close())
 	h.Must(t, os.Remove(bystander))
 	if left := filesOf(t, config); !slices.Equal(left, paths[2:]) || !verifyFiles(t, key, left...).OK {
@@ -109,7 +113,8 @@ func TestAQuietLogStillFollowsRetention(t *testing.T) {
 		return len(first) == 0 && strings.Contains(string(current), "rotated")
 	})
 	h.Must(t, log.Close())
-	if paths := filesOf(t, config); strings.Contains(read(t, paths...), "delivered") || !verifyFiles(t, "", paths...).OK {
+	if paths := filesOf(t, config); strings.Contains(read(t, paths...), "delivered") || !verifyFiles(t, "", paths...).
+		OK {
 		t.Errorf("left:\n%s", read(t, paths...))
 	}
 }
@@ -136,7 +141,8 @@ func TestATornLineNeitherStopsAStartNorHidesTampering(t *testing.T) {
 		h.Must(t, os.WriteFile(config.Path, []byte(c.text), 0o600))
 		runOnce(t, config, 1)
 		got := verifyFiles(t, "", filesOf(t, config)...)
-		if c.faultLine > 0 && (got.OK || got.Fault.Line != c.faultLine) || c.faultLine == 0 && (!got.OK || got.Lines != c.lines || got.RemarkCount != c.remarks) {
+		if c.faultLine > 0 && (got.OK || got.Fault.Line != c.faultLine) ||
+			c.faultLine == 0 && (!got.OK || got.Lines != c.lines || got.RemarkCount != c.remarks) {
 			t.Errorf("%s: got %+v, %+v", name, got, got.Fault)
 		}
 	}
@@ -157,7 +163,8 @@ func TestTheChainGoesOnWhenItsFileIsTakenAway(t *testing.T) {
 	}
 
 	// As after a crash between the two steps of a rotation.
-	h.Must(t, os.Rename(config.Path, filepath.Join(filepath.Dir(config.Path), "audit-000000000003-20260101T000000Z.jsonl")))
+	h.Must(t, os.Rename(config.Path,
+		filepath.Join(filepath.Dir(config.Path), "audit-000000000003-20260101T000000Z.jsonl")))
 	runOnce(t, config, 1)
 	if got := verifyFiles(t, "", filesOf(t, config)...); !got.OK || got.LastSeq != 5 {
 		t.Errorf("got %+v", got)

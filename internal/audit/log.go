@@ -98,9 +98,11 @@ func (l *Log) Ready() error {
 	oldest := cmp.Or(l.takenAt, l.queuedAt)
 	switch {
 	case l.failed != nil:
-		return fmt.Errorf("the audit log cannot be written (%w), and nothing leaves unrecorded; check POSTERN_AUDIT_LOG", l.failed)
+		return fmt.Errorf("the audit log cannot be written (%w), and nothing leaves unrecorded; "+
+			"check POSTERN_AUDIT_LOG", l.failed)
 	case l.takenBytes+len(l.queue) > busyBytes, !oldest.IsZero() && time.Since(oldest) > stallLimit:
-		return errors.New("the audit log has stalled, and nothing leaves unrecorded; check the disk or the reader of POSTERN_AUDIT_LOG")
+		return errors.New("the audit log has stalled, and nothing leaves unrecorded; " +
+			"check the disk or the reader of POSTERN_AUDIT_LOG")
 	}
 	return nil
 }

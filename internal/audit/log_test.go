@@ -101,7 +101,8 @@ func TestAStallBlocksNobodyAndKeepsRoomForWhatLeft(t *testing.T) {
 		for _, line := range h.Lines[audit.Record](t, d.text.String()) {
 			counts[line.Code] += max(1, line.Count)
 		}
-		if counts[proxy.Delivered] != 2 || counts[audit.LinesLost] == 0 || counts[audit.LinesLost]+counts[proxy.Unavailable] != flood {
+		if counts[proxy.Delivered] != 2 || counts[audit.LinesLost] == 0 ||
+			counts[audit.LinesLost]+counts[proxy.Unavailable] != flood {
 			t.Errorf("counts: %v", counts)
 		}
 		if got, err := verifyText(audit.Expectation{}, d.text.String()); err != nil || !got.OK || got.RemarkCount != 1 {
@@ -126,7 +127,9 @@ func TestCloseSaysWhenLinesAreLost(t *testing.T) {
 }
 
 func BenchmarkWrite(b *testing.B) {
-	log, err := audit.Open(audit.Config{Path: filepath.Join(b.TempDir(), "audit.jsonl"), Key: key, RotateSize: 64 << 20, Retention: time.Hour})
+	log, err := audit.Open(audit.Config{
+		Path: filepath.Join(b.TempDir(), "audit.jsonl"), Key: key, RotateSize: 64 << 20, Retention: time.Hour,
+	})
 	h.Must(b, err)
 	record := delivery(0)
 	for n := 1; b.Loop(); n++ {

@@ -125,7 +125,9 @@ func (in Input) inChainOrder() Input {
 			return in
 		}
 	}
-	in.Paths = slices.SortedStableFunc(slices.Values(in.Paths), func(a, b string) int { return cmp.Compare(first[a], first[b]) })
+	in.Paths = slices.SortedStableFunc(slices.Values(in.Paths), func(a, b string) int {
+		return cmp.Compare(first[a], first[b])
+	})
 	return in
 }
 

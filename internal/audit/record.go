@@ -79,7 +79,8 @@ func OfAttempt(a *proxy.Attempt) Record {
 		Time: a.StartedAt.UTC(), Kind: a.Kind, Org: a.Org, Account: a.Account,
 		EventID: a.EventID, EndpointID: a.EndpointID, DeliveryID: a.DeliveryID,
 		Scheme: a.Scheme, Host: a.Host, Port: a.Port, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
-		Code: a.Code, Rule: a.Rule, Status: a.Response.Status, DurationMS: a.Duration.Milliseconds(), PolicyDigest: a.PolicyDigest,
+		Code: a.Code, Rule: a.Rule, Status: a.Response.Status, DurationMS: a.Duration.Milliseconds(),
+		PolicyDigest: a.PolicyDigest,
 	}
 }
 

@@ -82,7 +82,9 @@ func Verify(in Input, want Expectation) (Result, error) {
 	case v.Lines == 0:
 		return Result{}, errNoLines
 	case want.Head != "" && !v.sawHead:
-		v.Fault = &Fault{v.last, Cut, "no line up to this last one has the given head; the end was cut off, or the chain rewritten"}
+		v.Fault = &Fault{
+			v.last, Cut, "no line up to this last one has the given head; the end was cut off, or the chain rewritten",
+		}
 	}
 	v.OK, v.LastSeq, v.Result.Head = v.Fault == nil, v.head.seq, string(v.head.sum[:])
 	return v.Result, nil
@@ -103,7 +105,8 @@ func (v *verifier) visit(at Place, lines *lineReader) error {
 	case line.keyed && !v.Keyed && v.Lines == 0:
 		return fmt.Errorf("%s: is sealed with a key; set POSTERN_AUDIT_KEY or POSTERN_AUDIT_KEY_FILE", at)
 	case line.keyed != v.Keyed:
-		return v.fault(at, Edited, "has another kind of seal than expected; if POSTERN_AUDIT_KEY was set or unset here, verify the files of each key apart")
+		return v.fault(at, Edited, "has another kind of seal than expected; "+
+			"if POSTERN_AUDIT_KEY was set or unset here, verify the files of each key apart")
 	case !v.sealer.holds(&line):
 		return v.fault(at, Edited, v.describeMismatch(at))
 	}
@@ -138,15 +141,22 @@ func (v *verifier) follow(at Place, line *sealed) error {
 	case line.seq == 1 && v.Partial:
 		v.remark(at, "a new chain starts; lines before it may be missing")
 	case line.seq == 1:
-		return v.fault(at, Restarted, "starts a chain anew; for lines from standard output, where each start does, give --partial")
+		return v.fault(at, Restarted, "starts a chain anew; "+
+			"for lines from standard output, where each start does, give --partial")
 	case line.seq == next:
 		return v.fault(at, Edited, "does not follow from the line before it; one of the two was replaced")
 	case line.seq < next:
-		return v.fault(at, Reordered, fmt.Sprintf("has seq %d where %d belongs; it was moved or repeated", line.seq, next))
+		return v.fault(at, Reordered,
+			fmt.Sprintf("has seq %d where %d belongs; it was moved or repeated", line.seq, next))
 	case v.Lines == 0:
-		v.gapEnd, v.Fault = line.seq, &Fault{at, Removed, "the lines that opened this file are missing; for an excerpt, give --partial"}
+		v.gapEnd, v.Fault = line.seq, &Fault{
+			at, Removed, "the lines that opened this file are missing; for an excerpt, give --partial",
+		}
 	default:
-		v.gapEnd, v.Fault = line.seq, &Fault{at, Removed, fmt.Sprintf("has seq %d where %d belongs; %d missing before it", line.seq, next, line.seq-next)}
+		v.gapEnd, v.Fault = line.seq, &Fault{
+			at, Removed,
+			fmt.Sprintf("has seq %d where %d belongs; %d missing before it", line.seq, next, line.seq-next),
+		}
 	}
 	return nil
 }
@@ -158,7 +168,8 @@ func (v *verifier) seekMissing(at Place, line *sealed, ok bool) error {
 	case ok && line.seq == 1 && v.Partial:
 		return errEnough
 	case ok && line.seq > v.head.seq && line.seq < v.gapEnd:
-		return v.fault(v.Fault.Place, Reordered, fmt.Sprintf("has seq %d, yet seq %d comes later, at %s", v.gapEnd, line.seq, at))
+		return v.fault(v.Fault.Place, Reordered,
+			fmt.Sprintf("has seq %d, yet seq %d comes later, at %s", v.gapEnd, line.seq, at))
 	}
 	return nil
 }

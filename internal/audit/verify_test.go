@@ -24,8 +24,9 @@ const key = "a key for tests"
 func delivery(n int) audit.Record {
 	addr := netip.MustParseAddr("203.0.113.7")
 	return audit.Record{
-		Time: time.Now().UTC(), Kind: "send", Org: "acme", EventID: fmt.Sprint("evt_", n), Scheme: "https", Host: "shop.postern-lab", Port: 443,
-		Addresses: []netip.Addr{addr}, Address: addr, Code: proxy.Delivered, Status: 204,
+		Time: time.Now().UTC(), Kind: "send", Org: "acme", EventID: fmt.Sprint("evt_", n), Scheme: "https",
+		Host: "shop.postern-lab", Port: 443, Addresses: []netip.Addr{addr}, Address: addr,
+		Code: proxy.Delivered, Status: 204,
 	}
 }
 
@@ -72,8 +73,10 @@ func TestEachKindOfTamperingIsFound(t *testing.T) {
 			kind  string
 			line  int64
 		}{
-			"a field edited":           {splice(3, 4, edited), audit.Edited, 4},
-			"the last line edited":     {splice(7, 8, strings.TrimSpace(strings.Replace(lines[7], "204", "500", 1))), audit.Edited, 8},
+			"a field edited": {splice(3, 4, edited), audit.Edited, 4},
+			"the last line edited": {
+				splice(7, 8, strings.TrimSpace(strings.Replace(lines[7], "204", "500", 1))), audit.Edited, 8,
+			},
 			"edited and resealed":      {splice(3, 4, reseal(edited, key)), audit.Edited, 5},
 			"a line of another log":    {splice(3, 4, other[3]), audit.Edited, 4},
 			"a line cut short":         {splice(3, 4, lines[3][:50]+"\n"), audit.Edited, 4},
@@ -105,7 +108,8 @@ func TestAnyChangedByteIsFoundOnItsLine(t *testing.T) {
 		n := rapid.IntRange(0, len(lines)-1).Draw(t, "line")
 		line := []byte(lines[n])
 		line[rapid.IntRange(0, len(line)-2).Draw(t, "byte")] ^= rapid.ByteMin(1).Draw(t, "flip")
-		got, err := verifyText(audit.Expectation{Key: key}, slices.Replace(slices.Clone(lines), n, n+1, string(line))...)
+		got, err := verifyText(audit.Expectation{Key: key},
+			slices.Replace(slices.Clone(lines), n, n+1, string(line))...)
 		if err != nil || got.OK || got.Fault.Kind != audit.Edited || got.Lines != int64(n) {
 			t.Fatalf("got %+v, %v", got, err)
 		}
@@ -118,7 +122,8 @@ func TestAKeyedLogCannotBeForgedWithoutTheKey(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
-	if _, err := verifyText(audit.Expectation{}, chain(t, key, 1)...); err == nil || !strings.Contains(err.Error(), "POSTERN_AUDIT_KEY") {
+	if _, err := verifyText(audit.Expectation{}, chain(t, key, 1)...); err == nil ||
+		!strings.Contains(err.Error(), "POSTERN_AUDIT_KEY") {
 		t.Errorf("without the key: %v", err)
 	}
 }
@@ -141,8 +146,11 @@ func TestVersion1StillVerifies(t *testing.T) {
 		content, err := os.ReadFile(path)
 		h.Must(t, err)
 		text := string(content)
-		for _, saved := range []string{text, strings.TrimSpace(text), "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n") + "\r\n"} {
-			if got, err := verifyText(audit.Expectation{Key: key}, saved); err != nil || !got.OK || got.Lines != int64(strings.Count(text, "\n")) {
+		for _, saved := range []string{
+			text, strings.TrimSpace(text), "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n") + "\r\n",
+		} {
+			if got, err := verifyText(audit.Expectation{Key: key}, saved); err != nil || !got.OK ||
+				got.Lines != int64(strings.Count(text, "\n")) {
 				t.Errorf("%s: got %+v, %v", path, got, err)
 			}
 		}
@@ -150,7 +158,8 @@ func TestVersion1StillVerifies(t *testing.T) {
 }
 
 func TestACompressedFileIsNoSignOfTampering(t *testing.T) {
-	result, err := audit.Verify(audit.Input{Paths: []string{"-"}, Stdin: strings.NewReader("\x1f\x8b\x08\x00")}, audit.Expectation{})
+	result, err := audit.Verify(audit.Input{Paths: []string{"-"}, Stdin: strings.NewReader("\x1f\x8b\x08\x00")},
+		audit.Expectation{})
 	if err == nil || !strings.Contains(err.Error(), "zcat") {
 		t.Errorf("%+v, %v", result, err)
 	}

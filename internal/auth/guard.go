@@ -43,13 +43,15 @@ func (g Guard) HasBearer(r *http.Request) bool {
 // CheckAPI returns the problem with a call of the API, or nil.
 func (g Guard) CheckAPI(r *http.Request) *wire.Problem {
 	if isCrossSite(r) {
-		return wire.Problemf(wire.CallerRefused, "the request comes from a page of another site; call Postern from the application's server")
+		return wire.Problemf(wire.CallerRefused, "the request comes from a page of another site; "+
+			"call Postern from the application's server")
 	}
 	if !g.hasToken {
 		return g.CheckHost(r)
 	}
 	if !g.HasBearer(r) {
-		return wire.Problemf(wire.Unauthorized, `the token is missing or wrong; send the value of POSTERN_TOKEN as "Authorization: Bearer <token>"`)
+		return wire.Problemf(wire.Unauthorized, `the token is missing or wrong; `+
+			`send the value of POSTERN_TOKEN as "Authorization: Bearer <token>"`)
 	}
 	return nil
 }
@@ -64,7 +66,8 @@ func (g Guard) CheckHost(r *http.Request) *wire.Problem {
 	if g.hasToken || host == "localhost" || err == nil && addr.IsLoopback() || madeUp {
 		return nil
 	}
-	return wire.Problemf(wire.CallerRefused, "the Host header does not name this machine; call localhost or 127.0.0.1, or set POSTERN_TOKEN")
+	return wire.Problemf(wire.CallerRefused, "the Host header does not name this machine; "+
+		"call localhost or 127.0.0.1, or set POSTERN_TOKEN")
 }
 
 // isCrossSite also covers GET, which http.CrossOriginProtection lets through.

@@ -37,7 +37,8 @@ func (s *Settings) Upstream() (*url.URL, error) {
 		_, err = ParsePort(at.Port())
 	}
 	if !ok || err != nil {
-		return nil, Invalid("UPSTREAM_PROXY", errors.New("must be http:// or https://, a host and a port, with any user and password percent-encoded"))
+		return nil, Invalid("UPSTREAM_PROXY",
+			errors.New("must be http:// or https://, a host and a port, with any user and password percent-encoded"))
 	}
 	return at, nil
 }
@@ -57,7 +58,8 @@ func (s *Settings) ClientCertificates() ([]tls.Certificate, error) {
 	}
 	pair, err := tls.X509KeyPair([]byte(chain), []byte(key))
 	if err != nil {
-		return nil, Invalid("CLIENT_CERT_FILE", fmt.Errorf("and POSTERN_CLIENT_KEY_FILE are not a certificate and its key in PEM: %w", err))
+		return nil, Invalid("CLIENT_CERT_FILE",
+			fmt.Errorf("and POSTERN_CLIENT_KEY_FILE are not a certificate and its key in PEM: %w", err))
 	}
 	return []tls.Certificate{pair}, nil
 }

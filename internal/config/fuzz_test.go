@@ -32,7 +32,8 @@ func FuzzLoad(f *testing.F) {
 			return
 		}
 		_, err = policy.New(s.Rules())
-		if err != nil || !s.Listen.On() || s.Timeout <= 0 || s.SlotWait <= 0 || s.Retention <= 0 || slices.Contains(s.AllowPorts, 0) ||
+		if err != nil || !s.Listen.On() || s.Timeout <= 0 || s.SlotWait <= 0 || s.Retention <= 0 ||
+			slices.Contains(s.AllowPorts, 0) ||
 			s.Concurrency < 1 || s.Concurrency > maxConcurrency || s.MaxBody < 1 || s.MaxBody > maxBody {
 			t.Fatalf("%s=%q gave %+v, %v", name, value, s, err)
 		}

@@ -107,7 +107,8 @@ func findUnknownNames(values map[string]string) (ignored []string, err error) {
 			continue
 		}
 		if guessedPolicy.MatchString(name) {
-			return nil, fmt.Errorf("%s: is not a setting; host lists go in the file that POSTERN_POLICY_FILE names", name)
+			return nil, fmt.Errorf("%s: is not a setting; host lists go in the file that POSTERN_POLICY_FILE names",
+				name)
 		}
 		distance := func(other string) int { return levenshtein.ComputeDistance(strings.ToUpper(name), other) }
 		nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
@@ -134,7 +135,8 @@ func readSecretFiles(values map[string]string) error {
 			err = fmt.Errorf("%s is empty", path)
 		}
 		if err != nil {
-			return fmt.Errorf("%s%s: %w; for example %[1]s%[2]s=/run/secrets/%[4]s", name, fileSuffix, err, strings.ToLower(name))
+			return fmt.Errorf("%s%s: %w; for example %[1]s%[2]s=/run/secrets/%[4]s", name, fileSuffix, err,
+				strings.ToLower(name))
 		}
 		values[name] = secret
 	}

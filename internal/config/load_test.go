@@ -21,8 +21,10 @@ func mustLoad(t *testing.T, environ ...string) *Settings {
 
 func TestDefaultsAreTheContract(t *testing.T) {
 	s := mustLoad(t)
-	if s.Listen.String() != "127.0.0.1:8470" || time.Duration(s.Timeout) != 8*time.Second || s.Concurrency != 3 || s.MaxBody != 1<<20 ||
-		s.AccountRate.String() != "20/s" || s.OrgBurst != 250 || s.Database() != SQLite || s.EndpointQuota != 10 || s.MetricsListen.On() {
+	if s.Listen.String() != "127.0.0.1:8470" || time.Duration(s.Timeout) != 8*time.Second || s.Concurrency != 3 ||
+		s.MaxBody != 1<<20 ||
+		s.AccountRate.String() != "20/s" || s.OrgBurst != 250 || s.Database() != SQLite || s.EndpointQuota != 10 ||
+		s.MetricsListen.On() {
 		t.Errorf("%+v", s)
 	}
 }
@@ -32,10 +34,13 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 	if err := os.WriteFile(path, []byte("\uFEFFsesame\r\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	tidy := mustLoad(t, "POSTERN_TOKEN=sesame", "POSTERN_TIMEOUT=90s", "POSTERN_MAX_BODY=65536", "POSTERN_ALLOW_CIDRS=10.0.0.0/8,10.9.0.1/32",
+	tidy := mustLoad(t, "POSTERN_TOKEN=sesame", "POSTERN_TIMEOUT=90s", "POSTERN_MAX_BODY=65536",
+		"POSTERN_ALLOW_CIDRS=10.0.0.0/8,10.9.0.1/32",
 		"POSTERN_DNS_SERVERS=10.0.0.2:53,[::1]:53", "POSTERN_LISTEN=127.0.0.1:1", "POSTERN_ORG_RATE=5/m")
-	loose := mustLoad(t, "POSTERN_TOKEN_FILE="+path, "POSTERN_TIMEOUT=1M 30S\r", "POSTERN_MAX_BODY=64 kib", "POSTERN_ALLOW_CIDRS= 10.0.0.0/8 , 10.9.0.1,\n",
-		"POSTERN_DNS_SERVERS=10.0.0.2 ::1", "POSTERN_LISTEN=LocalHost:1", "POSTERN_ORG_RATE=5 / M", "POSTERN_METRICS_LISTEN=Off", "POSTERN_CONCURRENCY= ")
+	loose := mustLoad(t, "POSTERN_TOKEN_FILE="+path, "POSTERN_TIMEOUT=1M 30S\r", "POSTERN_MAX_BODY=64 kib",
+		"POSTERN_ALLOW_CIDRS= 10.0.0.0/8 , 10.9.0.1,\n",
+		"POSTERN_DNS_SERVERS=10.0.0.2 ::1", "POSTERN_LISTEN=LocalHost:1", "POSTERN_ORG_RATE=5 / M",
+		"POSTERN_METRICS_LISTEN=Off", "POSTERN_CONCURRENCY= ")
 	if !reflect.DeepEqual(tidy, loose) {
 		t.Errorf("\n%+v\n%+v", tidy, loose)
 	}
@@ -47,14 +52,19 @@ func TestABadValueNamesItsSettingAndAnExample(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, setting := range []string{
-		"TIMEOUT=8", "TIMEOUT=0s", "TIMEOUT=1h", "CONCURRENCY=0", "CONCURRENCY=3.5", "MAX_BODY=1,5MiB", "MAX_BODY=1GiB", "LISTEN=8470", "LISTEN=off",
-		"ORG_RATE=NaN/s", "ACCOUNT_BURST=-1", "DNS_SERVERS=dns.lab", "ALLOW_CIDRS=10.0.0.0/33", "DENY_CIDRS=::ffff:10.0.0.1", "ALLOW_PORTS=0",
-		"OWN_DOMAINS=https://a.lab", "DEV_ORIGINS=localhost:3000", "KEYS_DIR=/no/such/folder", "TOKEN=HIDDEN HIDDEN", "TOKEN_FILE=/no/such/file",
-		"MASTER_KEY=HIDDEN", "AUDIT_LOG=Off", "AUDIT_LOG=stdout", "AUDIT_KEY_FILE=" + utf16, "DATABASE_URL=mysql://u:HIDDEN@db/x",
+		"TIMEOUT=8", "TIMEOUT=0s", "TIMEOUT=1h", "CONCURRENCY=0", "CONCURRENCY=3.5", "MAX_BODY=1,5MiB", "MAX_BODY=1GiB",
+		"LISTEN=8470", "LISTEN=off", "ORG_RATE=NaN/s", "ACCOUNT_BURST=-1", "DNS_SERVERS=dns.lab",
+		"ALLOW_CIDRS=10.0.0.0/33", "DENY_CIDRS=::ffff:10.0.0.1", "ALLOW_PORTS=0", "OWN_DOMAINS=https://a.lab",
+		"DEV_ORIGINS=localhost:3000",
+		"KEYS_DIR=/no/such/folder", "TOKEN=HIDDEN HIDDEN",
+		"TOKEN_FILE=/no/such/file",
+		"MASTER_KEY=HIDDEN", "AUDIT_LOG=Off", "AUDIT_LOG=stdout", "AUDIT_KEY_FILE=" + utf16,
+		"DATABASE_URL=mysql://u:HIDDEN@db/x",
 	} {
 		name, _, _ := strings.Cut(prefix+setting, "=")
 		_, err := Load([]string{prefix + setting})
-		if err == nil || !strings.HasPrefix(err.Error(), name+": ") || !strings.Contains(err.Error(), "for example "+name+"=") || strings.Contains(err.Error(), "HIDDEN") {
+		if err == nil || !strings.HasPrefix(err.Error(), name+": ") ||
+			!strings.Contains(err.Error(), "for example "+name+"=") || strings.Contains(err.Error(), "HIDDEN") {
 			t.Errorf("%s: %v", setting, err)
 		}
 	}
@@ -66,12 +76,15 @@ func TestAMisspeltSettingStopsTheStart(t *testing.T) {
 			t.Errorf("%s: %v", typo, err)
 		}
 	}
-	for _, guess := range []string{"POSTERN_DENY_HOSTS=a.lab", "POSTERN_ALLOW_HOSTS=a.lab", "POSTERN_POLICY=policy.yaml"} {
+	for _, guess := range []string{
+		"POSTERN_DENY_HOSTS=a.lab", "POSTERN_ALLOW_HOSTS=a.lab", "POSTERN_POLICY=policy.yaml",
+	} {
 		if _, err := Load([]string{guess}); err == nil || !strings.Contains(err.Error(), "POSTERN_POLICY_FILE") {
 			t.Errorf("%s: %v", guess, err)
 		}
 	}
-	s := mustLoad(t, "POSTERN_PORT=tcp://10.0.0.1:8470", "POSTERN_PORT_8470_TCP_ADDR=10.0.0.1", "POSTERN_DB_SERVICE_HOST=10.0.0.2", "POSTERN_URL=x")
+	s := mustLoad(t, "POSTERN_PORT=tcp://10.0.0.1:8470", "POSTERN_PORT_8470_TCP_ADDR=10.0.0.1",
+		"POSTERN_DB_SERVICE_HOST=10.0.0.2", "POSTERN_URL=x")
 	if !slices.Equal(s.Ignored, []string{"POSTERN_URL"}) {
 		t.Errorf("ignored: %v", s.Ignored)
 	}

@@ -80,8 +80,10 @@ func ReadMasterKey(path string) ([32]byte, error) {
 }
 
 func (o *Outbox) validate() error {
-	if url := o.PostgresURL(); o.Database() == Postgres && !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
-		return Invalid("DATABASE_URL", errors.New(`must be a postgres:// URL or "off"; leave it out for SQLite in POSTERN_DATA_DIR`))
+	if url := o.PostgresURL(); o.Database() == Postgres && !strings.HasPrefix(url, "postgres://") &&
+		!strings.HasPrefix(url, "postgresql://") {
+		return Invalid("DATABASE_URL",
+			errors.New(`must be a postgres:// URL or "off"; leave it out for SQLite in POSTERN_DATA_DIR`))
 	}
 	if o.MasterKey == "" {
 		return nil

@@ -85,7 +85,8 @@ func (s *Settings) validate() error {
 	check(!strings.ContainsFunc(string(s.Token), func(r rune) bool { return r <= ' ' || r > '~' }),
 		"TOKEN", "must be printable ASCII without spaces")
 	check(!slices.Contains([]string{"off", "none", "stdout", "stderr"}, strings.ToLower(s.AuditLog)),
-		"AUDIT_LOG", `must be a file, or "-" for standard output, and cannot be off; for a file of that name, write ./%s`, s.AuditLog)
+		"AUDIT_LOG", `must be a file, or "-" for standard output, and cannot be off; `+
+			`for a file of that name, write ./%s`, s.AuditLog)
 	check(time.Duration(s.Timeout) <= maxTimeout, "TIMEOUT", "must be at most %s", maxTimeout)
 	check(time.Duration(s.SlotWait) <= maxSlotWait, "SLOT_WAIT", "must be at most %s", maxSlotWait)
 	check(s.Concurrency <= maxConcurrency, "CONCURRENCY", "must be at most %d", maxConcurrency)
@@ -115,7 +116,8 @@ func (s *Settings) validate() error {
 // RequireToken refuses a listener that others can reach unless a token guards it.
 func (s *Settings) RequireToken(name string, listen Listen) error {
 	if listen.On() && !listen.Local() && s.Token == "" {
-		return Invalid("TOKEN", fmt.Errorf("is required because %s%s is %s, which other machines can reach", prefix, name, listen))
+		return Invalid("TOKEN",
+			fmt.Errorf("is required because %s%s is %s, which other machines can reach", prefix, name, listen))
 	}
 	return nil
 }

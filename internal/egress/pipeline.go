@@ -83,8 +83,8 @@ func New(settings *config.Settings, hooks Hooks) (*Pipeline, error) {
 		Policy: p.Policy, Resolver: dns, Limiter: limiter,
 		Authorize: hooks.Authorize, Ready: hooks.Ready, Observe: hooks.Observe,
 		Dial: dial, RootCAs: roots, ClientCertificates: certificates,
-		Timeout: time.Duration(settings.Timeout), Concurrency: int(settings.Concurrency), SlotWait: time.Duration(settings.SlotWait),
-		DispatchRate: settings.DispatchRate,
+		Timeout: time.Duration(settings.Timeout), Concurrency: int(settings.Concurrency),
+		SlotWait: time.Duration(settings.SlotWait), DispatchRate: settings.DispatchRate,
 	})
 	if err != nil {
 		return nil, err
@@ -101,7 +101,9 @@ func (p *Pipeline) Policy() *policy.Policy { return p.Rulebook().Policy }
 // Limits returns the buckets in force for a sender.
 func (p *Pipeline) Limits(org, account string) ratelimit.Limits {
 	rates := &p.Rulebook().Rates
-	return ratelimit.Limits{Org: cmp.Or(rates.Orgs[org], rates.Org), Account: cmp.Or(rates.Accounts[account], rates.Account)}
+	return ratelimit.Limits{
+		Org: cmp.Or(rates.Orgs[org], rates.Org), Account: cmp.Or(rates.Accounts[account], rates.Account),
+	}
 }
 
 func newResolver(settings *config.Settings) (*resolver.Resolver, error) {

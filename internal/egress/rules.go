@@ -95,7 +95,9 @@ func inherit(own, general ratelimit.Limit) ratelimit.Limit {
 }
 
 // fillLimits drops what has no effect, so that it does not change the digest.
-func fillLimits(general ratelimit.Limit, tenants map[string]ratelimit.Limit) (ratelimit.Limit, map[string]ratelimit.Limit) {
+func fillLimits(
+	general ratelimit.Limit, tenants map[string]ratelimit.Limit,
+) (ratelimit.Limit, map[string]ratelimit.Limit) {
 	canonical := func(limit ratelimit.Limit) ratelimit.Limit {
 		if limit.Rate == ratelimit.Off() {
 			limit.Burst = 0

@@ -82,7 +82,8 @@ func TestTheDigestIsTheSameHoweverTheFileIsSaved(t *testing.T) {
 			}
 		})
 	}
-	if digestOf(t, with("own_domains: [example.com]", "", "org_burst: 500", ""), "POSTERN_OWN_DOMAINS=example.com", "POSTERN_ORG_BURST=500") != want {
+	if digestOf(t, with("own_domains: [example.com]", "", "org_burst: 500", ""), "POSTERN_OWN_DOMAINS=example.com",
+		"POSTERN_ORG_BURST=500") != want {
 		t.Error("a rule moved to the environment changed the digest")
 	}
 }
@@ -91,8 +92,9 @@ func TestEveryRuleAndRateChangesTheDigest(t *testing.T) {
 	sample := samplePolicy(t)
 	seen := map[string]bool{digestOf(t, sample): true}
 	for old, changed := range map[string]string{
-		"[example": "[other", "ngrok": "other", "0/24": "0/25", "10.8": "10.7", "8443": "9443", "100/s": "100/m", "500": "501",
-		"acme:": "Acme:", "slack": "other", " 10/s": " off", "1042": "1043", " burst: 5": " burst: 6",
+		"[example": "[other", "ngrok": "other", "0/24": "0/25", "10.8": "10.7", "8443": "9443",
+		"100/s": "100/m", "500": "501", "acme:": "Acme:", "slack": "other", " 10/s": " off", "1042": "1043",
+		" burst: 5": " burst: 6",
 	} {
 		digest := digestOf(t, strings.Replace(sample, old, changed, 1))
 		if seen[digest] {
@@ -105,7 +107,8 @@ func TestEveryRuleAndRateChangesTheDigest(t *testing.T) {
 func TestFileAndEnvironmentAreMerged(t *testing.T) {
 	var wrapped func(org, account string) ratelimit.Limits
 	p, err := egress.New(
-		settingsWith(t, samplePolicy(t), "POSTERN_OWN_DOMAINS=mine.postern-lab", "POSTERN_ORG_RATE=1/h", "POSTERN_ACCOUNT_RATE=7/m"),
+		settingsWith(t, samplePolicy(t), "POSTERN_OWN_DOMAINS=mine.postern-lab", "POSTERN_ORG_RATE=1/h",
+			"POSTERN_ACCOUNT_RATE=7/m"),
 		egress.Hooks{Limiter: func(local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits) (proxy.Limiter, error) {
 			wrapped = limits
 			return local, nil
@@ -113,7 +116,9 @@ func TestFileAndEnvironmentAreMerged(t *testing.T) {
 	h.Must(t, err)
 	defer func() { h.Must(t, p.Shutdown(t.Context())) }()
 
-	for url, want := range map[string]proxy.Code{"https://a.mine.postern-lab": policy.OwnDomain, "https://a.ngrok.app": policy.HostDenied} {
+	for url, want := range map[string]proxy.Code{
+		"https://a.mine.postern-lab": policy.OwnDomain, "https://a.ngrok.app": policy.HostDenied,
+	} {
 		if _, verdict := p.Policy().CheckURL(url, policy.Tenant{}); verdict.Code != want {
 			t.Errorf("%s: %+v", url, verdict)
 		}

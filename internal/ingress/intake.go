@@ -56,7 +56,8 @@ func (in *Intake) Read(r *http.Request, limit int) (body []byte, release func(),
 	}
 	if r.ContentLength > int64(limit) || len(body) > limit {
 		release()
-		return nil, nil, wire.Problemf(wire.TooLarge, "the request is larger than its payload or body may be; send less, or raise POSTERN_MAX_BODY")
+		return nil, nil, wire.Problemf(wire.TooLarge, "the request is larger than its payload or body may be; "+
+			"send less, or raise POSTERN_MAX_BODY")
 	}
 	return body, release, nil
 }

@@ -48,7 +48,8 @@ func TestLargeBodiesCannotCrowdOutSmallOnes(t *testing.T) {
 	if err := read(budgetBytes); err != nil {
 		t.Fatal(err)
 	}
-	if large, small := read(smallBytes+1), read(smallBytes); large == nil || wire.AsProblem(large).Code != proxy.Busy || small != nil {
+	if large, small := read(smallBytes+1), read(smallBytes); large == nil || wire.AsProblem(large).
+		Code != proxy.Busy || small != nil {
 		t.Errorf("large: %v; small: %v", large, small)
 	}
 }

@@ -85,7 +85,9 @@ func (ca *CA) Issue(name string) (*tls.Certificate, error) {
 // ServerTLS returns a configuration that has a certificate for every name.
 func (ca *CA) ServerTLS() *tls.Config {
 	return &tls.Config{
-		MinVersion:     tls.VersionTLS12,
-		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) { return ca.Issue(hello.ServerName) },
+		MinVersion: tls.VersionTLS12,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return ca.Issue(hello.ServerName)
+		},
 	}
 }

@@ -33,7 +33,10 @@ func StartDNS() (*DNS, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &DNS{Addr: netip.MustParseAddrPort(tcp.Addr().String()), addrs: map[string][]netip.Addr{}, aliases: map[string]string{}}
+	d := &DNS{
+		Addr: netip.MustParseAddrPort(tcp.Addr().String()), addrs: map[string][]netip.Addr{},
+		aliases: map[string]string{},
+	}
 	d.servers = []*dns.Server{{PacketConn: udp}, {Listener: tcp}}
 	for _, server := range d.servers {
 		started := make(chan struct{})
@@ -50,7 +53,8 @@ func listenOnBoth() (udp *net.UDPConn, tcp *net.TCPListener, err error) {
 		if tcp, err = net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}); err != nil {
 			return nil, nil, err
 		}
-		if udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.MustParseAddrPort(tcp.Addr().String()))); err == nil {
+		if udp, err = net.ListenUDP("udp",
+			net.UDPAddrFromAddrPort(netip.MustParseAddrPort(tcp.Addr().String()))); err == nil {
 			return udp, tcp, udp.SetReadBuffer(1 << 20)
 		}
 		_ = tcp.Close()

@@ -63,7 +63,8 @@ type Counts struct {
 
 // StartReceiver returns a receiver that is listening.
 func StartReceiver(config ReceiverConfig) (*Receiver, error) {
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(cmp.Or(config.Listen, netip.MustParseAddrPort("127.0.0.1:0"))))
+	listener, err := net.ListenTCP("tcp",
+		net.TCPAddrFromAddrPort(cmp.Or(config.Listen, netip.MustParseAddrPort("127.0.0.1:0"))))
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +119,8 @@ func (r *Receiver) serve(w http.ResponseWriter, request *http.Request) {
 	r.counts.MostActive = max(r.counts.MostActive, r.counts.Active)
 	if !r.config.Forgetful {
 		r.requests = appendBounded(r.requests, Request{
-			At: time.Now(), Proto: request.Proto, Host: request.Host, RequestURI: request.RequestURI, Header: request.Header, Body: body,
+			At: time.Now(), Proto: request.Proto, Host: request.Host, RequestURI: request.RequestURI,
+			Header: request.Header, Body: body,
 		})
 	}
 	r.mu.Unlock()

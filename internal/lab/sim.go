@@ -36,7 +36,8 @@ func StartSim(handler http.HandlerFunc) (*Sim, error) {
 	}
 	s := &Sim{CA: ca, pipes: pipeListener{make(chan net.Conn), make(chan struct{})}}
 	s.server = &http.Server{ //nolint:gosec // Only the test connects.
-		Handler: handler, TLSConfig: ca.ServerTLS(), Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0),
+		Handler: handler, TLSConfig: ca.ServerTLS(), Protocols: new(http.Protocols),
+		ErrorLog: log.New(io.Discard, "", 0),
 	}
 	s.server.Protocols.SetHTTP1(true)
 	// A pipe has no buffer, so a ticket that the client does not yet read would deadlock.

@@ -17,7 +17,9 @@ var errNoLonger = errors.New("the reason for this job has gone")
 
 // changeWaiting applies change to each waiting delivery of a sender, a chunk at
 // a time, for as long as still holds. It goes on if the caller leaves.
-func (o *Outbox) changeWaiting(ctx context.Context, of proxy.Sender, still func(*store.Tx) bool, change func(*store.Tx, *store.Delivery) bool) error {
+func (o *Outbox) changeWaiting(
+	ctx context.Context, of proxy.Sender, still func(*store.Tx) bool, change func(*store.Tx, *store.Delivery) bool,
+) error {
 	ctx = context.WithoutCancel(ctx)
 	// In this order, so that one which fails meanwhile is met again.
 	for _, status := range []store.Status{store.Pending, store.Retrying} {
@@ -45,7 +47,10 @@ func (o *Outbox) changeWaiting(ctx context.Context, of proxy.Sender, still func(
 	return nil
 }
 
-func (o *Outbox) changeChunk(ctx context.Context, found []*store.Delivery, still func(*store.Tx) bool, change func(*store.Tx, *store.Delivery) bool) error {
+func (o *Outbox) changeChunk(
+	ctx context.Context, found []*store.Delivery, still func(*store.Tx) bool,
+	change func(*store.Tx, *store.Delivery) bool,
+) error {
 	var locks store.Locks
 	for _, d := range found {
 		locks.Orgs = append(locks.Orgs, d.Org)

@@ -30,7 +30,10 @@ func (o *Outbox) VerifyEndpoint(ctx context.Context, ref Ref, traceParent string
 		return Endpoint{}, err
 	}
 	challenge := rand.Text()
-	event := &store.Event{ID: wire.NewID("evt_"), Type: "webhook.verification", Form: store.Data, Body: []byte(`{"challenge":` + quote(challenge) + `}`)}
+	event := &store.Event{
+		ID: wire.NewID("evt_"), Type: "webhook.verification", Form: store.Data,
+		Body: []byte(`{"challenge":` + quote(challenge) + `}`),
+	}
 	attempt, err := o.sendOnce(ctx, asked, event, proxy.Labels{Kind: "challenge", TraceParent: traceParent})
 	if err == nil {
 		err = judgeAnswer(&attempt, challenge)
@@ -118,7 +121,9 @@ func (o *Outbox) TestEndpoint(ctx context.Context, ref Ref, in Test, traceParent
 	return wire.Outcome(&attempt)
 }
 
-func (o *Outbox) sendOnce(ctx context.Context, e *store.Endpoint, event *store.Event, labels proxy.Labels) (proxy.Attempt, error) {
+func (o *Outbox) sendOnce(
+	ctx context.Context, e *store.Endpoint, event *store.Event, labels proxy.Labels,
+) (proxy.Attempt, error) {
 	event.Org, event.CreatedAt = e.Org, o.store.Now()
 	request, err := requestTo(e, event.CreatedAt)
 	if err != nil {

@@ -41,8 +41,9 @@ type Delivery struct {
 
 func viewRow(d *store.Delivery) DeliveryRow {
 	row := DeliveryRow{
-		ID: d.ID, EventID: d.EventID, EventType: d.EventType, Org: d.Org, Account: d.Account, EndpointID: d.EndpointID, Host: d.Host,
-		Status: d.Status, AttemptCount: d.AttemptCount, LastCode: d.LastCode, LastStatus: d.LastStatus, CreatedAt: d.CreatedAt,
+		ID: d.ID, EventID: d.EventID, EventType: d.EventType, Org: d.Org, Account: d.Account,
+		EndpointID: d.EndpointID, Host: d.Host, Status: d.Status, AttemptCount: d.AttemptCount, LastCode: d.LastCode,
+		LastStatus: d.LastStatus, CreatedAt: d.CreatedAt,
 	}
 	if d.Parked == 0 {
 		row.NextAttemptAt = orNull(d.DueAt)
@@ -178,10 +179,13 @@ func (o *Outbox) checkRedelivery(tx *store.Tx, d *store.Delivery) error {
 			return err
 		}
 	}
-	d.Redeliveries = slices.DeleteFunc(d.Redeliveries, func(at time.Time) bool { return tx.Now.Sub(at) >= redeliveryWindow })
+	d.Redeliveries = slices.DeleteFunc(d.Redeliveries, func(at time.Time) bool {
+		return tx.Now.Sub(at) >= redeliveryWindow
+	})
 	if len(d.Redeliveries) >= maxRedeliveries {
 		wait := d.Redeliveries[0].Add(redeliveryWindow).Sub(tx.Now)
-		return wire.Problemf(wire.RedeliveryLimit, "a delivery may be redelivered %d times in 24 hours; try again in %s",
+		return wire.Problemf(wire.RedeliveryLimit,
+			"a delivery may be redelivered %d times in 24 hours; try again in %s",
 			maxRedeliveries, spell(wait.Truncate(time.Minute)+time.Minute)).After(wait)
 	}
 	if d.Waiting() {

@@ -60,7 +60,9 @@ func (o *Outbox) CreateEndpoint(ctx context.Context, in NewEndpoint) (Endpoint, 
 	return view, nil
 }
 
-func (o *Outbox) addEndpoint(ctx context.Context, wanted *store.Endpoint, imported bool) (stored *store.Endpoint, err error) {
+func (o *Outbox) addEndpoint(
+	ctx context.Context, wanted *store.Endpoint, imported bool,
+) (stored *store.Endpoint, err error) {
 	locks := store.LockOrg(wanted.Org, wanted.Account)
 	locks.Other = wanted.ID
 	err = o.store.Write(ctx, locks, func(tx *store.Tx) (err error) {
@@ -91,7 +93,8 @@ func findRepeat(r *store.Reader, wanted *store.Endpoint) (*store.Endpoint, error
 	}
 	stored := r.Endpoint(wanted.ID)
 	if stored != nil && !bytes.Equal(stored.CreateDigest, wanted.CreateDigest) {
-		return nil, wire.Problemf(wire.IDConflict, "id: an endpoint was created with this id and other fields; use another id, or PATCH that one")
+		return nil, wire.Problemf(wire.IDConflict, "id: an endpoint was created with this id and other fields; "+
+			"use another id, or PATCH that one")
 	}
 	return stored, nil
 }
@@ -156,8 +159,9 @@ func (o *Outbox) checkURL(url string, sender store.Subject) (policy.Target, erro
 	target, verdict := rules.CheckURL(url, policy.Tenant(sender))
 	if !verdict.Allowed {
 		return target, wire.Refusal(&proxy.Attempt{
-			Sender: proxy.Sender{Org: sender.Org, Account: sender.Account}, Code: verdict.Code, Rule: verdict.Rule, Detail: verdict.Detail,
-			Scheme: target.Scheme, Host: target.Host, Port: target.Port, PolicyDigest: rules.Digest(),
+			Sender: proxy.Sender{Org: sender.Org, Account: sender.Account}, Code: verdict.Code, Rule: verdict.Rule,
+			Detail: verdict.Detail, Scheme: target.Scheme, Host: target.Host, Port: target.Port,
+			PolicyDigest: rules.Digest(),
 		})
 	}
 	return target, nil

@@ -38,7 +38,9 @@ type EndpointChange struct {
 }
 
 // set applies one field: its parsed value, or for null its default.
-func set[Given, Stored any](field Optional[Given], into *Stored, fallback Stored, parse func(Given) (Stored, error)) (err error) {
+func set[Given, Stored any](
+	field Optional[Given], into *Stored, fallback Stored, parse func(Given) (Stored, error),
+) (err error) {
 	switch {
 	case field.Value != nil:
 		*into, err = parse(*field.Value)
@@ -59,9 +61,13 @@ func (c EndpointChange) apply(e *store.Endpoint) error {
 	defaults := profiles[e.Profile].defaults
 	err := errors.Join(
 		set(c.Name, &e.Name, "", trimmed),
-		set(c.EventTypes, &e.EventTypes, nil, func(names []string) ([]string, error) { return parseTypes("event_types", names) }),
+		set(c.EventTypes, &e.EventTypes, nil, func(names []string) ([]string, error) {
+			return parseTypes("event_types", names)
+		}),
 		set(c.EventFilters, (*Filters)(&e.EventFilters), nil, Filters.parse),
-		set(c.Headers, (*wire.Headers)(&e.Headers), nil, func(headers wire.Headers) (wire.Headers, error) { return headers, nil }),
+		set(c.Headers, (*wire.Headers)(&e.Headers), nil, func(headers wire.Headers) (wire.Headers, error) {
+			return headers, nil
+		}),
 		set(c.HeaderPrefix, &e.HeaderPrefix, "", trimmed),
 		set(c.Verify, &e.Verify, defaults.Verify, func(verify bool) (bool, error) { return verify, nil }),
 		set(c.RetrySchedule, &e.RetrySchedule, defaults.RetrySchedule, parseSchedule),
@@ -161,12 +167,12 @@ type Endpoint struct {
 
 func viewEndpoint(e *store.Endpoint) Endpoint {
 	view := Endpoint{
-		ID: e.ID, Org: e.Org, Account: e.Account, Name: e.Name, URL: e.URL, Status: e.Status, DisabledReason: e.DisabledReason,
-		Profile: e.Profile, Scheme: e.Scheme, HeaderPrefix: e.HeaderPrefix, PublicKey: publicKey(e),
-		EventTypes: e.EventTypes, EventFilters: e.EventFilters, Verify: e.Verify,
-		RetrySchedule: []string{}, RetryCount: len(e.RetrySchedule), TimeoutSeconds: int(e.Timeout / time.Second), DisableAfter: e.DisableAfter,
-		ConsecutiveFailures: e.ConsecutiveFailures, LastAttemptAt: orNull(e.LastAttemptAt), LastSuccessAt: orNull(e.LastSuccessAt),
-		CreatedAt: e.CreatedAt,
+		ID: e.ID, Org: e.Org, Account: e.Account, Name: e.Name, URL: e.URL, Status: e.Status,
+		DisabledReason: e.DisabledReason, Profile: e.Profile, Scheme: e.Scheme, HeaderPrefix: e.HeaderPrefix,
+		PublicKey: publicKey(e), EventTypes: e.EventTypes, EventFilters: e.EventFilters, Verify: e.Verify,
+		RetrySchedule: []string{}, RetryCount: len(e.RetrySchedule), TimeoutSeconds: int(e.Timeout / time.Second),
+		DisableAfter: e.DisableAfter, ConsecutiveFailures: e.ConsecutiveFailures,
+		LastAttemptAt: orNull(e.LastAttemptAt), LastSuccessAt: orNull(e.LastSuccessAt), CreatedAt: e.CreatedAt,
 	}
 	header, _ := wire.Headers(e.Headers).HTTP() // Checked when they were stored.
 	view.HeaderNames = slices.Sorted(maps.Keys(header))

@@ -37,7 +37,9 @@ func (o *Outbox) loadEndpoint(ctx context.Context, ref Ref) (e *store.Endpoint, 
 }
 
 // withEndpoint runs fn in a write that holds the locks of the endpoint's owner.
-func (o *Outbox) withEndpoint(ctx context.Context, ref Ref, fn func(*store.Tx, *store.Endpoint) error) (*store.Endpoint, error) {
+func (o *Outbox) withEndpoint(
+	ctx context.Context, ref Ref, fn func(*store.Tx, *store.Endpoint) error,
+) (*store.Endpoint, error) {
 	before, err := o.loadEndpoint(ctx, ref)
 	if err != nil {
 		return nil, err
@@ -53,7 +55,9 @@ func (o *Outbox) withEndpoint(ctx context.Context, ref Ref, fn func(*store.Tx, *
 }
 
 // asOwner is withEndpoint for what a revoked owner may not do.
-func (o *Outbox) asOwner(ctx context.Context, ref Ref, fn func(*store.Tx, *store.Endpoint) error) (*store.Endpoint, error) {
+func (o *Outbox) asOwner(
+	ctx context.Context, ref Ref, fn func(*store.Tx, *store.Endpoint) error,
+) (*store.Endpoint, error) {
 	return o.withEndpoint(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
 		if tx.Revoked(ownerOf(e)) {
 			return errRevoked
@@ -85,7 +89,9 @@ func (o *Outbox) Endpoints(ctx context.Context, query Query, status string) (lis
 		return list, err
 	}
 	err = o.store.Read(ctx, func(r *store.Reader) error {
-		list = newList(r.Endpoints(query.subject(), wanted, page), page, func(e *store.Endpoint) (int64, Endpoint) { return e.Seq, viewEndpoint(e) })
+		list = newList(r.Endpoints(query.subject(), wanted, page), page, func(e *store.Endpoint) (int64, Endpoint) {
+			return e.Seq, viewEndpoint(e)
+		})
 		return nil
 	})
 	return list, err
@@ -201,7 +207,9 @@ func (o *Outbox) disable(tx *store.Tx, e *store.Endpoint, reason string) {
 	if e.Status != store.EndpointDisabled {
 		setStatus(tx, e, store.EndpointDisabled, reason)
 		tx.SaveEndpoint(e)
-		o.addNotice(tx, notice{Type: "endpoint.disabled", Org: e.Org, Account: e.Account, EndpointID: e.ID, DisabledReason: reason})
+		o.addNotice(tx, notice{
+			Type: "endpoint.disabled", Org: e.Org, Account: e.Account, EndpointID: e.ID, DisabledReason: reason,
+		})
 	}
 }
 

@@ -43,7 +43,9 @@ func (o *Outbox) Erase(ctx context.Context, in Erasure) (erased Erased, err erro
 			return erased, err
 		}
 		more = step.Events == chunk || step.Endpoints == chunk
-		erased = Erased{erased.Events + step.Events, erased.Deliveries + step.Deliveries, erased.Endpoints + step.Endpoints}
+		erased = Erased{
+			erased.Events + step.Events, erased.Deliveries + step.Deliveries, erased.Endpoints + step.Endpoints,
+		}
 	}
 	return erased, o.store.Compact(ctx)
 }

@@ -22,7 +22,8 @@ func FuzzEventType(f *testing.F) {
 			return
 		}
 		parts, start := strings.Split(strings.ToLower(eventType), "."), strings.Split(strings.ToLower(family), ".")
-		if slices.Contains(parts, "") || len(eventType) > maxTypeBytes || strings.ContainsFunc(eventType, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		if slices.Contains(parts, "") || len(eventType) > maxTypeBytes ||
+			strings.ContainsFunc(eventType, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			t.Fatalf("%q passed as %q", givenType, eventType)
 		}
 		want := len(start) <= len(parts) && slices.Equal(parts[:len(start)], start)
@@ -42,7 +43,8 @@ func FuzzWait(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := parseWait("wait", spell(wait), time.Millisecond); err != nil || again != wait || wait < time.Millisecond || wait > longestWait {
+		if again, err := parseWait("wait", spell(wait), time.Millisecond); err != nil || again != wait ||
+			wait < time.Millisecond || wait > longestWait {
 			t.Fatalf("%q read as %s, then as %s, %v", text, wait, again, err)
 		}
 	})

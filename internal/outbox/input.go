@@ -76,7 +76,8 @@ func checkSender(org, account *string) error {
 func parseWait(field, text string, least time.Duration) (time.Duration, error) {
 	wait, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(text)))
 	if err != nil || wait < least || wait > longestWait {
-		return 0, wire.Invalidf(`%s: %.32q is not one duration from %s to 720h, such as "90s", "5m" or "24h"`, field, text, spell(least))
+		return 0, wire.Invalidf(`%s: %.32q is not one duration from %s to 720h, such as "90s", "5m" or "24h"`, field,
+			text, spell(least))
 	}
 	return wait, nil
 }
@@ -132,7 +133,8 @@ func (o *Outbox) fill(e *store.Event, content Content) error {
 	case content.Payload != nil:
 		e.Form, e.Body = store.Payload, content.Payload
 	default:
-		return wire.Invalidf("data: is missing; give data, which goes into each endpoint's envelope, or payload, which is sent bare")
+		return wire.Invalidf("data: is missing; give data, which goes into each endpoint's envelope, or payload, " +
+			"which is sent bare")
 	}
 	return o.config.Composer.CheckSize(string(e.Form), e.Body)
 }

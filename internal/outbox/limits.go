@@ -86,7 +86,8 @@ func (o *Outbox) checkBacklog(tx *store.Tx, org string, adding int) error {
 		return nil
 	}
 	problem := wire.Problemf(wire.QuotaExceeded,
-		"this organization has %d deliveries waiting, and POSTERN_MAX_BACKLOG allows %d; let them drain, or disable the endpoint that holds them up",
+		"this organization has %d deliveries waiting, and POSTERN_MAX_BACKLOG allows %d; "+
+			"let them drain, or disable the endpoint that holds them up",
 		tx.Backlog(org), o.config.MaxBacklog)
 	problem.Retryable = true
 	return problem

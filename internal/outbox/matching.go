@@ -24,7 +24,9 @@ func parseType(field, name string) (string, error) {
 	case strings.Contains(name, "*"):
 		return "", wire.Invalidf(`%s: has no wildcards; a family such as "order" covers all of its types`, field)
 	case len(name) > maxTypeBytes || !typeSyntax.MatchString(name):
-		return "", wire.Invalidf(`%s: a type is up to %d letters, digits, "_", "-", ":" and "/", in parts joined by dots`, field, maxTypeBytes)
+		return "", wire.Invalidf(
+			`%s: a type is up to %d letters, digits, "_", "-", ":" and "/", in parts joined by dots`,
+			field, maxTypeBytes)
 	}
 	return name, nil
 }

@@ -26,7 +26,9 @@ type profile struct {
 	wrap func(e *store.Event) (before, after string)
 }
 
-var longSchedule = []time.Duration{time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour}
+var longSchedule = []time.Duration{
+	time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour,
+}
 
 var profiles = map[string]profile{
 	standardProfile: {
@@ -39,12 +41,15 @@ var profiles = map[string]profile{
 	screenshareProfile: {
 		defaults: store.Spec{Scheme: signer.Screenshare, RetrySchedule: longSchedule, Verify: true},
 		wrap: func(e *store.Event) (string, string) {
-			return `{"id":` + quote(e.ID) + `,"type":` + quote(e.Type) + `,"api_version":"v1","partner_id":` + quote(e.Org) +
+			return `{"id":` + quote(e.ID) + `,"type":` + quote(e.Type) +
+				`,"api_version":"v1","partner_id":` + quote(e.Org) +
 				`,"created_at":` + quoteTime(e.CreatedAt) + `,"data":`, `}`
 		},
 	},
 	"sent": {
-		defaults: store.Spec{Scheme: signer.Sent, RetrySchedule: doubling(3), Timeout: 30 * time.Second, DisableAfter: 10},
+		defaults: store.Spec{
+			Scheme: signer.Sent, RetrySchedule: doubling(3), Timeout: 30 * time.Second, DisableAfter: 10,
+		},
 		wrap: func(e *store.Event) (string, string) {
 			family, _, dotted := strings.Cut(e.Type, ".")
 			if !dotted {

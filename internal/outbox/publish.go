@@ -15,7 +15,8 @@ import (
 	"github.com/postern/postern/internal/wire"
 )
 
-var errIDConflict = wire.Problemf(wire.IDConflict, "id: was used before with other content; send the same content again, or use a new id")
+var errIDConflict = wire.Problemf(wire.IDConflict, "id: was used before with other content; "+
+	"send the same content again, or use a new id")
 
 // NewEvent is the body that publishes an event.
 type NewEvent struct {
@@ -81,7 +82,9 @@ func (o *Outbox) parseEvent(in NewEvent) (*store.Event, error) {
 	return event, o.fill(event, in.Content)
 }
 
-func (o *Outbox) publish(tx *store.Tx, event *store.Event, traceParent string) (deliveries []*store.Delivery, err error) {
+func (o *Outbox) publish(
+	tx *store.Tx, event *store.Event, traceParent string,
+) (deliveries []*store.Delivery, err error) {
 	if tx.Revoked(store.Subject{Org: event.Org}) {
 		return nil, errRevoked
 	}
@@ -112,8 +115,12 @@ func (o *Outbox) publish(tx *store.Tx, event *store.Event, traceParent string) (
 	return deliveries, nil
 }
 
-func addDelivery(tx *store.Tx, event *store.Event, e *store.Endpoint, origin store.Origin, traceParent string) *store.Delivery {
-	d := &store.Delivery{Sender: senderOf(e), Origin: origin, Profile: envelopeOf(e), Host: e.Host, TraceParent: traceParent}
+func addDelivery(
+	tx *store.Tx, event *store.Event, e *store.Endpoint, origin store.Origin, traceParent string,
+) *store.Delivery {
+	d := &store.Delivery{
+		Sender: senderOf(e), Origin: origin, Profile: envelopeOf(e), Host: e.Host, TraceParent: traceParent,
+	}
 	tx.AddDelivery(event, d)
 	return d
 }
@@ -142,7 +149,10 @@ func (o *Outbox) Enqueue(ctx context.Context, in NewDelivery, traceParent string
 	}
 	// A hash, because the URL may hold a secret and this column is not encrypted.
 	scope := sha256.Sum256([]byte(target.Scheme + "://" + target.Authority() + target.RequestURI))
-	event := &store.Event{Org: request.Org, ID: request.ID, Scope: hex.EncodeToString(scope[:16]), Form: store.Payload, Body: request.Body}
+	event := &store.Event{
+		Org: request.Org, ID: request.ID, Scope: hex.EncodeToString(scope[:16]), Form: store.Payload,
+		Body: request.Body,
+	}
 
 	var d *store.Delivery
 	var attempts []wire.Attempt
@@ -162,7 +172,10 @@ func (o *Outbox) Enqueue(ctx context.Context, in NewDelivery, traceParent string
 		if err := o.checkBacklog(tx, event.Org, 1); err != nil {
 			return err
 		}
-		d = &store.Delivery{Sender: request.Sender, Origin: store.Direct, Destination: destination, Host: target.Host, TraceParent: traceParent}
+		d = &store.Delivery{
+			Sender: request.Sender, Origin: store.Direct, Destination: destination, Host: target.Host,
+			TraceParent: traceParent,
+		}
 		tx.AddEvent(event)
 		tx.AddDelivery(event, d)
 		return nil

@@ -140,7 +140,8 @@ func (r *recorder) cancelInBackground(e *store.Endpoint) {
 	case r.cancelling <- struct{}{}:
 		r.outbox.workers.Go(func() {
 			defer func() { <-r.cancelling }()
-			r.outbox.warn("cancelling the deliveries of a disabled endpoint", r.outbox.cancelForEndpoint(r.outbox.life, e))
+			r.outbox.warn("cancelling the deliveries of a disabled endpoint",
+				r.outbox.cancelForEndpoint(r.outbox.life, e))
 		})
 	default:
 	}

@@ -51,7 +51,8 @@ func (o *Outbox) Recover(ctx context.Context, ref Ref, in Recovery) (recovered R
 			break
 		}
 		o.announce(step.queued)
-		recovered.Queued, recovered.Skipped, err = recovered.Queued+len(step.queued), recovered.Skipped+step.skipped, step.full
+		recovered.Queued, recovered.Skipped, err = recovered.Queued+len(step.queued),
+			recovered.Skipped+step.skipped, step.full
 		if more = len(events) == chunk && !events[chunk-1].CreatedAt.After(end); more {
 			after = events[chunk-1].Seq
 		}

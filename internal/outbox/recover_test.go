@@ -66,7 +66,8 @@ func TestADisabledScreenshareEndpointRecoversBarePayloads(t *testing.T) {
 		must(s.EnableEndpoint(s.t.Context(), endpoint))
 		s.answerWith(lab.Status(204))
 		recovered := must(s.Recover(s.t.Context(), endpoint, everything))
-		if got := s.received(); recovered != (outbox.Recovered{Queued: 1, Skipped: 1}) || len(got) != 1 || got[0].Header.Get("X-Screenshare-Event-Id") != "missed" {
+		if got := s.received(); recovered != (outbox.Recovered{Queued: 1, Skipped: 1}) || len(got) != 1 ||
+			got[0].Header.Get("X-Screenshare-Event-Id") != "missed" {
 			s.t.Errorf("%+v, and %+v arrived", recovered, got)
 		}
 	})
@@ -82,7 +83,8 @@ func TestRecoverFillsTheBacklogAndGoesOnWhenRepeated(t *testing.T) {
 		endpoint := s.create()
 		first, arrived := codeOf(s.Recover(s.t.Context(), endpoint, everything)), len(s.received())
 		time.Sleep(time.Second)
-		if second := must(s.Recover(s.t.Context(), endpoint, everything)); first != wire.QuotaExceeded || arrived != 3 || second.Queued != 2 {
+		if second := must(s.Recover(s.t.Context(), endpoint, everything)); first != wire.QuotaExceeded ||
+			arrived != 3 || second.Queued != 2 {
 			s.t.Errorf("%q and %d arrived, then %+v", first, arrived, second)
 		}
 	})

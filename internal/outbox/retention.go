@@ -59,7 +59,9 @@ func (o *Outbox) removeFinished(old []*store.Event) (removed int, err error) {
 			spared[d.EventSeq] = spared[d.EventSeq] || d.Waiting()
 		}
 		finished := slices.DeleteFunc(slices.Clone(old), func(event *store.Event) bool { return spared[event.Seq] })
-		tx.DeleteEvents(finished, slices.DeleteFunc(deliveries, func(d *store.Delivery) bool { return spared[d.EventSeq] }))
+		tx.DeleteEvents(finished, slices.DeleteFunc(deliveries, func(d *store.Delivery) bool {
+			return spared[d.EventSeq]
+		}))
 		removed = len(finished)
 		return nil
 	})

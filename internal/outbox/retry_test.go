@@ -33,7 +33,8 @@ func TestScreenshareMakesExactlyEightAttemptsAcrossRestarts(t *testing.T) {
 		s.want(delivery, store.Failed, 8)
 		first, last := s.received()[0], s.received()[7]
 		same := func(name string) bool { return first.Header.Get(name) == last.Header.Get(name) }
-		if string(first.Body) != string(last.Body) || !same("X-Screenshare-Event-Id") || same("X-Screenshare-Timestamp") || same("X-Screenshare-Signature") {
+		if string(first.Body) != string(last.Body) || !same("X-Screenshare-Event-Id") ||
+			same("X-Screenshare-Timestamp") || same("X-Screenshare-Signature") {
 			s.t.Errorf("first %v %s\nlast %v %s", first.Header, first.Body, last.Header, last.Body)
 		}
 	})
@@ -60,10 +61,12 @@ func TestSentDoublesAndDisablesAtTheTenthFailure(t *testing.T) {
 		if e := s.endpoint(endpoint); e.Status != store.EndpointDisabled || e.DisabledReason != "consecutive_failures" {
 			s.t.Errorf("%+v", e)
 		}
-		if n := s.notices; len(n) != 3 || n[0] != n[1] || !strings.Contains(n[0], `"delivery.failed"`) || !strings.Contains(n[2], `"endpoint.disabled"`) {
+		if n := s.notices; len(n) != 3 || n[0] != n[1] || !strings.Contains(n[0], `"delivery.failed"`) ||
+			!strings.Contains(n[2], `"endpoint.disabled"`) {
 			s.t.Errorf("notices: %q", n)
 		}
-		if e := must(s.EnableEndpoint(s.t.Context(), endpoint)); e.Status != store.EndpointActive || e.ConsecutiveFailures != 0 {
+		if e := must(s.EnableEndpoint(s.t.Context(), endpoint)); e.Status != store.EndpointActive ||
+			e.ConsecutiveFailures != 0 {
 			s.t.Errorf("%+v", e)
 		}
 	})
@@ -76,7 +79,10 @@ func TestStandardGivesUpOnA410OrAfterFiveDays(t *testing.T) {
 			after  time.Duration
 			status int
 			reason string
-		}{{0, 500, ""}, {4 * day, 204, ""}, {day, 500, ""}, {5*day - time.Hour, 500, ""}, {time.Hour, 500, "failing_for_days"}, {0, 410, "gone"}} {
+		}{
+			{0, 500, ""}, {4 * day, 204, ""}, {day, 500, ""}, {5*day - time.Hour, 500, ""},
+			{time.Hour, 500, "failing_for_days"}, {0, 410, "gone"},
+		} {
 			if s.restartAfter(step.after); s.endpoint(endpoint).Status == store.EndpointDisabled {
 				must(s.EnableEndpoint(s.t.Context(), endpoint))
 			}
@@ -93,7 +99,9 @@ func TestRetryAfterOnlyLengthensUpToTheLongestWait(t *testing.T) {
 		s.create(`"retry_schedule":["1m","1m","1m","1m","10m"]`)
 		s.answerWith(func(w http.ResponseWriter, _ *http.Request) {
 			inThree := time.Now().Add(3*time.Minute + time.Second).UTC().Format(http.TimeFormat)
-			w.Header().Set("Retry-After", []string{"1", "300", "99999999999999", inThree, "soon", ""}[len(s.requests)-1])
+			w.Header().Set("Retry-After", []string{
+				"1", "300", "99999999999999", inThree, "soon", "",
+			}[len(s.requests)-1])
 			w.Header().Set("Location", "/elsewhere")
 			w.WriteHeader(http.StatusTemporaryRedirect)
 		})
@@ -118,7 +126,9 @@ func TestRedelivery(t *testing.T) {
 			must(s.Redeliver(s.t.Context(), delivery))
 			s.want(delivery, store.Delivered, attempts)
 		}
-		if _, err := s.Redeliver(s.t.Context(), delivery); codeOf(0, err) != wire.RedeliveryLimit || wire.AsProblem(err).RetryAfter != 22*time.Hour {
+		if _, err := s.Redeliver(s.t.Context(), delivery); codeOf(0, err) != wire.RedeliveryLimit ||
+			wire.AsProblem(err).
+				RetryAfter != 22*time.Hour {
 			s.t.Fatalf("the fourth: %v", err)
 		}
 		s.restartAfter(22 * time.Hour)
@@ -161,7 +171,8 @@ func TestRetentionSparesWhatStillWaits(t *testing.T) {
 		s.answerWith(lab.Status(204))
 		s.restartAfter(34 * day)
 		time.Sleep(time.Hour)
-		if types := must(s.EventTypes(s.t.Context(), outbox.Query{})); len(s.received()) != 1 || len(types.Items) != 0 ||
+		if types := must(s.EventTypes(s.t.Context(), outbox.Query{})); len(s.received()) != 1 ||
+			len(types.Items) != 0 ||
 			codeOf(s.Delivery(s.t.Context(), waiting)) != wire.NotFound {
 			s.t.Errorf("%d requests, and %v is left", len(s.received()), types)
 		}
@@ -182,7 +193,8 @@ func TestOnlyTheReceiversFaultsCount(t *testing.T) {
 			return resolver.Answer{Addrs: []netip.Addr{netip.MustParseAddr("10.0.0.1")}}, nil
 		})
 		time.Sleep(5 * time.Second)
-		if d := s.want(delivery, store.Retrying, 1); d.LastCode != policy.AddressDenied || s.endpoint(endpoint).ConsecutiveFailures != 0 {
+		if d := s.want(delivery, store.Retrying, 1); d.LastCode != policy.AddressDenied || s.endpoint(endpoint).
+			ConsecutiveFailures != 0 {
 			s.t.Errorf("%+v", d)
 		}
 		s.network.SetLookup(nil)
@@ -223,7 +235,10 @@ func TestARedeliveryInTheSameCommitAsTheResultStartsAtOnce(t *testing.T) {
 			// One write holds up the next two, which then share a commit.
 			var writes sync.WaitGroup
 			writes.Go(func() {
-				_ = s.config.Store.Write(s.t.Context(), store.Locks{}, func(*store.Tx) error { <-committing; return nil })
+				_ = s.config.Store.Write(s.t.Context(), store.Locks{}, func(*store.Tx) error {
+					<-committing
+					return nil
+				})
 			})
 			synctest.Wait()
 			close(answered)

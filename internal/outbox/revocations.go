@@ -92,7 +92,9 @@ func (o *Outbox) Revocations(ctx context.Context, query Query) (list List[Revoca
 		return list, err
 	}
 	err = o.store.Read(ctx, func(r *store.Reader) error {
-		list = newList(r.Revocations(query.subject(), page), page, func(r *store.Revocation) (int64, Revocation) { return r.From, viewRevocation(r) })
+		list = newList(r.Revocations(query.subject(), page), page, func(r *store.Revocation) (int64, Revocation) {
+			return r.From, viewRevocation(r)
+		})
 		return nil
 	})
 	return list, err

@@ -71,7 +71,8 @@ func (in Rotation) overlapFor(e *store.Endpoint) (time.Duration, error) {
 	}
 	overlap, err := parseWait("overlap", in.Overlap, 0)
 	if overlap > 0 && !e.Scheme.Rotates() {
-		return 0, wire.Invalidf("overlap: the %s scheme carries one signature, so two secrets cannot overlap; leave it out", e.Scheme)
+		return 0, wire.Invalidf("overlap: the %s scheme carries one signature, so two secrets cannot overlap; "+
+			"leave it out", e.Scheme)
 	}
 	return overlap, err
 }

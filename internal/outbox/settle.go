@@ -142,7 +142,8 @@ func (s *settlement) retryOrFail(d *store.Delivery, e *store.Endpoint, asked tim
 		s.noticed = true
 		s.outbox.addNotice(s.tx, notice{
 			Type: "delivery.failed", Org: d.Org, Account: d.Account, EndpointID: d.EndpointID,
-			DeliveryID: d.ID, EventID: d.EventID, EventType: d.EventType, LastCode: d.LastCode, LastStatus: d.LastStatus,
+			DeliveryID: d.ID, EventID: d.EventID, EventType: d.EventType, LastCode: d.LastCode,
+			LastStatus: d.LastStatus,
 		})
 	}
 }

@@ -84,13 +84,19 @@ func simulate(t *testing.T, test func(s *sim)) {
 }
 
 func (s *sim) start() {
-	db := must(store.OpenSQLite(s.t.Context(), s.path, func(bool) (store.MasterKey, error) { return store.MasterKey{1}, nil }))
-	rules, orgRate := must(policy.New(policy.Rules{AllowCIDRs: []netip.Prefix{netip.MustParsePrefix(lab.Range)}})), s.orgRate
+	db := must(store.OpenSQLite(s.t.Context(), s.path, func(bool) (store.MasterKey, error) {
+		return store.MasterKey{1}, nil
+	}))
+	rules, orgRate := must(policy.New(policy.Rules{AllowCIDRs: []netip.Prefix{netip.MustParsePrefix(lab.Range)}})),
+		s.orgRate
 	p := pipeline{rules: rules}
 	p.Proxy = must(proxy.New(proxy.Config{
-		Policy: p.Policy, Resolver: s.network, Dial: s.network.Dial, RootCAs: s.network.CA.Pool(), Authorize: authority.New(db, nil).Authorize,
+		Policy: p.Policy, Resolver: s.network, Dial: s.network.Dial, RootCAs: s.network.CA.Pool(),
+		Authorize: authority.New(db, nil).Authorize,
 		Limiter: must(ratelimit.New(func(org, account string) ratelimit.Limits {
-			limits := ratelimit.Limits{Org: ratelimit.Limit{Rate: ratelimit.Off(), Burst: 1}, Account: ratelimit.Limit{Rate: ratelimit.Off()}}
+			limits := ratelimit.Limits{
+				Org: ratelimit.Limit{Rate: ratelimit.Off(), Burst: 1}, Account: ratelimit.Limit{Rate: ratelimit.Off()},
+			}
 			if org == "bulk" {
 				limits.Org.Rate = orgRate
 			}
@@ -163,7 +169,8 @@ func parse[T any](text string) (value T) {
 }
 
 func (s *sim) create(fields ...string) outbox.Ref {
-	e := must(s.CreateEndpoint(s.t.Context(), parse[outbox.NewEndpoint](h.NewEndpoint("https://shop.postern-lab/in", fields...))))
+	e := must(s.CreateEndpoint(s.t.Context(),
+		parse[outbox.NewEndpoint](h.NewEndpoint("https://shop.postern-lab/in", fields...))))
 	return outbox.Ref{ID: e.ID}
 }
 
@@ -215,5 +222,7 @@ func (s *sim) wantWaits(waits ...time.Duration) {
 
 // refuseAll makes every attempt fail without the cost of a handshake.
 func (s *sim) refuseAll() {
-	s.network.SetLookup(func(context.Context, string) (resolver.Answer, error) { return resolver.Answer{}, resolver.ErrNotFound })
+	s.network.SetLookup(func(context.Context, string) (resolver.Answer, error) {
+		return resolver.Answer{}, resolver.ErrNotFound
+	})
 }

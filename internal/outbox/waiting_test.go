@@ -38,8 +38,11 @@ func (s *sim) enqueue(org, host string, fields ...string) outbox.Ref {
 func TestABacklogDoesNotDelayAnotherOrganization(t *testing.T) {
 	for name, answer := range map[string]http.HandlerFunc{
 		"throttled": lab.Status(204),
-		"failing":   func(w http.ResponseWriter, _ *http.Request) { time.Sleep(50 * time.Millisecond); w.WriteHeader(500) },
-		"hanging":   lab.Hang,
+		"failing": func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(50 * time.Millisecond)
+			w.WriteHeader(500)
+		},
+		"hanging": lab.Hang,
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(s *sim) {
@@ -93,7 +96,8 @@ func TestAMendedURLTakesItsBacklogAlong(t *testing.T) {
 		inParallel(20, func(int) { s.enqueue("bad", "h") })
 		inParallel(30, func(int) { must(s.Publish(s.t.Context(), parse[outbox.NewEvent](h.NewEvent()), "")) })
 		time.Sleep(20 * time.Second)
-		if e := must(s.ChangeEndpoint(s.t.Context(), endpoint, parse[outbox.EndpointChange](`{"url":"https://mended.postern-lab/"}`))); e.ConsecutiveFailures != 0 {
+		if e := must(s.ChangeEndpoint(s.t.Context(), endpoint,
+			parse[outbox.EndpointChange](`{"url":"https://mended.postern-lab/"}`))); e.ConsecutiveFailures != 0 {
 			s.t.Errorf("%+v", e)
 		}
 		time.Sleep(time.Second)
@@ -136,12 +140,15 @@ func TestWhatWaitsForASlotSeesLateChanges(t *testing.T) {
 		host   string
 	}{
 		"disable": {func(s *sim, e outbox.Ref) { must(s.DisableEndpoint(s.t.Context(), e)) }, store.Cancelled, ""},
-		"delete":  {func(s *sim, e outbox.Ref) { h.Must(s.t, s.DeleteEndpoint(s.t.Context(), e)) }, store.Cancelled, ""},
+		"delete": {func(s *sim, e outbox.Ref) {
+			h.Must(s.t, s.DeleteEndpoint(s.t.Context(), e))
+		}, store.Cancelled, ""},
 		"revoke": {func(s *sim, _ outbox.Ref) {
 			must(s.Revoke(s.t.Context(), outbox.NewRevocation{Account: outbox.Some("ann")}))
 		}, store.Cancelled, ""},
 		"move": {func(s *sim, e outbox.Ref) {
-			must(s.ChangeEndpoint(s.t.Context(), e, parse[outbox.EndpointChange](`{"url":"https://moved.postern-lab/"}`)))
+			must(s.ChangeEndpoint(s.t.Context(),
+				e, parse[outbox.EndpointChange](`{"url":"https://moved.postern-lab/"}`)))
 		}, store.Delivered, "moved.postern-lab"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -170,7 +177,8 @@ func TestDeliveriesWaitWhileANewURLIsPending(t *testing.T) {
 		endpoint := s.create(`"verify":true`, `"imported":true`)
 		s.answerWith(lab.Status(500))
 		delivery := s.publish()
-		must(s.ChangeEndpoint(s.t.Context(), endpoint, parse[outbox.EndpointChange](`{"url":"https://moved.postern-lab/"}`)))
+		must(s.ChangeEndpoint(s.t.Context(), endpoint,
+			parse[outbox.EndpointChange](`{"url":"https://moved.postern-lab/"}`)))
 		s.answerWith(lab.Status(204))
 		time.Sleep(3*time.Hour + 30*time.Minute)
 		if d := s.want(delivery, store.Retrying, 1); d.NextAttemptAt != nil || len(s.received()) > 0 {

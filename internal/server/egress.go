@@ -56,7 +56,8 @@ func (s *Server) watchPolicy(ctx context.Context) error {
 			if err == nil {
 				s.announcePolicy()
 			} else {
-				s.Logger.Error("policy not reloaded; the old one stays", "error", err, "digest", s.recordPolicy(audit.PolicyInvalid))
+				s.Logger.Error("policy not reloaded; the old one stays", "error", err, "digest",
+					s.recordPolicy(audit.PolicyInvalid))
 			}
 			count(err)
 		})

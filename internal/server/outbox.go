@@ -58,7 +58,8 @@ func (s *Server) startOutbox(context.Context) error {
 	settings := s.Settings
 	wanted := outbox.Config{
 		Store: s.store, Pipeline: s.pipeline, Composer: s.composer, Logger: s.Logger,
-		Retention: time.Duration(settings.Retention), EndpointQuota: int(settings.EndpointQuota), MaxBacklog: int(settings.MaxBacklog),
+		Retention: time.Duration(settings.Retention), EndpointQuota: int(settings.EndpointQuota),
+		MaxBacklog:   int(settings.MaxBacklog),
 		VerifyLimits: outbox.Limits{Account: settings.VerifyAccountRate, Org: settings.VerifyOrgRate},
 		ManageLimits: outbox.Limits{Account: settings.ManageAccountRate, Org: settings.ManageOrgRate},
 		Finished:     s.metrics.FinishedDeliveries(), Stalled: s.metrics.PutOff,
@@ -73,9 +74,10 @@ func (s *Server) startOutbox(context.Context) error {
 	s.outboxGauge("postern_backlog", "Deliveries that wait, in the whole database.", func(stats outbox.Stats) float64 {
 		return float64(stats.Backlog)
 	})
-	s.outboxGauge("postern_oldest_due_seconds", "How long the most overdue delivery has been due.", func(stats outbox.Stats) float64 {
-		return stats.OldestDue.Seconds()
-	})
+	s.outboxGauge("postern_oldest_due_seconds",
+		"How long the most overdue delivery has been due.", func(stats outbox.Stats) float64 {
+			return stats.OldestDue.Seconds()
+		})
 	return nil
 }
 

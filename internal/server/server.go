@@ -81,11 +81,13 @@ type Server struct {
 func Start(ctx context.Context, options Options) (*Server, error) {
 	s := &Server{
 		ballast: make([]byte, 6<<20),
-		Options: options, intake: ingress.NewIntake(), metrics: telemetry.NewMetrics(options.Version), failed: make(chan error, 1),
+		Options: options, intake: ingress.NewIntake(), metrics: telemetry.NewMetrics(options.Version),
+		failed:   make(chan error, 1),
 		composer: wire.Composer{Keys: wire.Keys(options.Settings.KeysDir), MaxBody: int(options.Settings.MaxBody)},
 	}
 	for _, step := range []func(context.Context) error{
-		s.openListeners, s.startTracing, s.reachApplication, s.openStore, s.openAudit, s.buildPipeline, s.buildForward, s.watchPolicy, s.startOutbox,
+		s.openListeners, s.startTracing, s.reachApplication, s.openStore, s.openAudit, s.buildPipeline, s.buildForward,
+		s.watchPolicy, s.startOutbox,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Shutdown(ctx))
@@ -121,7 +123,9 @@ func (s *Server) buildPipeline(context.Context) (err error) {
 	return err
 }
 
-func (s *Server) shareBuckets(local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits) (proxy.Limiter, error) {
+func (s *Server) shareBuckets(
+	local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits,
+) (proxy.Limiter, error) {
 	if s.Settings.RedisURL == "" {
 		return local, nil
 	}
@@ -130,7 +134,8 @@ func (s *Server) shareBuckets(local *ratelimit.Limiter, limits func(org, account
 		return nil, config.Invalid("REDIS_URL", err)
 	}
 	s.onClose(shared.Close)
-	s.metrics.Flag("postern_redis_degraded", "1 while Redis does not answer, and this replica uses its own buckets.", shared.Degraded)
+	s.metrics.Flag("postern_redis_degraded", "1 while Redis does not answer, and this replica uses its own buckets.",
+		shared.Degraded)
 	return shared, nil
 }
 

@@ -25,7 +25,8 @@ type Metrics struct {
 // NewMetrics returns a registry that has the runtime's own metrics too.
 func NewMetrics(version string) *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(registry)
 	factory.NewGauge(prometheus.GaugeOpts{
 		Name: "postern_build_info", Help: "The running version.", ConstLabels: prometheus.Labels{"version": version},
@@ -92,6 +93,10 @@ func (m *Metrics) Flag(name, help string, isSet func() bool) {
 func (m *Metrics) WatchProxy(stats func() proxy.Stats) {
 	m.Gauge("postern_slots", "The most attempts on the wire.", func() float64 { return float64(stats().Slots) })
 	m.Gauge("postern_slots_in_use", "Attempts on the wire.", func() float64 { return float64(len(stats().OnWire)) })
-	m.Gauge("postern_slot_waiters", "Attempts that wait for a slot.", func() float64 { return float64(stats().Waiting) })
-	m.Gauge("postern_idle_connections", "Warm connections to receivers.", func() float64 { return float64(stats().IdleConnections) })
+	m.Gauge("postern_slot_waiters", "Attempts that wait for a slot.", func() float64 {
+		return float64(stats().Waiting)
+	})
+	m.Gauge("postern_idle_connections", "Warm connections to receivers.", func() float64 {
+		return float64(stats().IdleConnections)
+	})
 }

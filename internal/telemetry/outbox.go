@@ -14,7 +14,8 @@ func (m *Metrics) PutOff(a *proxy.Attempt) { m.attempts.WithLabelValues(a.Kind, 
 // the function that counts one.
 func (m *Metrics) FinishedDeliveries() func(store.Status) {
 	finished := m.factory.NewCounterVec(prometheus.CounterOpts{
-		Name: "postern_deliveries_finished_total", Help: "Stored deliveries that reached a final status in this process.",
+		Name: "postern_deliveries_finished_total",
+		Help: "Stored deliveries that reached a final status in this process.",
 	}, []string{"status"})
 	for _, status := range []store.Status{store.Delivered, store.Failed, store.Cancelled} {
 		finished.WithLabelValues(string(status))

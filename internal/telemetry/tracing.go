@@ -43,7 +43,8 @@ func StartTracer(ctx context.Context, version string, logger *slog.Logger) (*Tra
 		return nil, err
 	}
 	service, err := resource.New(ctx, resource.WithTelemetrySDK(),
-		resource.WithAttributes(attribute.String("service.name", "postern"), attribute.String("service.version", version)), resource.WithFromEnv())
+		resource.WithAttributes(attribute.String("service.name", "postern"),
+			attribute.String("service.version", version)), resource.WithFromEnv())
 	if err != nil {
 		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
@@ -60,7 +61,8 @@ func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
 	kind := setting("TRACES_EXPORTER")
 	protocol := cmp.Or(setting("EXPORTER_OTLP_TRACES_PROTOCOL"), setting("EXPORTER_OTLP_PROTOCOL"), "http/protobuf")
 	switch {
-	case setting("SDK_DISABLED") == "true", kind == "none", kind+setting("EXPORTER_OTLP_ENDPOINT")+setting("EXPORTER_OTLP_TRACES_ENDPOINT") == "":
+	case setting("SDK_DISABLED") == "true", kind == "none",
+		kind+setting("EXPORTER_OTLP_ENDPOINT")+setting("EXPORTER_OTLP_TRACES_ENDPOINT") == "":
 		return nil, nil
 	case kind != "" && kind != "otlp":
 		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER: %q is not supported; use otlp or none", kind)
@@ -85,8 +87,10 @@ func (t *Tracer) Attempt(a *proxy.Attempt) {
 	if t == nil {
 		return
 	}
-	ctx := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{"traceparent": a.TraceParent})
-	ctx, span := t.tracer.Start(ctx, "postern "+a.Kind, trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(a.StartedAt))
+	ctx := propagation.TraceContext{}.Extract(context.Background(),
+		propagation.MapCarrier{"traceparent": a.TraceParent})
+	ctx, span := t.tracer.Start(ctx, "postern "+a.Kind, trace.WithSpanKind(trace.SpanKindClient),
+		trace.WithTimestamp(a.StartedAt))
 	defer span.End(trace.WithTimestamp(a.StartedAt.Add(a.Duration)))
 	if !span.IsRecording() {
 		return
@@ -108,14 +112,16 @@ func (t *Tracer) Attempt(a *proxy.Attempt) {
 func attributesOf(a *proxy.Attempt) (attributes []attribute.KeyValue) {
 	for key, value := range map[string]string{
 		"postern.code": string(a.Code), "postern.rule": a.Rule, "postern.org": a.Org, "postern.account": a.Account,
-		"postern.event_id": a.EventID, "postern.endpoint_id": a.EndpointID, "postern.delivery_id": a.DeliveryID, "server.address": a.Host,
+		"postern.event_id": a.EventID, "postern.endpoint_id": a.EndpointID, "postern.delivery_id": a.DeliveryID,
+		"server.address": a.Host,
 	} {
 		if value != "" {
 			attributes = append(attributes, attribute.String(key, value))
 		}
 	}
 	if a.Address.IsValid() {
-		attributes = append(attributes, attribute.Stringer("network.peer.address", a.Address), attribute.Int("server.port", int(a.Port)))
+		attributes = append(attributes, attribute.Stringer("network.peer.address", a.Address),
+			attribute.Int("server.port", int(a.Port)))
 	}
 	if a.Response.Status != 0 {
 		attributes = append(attributes, attribute.Int("http.response.status_code", a.Response.Status))

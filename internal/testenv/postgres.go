@@ -42,7 +42,8 @@ func StartPostgres(t testing.TB) *Postgres {
 		p.owner = &syscall.Credential{Uid: uint32(id), Gid: uint32(id)}
 		Must(t, os.Chown(dir, int(id), int(id)))
 	}
-	if output, err := p.command("initdb", "--no-sync", "--auth=trust", "--username=postern", "--encoding=UTF8", "--locale=C", dir).CombinedOutput(); err != nil {
+	if output, err := p.command("initdb", "--no-sync", "--auth=trust", "--username=postern", "--encoding=UTF8",
+		"--locale=C", dir).CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, output)
 	}
 	p.Start()
@@ -72,7 +73,8 @@ func (p *Postgres) command(name string, args ...string) *exec.Cmd {
 // Start starts the server, and waits until it takes connections.
 func (p *Postgres) Start() {
 	p.t.Helper()
-	p.process = Launch(p.t, p.command("postgres", "-D", p.dir, "-p", p.port, "-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories="))
+	p.process = Launch(p.t, p.command("postgres", "-D", p.dir, "-p", p.port, "-c", "listen_addresses=127.0.0.1", "-c",
+		"unix_socket_directories="))
 	p.t.Cleanup(p.Crash)
 	p.process.Await("ready to accept connections")
 }

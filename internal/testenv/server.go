@@ -92,7 +92,9 @@ func (s *Server) Post(path, body string) Reply { return s.Try(http.MethodPost, p
 // to it or replaces one of those.
 func Draft(url string, fields ...string) string {
 	quoted, _ := json.Marshal(url) //nolint:errchkjson // A string always encodes.
-	return Object([]string{`"url":` + string(quoted), `"org":"acme"`, `"secret":"` + Secret + `"`, `"payload":{"n":1}`}, fields...)
+	return Object([]string{
+		`"url":` + string(quoted), `"org":"acme"`, `"secret":"` + Secret + `"`, `"payload":{"n":1}`,
+	}, fields...)
 }
 
 // Object joins JSON fields into an object. One of changes replaces the default

@@ -53,7 +53,8 @@ func Decode[In any](body []byte, into *In, optional bool) error {
 		return Invalidf("%.64q: is not a field of this route; /openapi.json lists them", wrong.JSONPointer.LastToken())
 	}
 	field, _, _ := strings.Cut(strings.TrimPrefix(string(wrong.JSONPointer), "/"), "/")
-	return Invalidf("%s: has a value of the wrong type where %s belongs", strings.ToLower(field), jsonKind(wrong.GoType))
+	return Invalidf("%s: has a value of the wrong type where %s belongs", strings.ToLower(field),
+		jsonKind(wrong.GoType))
 }
 
 // unmarshal does on a goroutine of its own what may nest deeply. The stack that
@@ -155,7 +156,8 @@ func ParseQuery(raw string, known []string) (url.Values, error) {
 		case len(known) == 0:
 			return nil, Invalidf("%.64q: this route takes no query parameter", name)
 		case !slices.Contains(known, name):
-			return nil, Invalidf("%.64q: is not a query parameter of this route, which takes %s", name, strings.Join(known, ", "))
+			return nil, Invalidf("%.64q: is not a query parameter of this route, which takes %s", name,
+				strings.Join(known, ", "))
 		case len(values) > 1:
 			return nil, Invalidf("%s: is given more than once", name)
 		case values[0] == "":

@@ -105,7 +105,8 @@ func (c Composer) Address(e *Envelope, field string, body []byte) (proxy.Request
 // CheckSize holds the bytes to send to POSTERN_MAX_BODY.
 func (c Composer) CheckSize(field string, body []byte) error {
 	if len(body) > c.MaxBody {
-		return Problemf(TooLarge, "%s: has %d bytes, and POSTERN_MAX_BODY allows %d; send less, or raise it", field, len(body), c.MaxBody)
+		return Problemf(TooLarge, "%s: has %d bytes, and POSTERN_MAX_BODY allows %d; send less, or raise it", field,
+			len(body), c.MaxBody)
 	}
 	return nil
 }
@@ -144,7 +145,8 @@ func BodyID(given string, body []byte) (string, error) {
 		return "", Invalidf(`id: the screenshare scheme needs a payload that is a JSON object with a string "id"`)
 	}
 	if given != "" && given != id {
-		return "", Invalidf(`id: differs from the payload's "id", and Screenshare receivers would reject it; leave id out`)
+		return "", Invalidf(`id: differs from the payload's "id", and Screenshare receivers would reject it; ` +
+			`leave id out`)
 	}
 	return id, nil
 }

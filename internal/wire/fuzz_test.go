@@ -53,7 +53,8 @@ func FuzzParseQuery(f *testing.F) {
 			name, _, _ := strings.Cut(pair, "=")
 			name, _ = url.QueryUnescape(name)
 			value := query.Get(name)
-			if len(query) != len(pairs) || !slices.Contains(known, name) || strings.TrimSpace(value) == "" || !utf8.ValidString(value) || strings.Contains(value, "\x00") {
+			if len(query) != len(pairs) || !slices.Contains(known, name) || strings.TrimSpace(value) == "" ||
+				!utf8.ValidString(value) || strings.Contains(value, "\x00") {
 				t.Fatalf("%q read as %q", raw, query)
 			}
 		}

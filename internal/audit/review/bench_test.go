@@ -26,10 +26,12 @@ func writeLog(b *testing.B, tenants int) audit.Input {
 	addrs := []netip.Addr{netip.MustParseAddr("203.0.113.7"), netip.MustParseAddr("2001:db8::7")}
 	for n := range benchLines {
 		log.Write(audit.Record{
-			Time: time.Now().UTC(), Kind: "send", Org: fmt.Sprint("org_", n%tenants), Account: fmt.Sprint("account_", n%tenants),
-			EventID: fmt.Sprintf("evt_%032x", n), Scheme: "https", Host: fmt.Sprintf("hooks.shop%d.postern-lab", n%tenants), Port: 443,
-			CNAMEs: []string{"edge.cdn.postern-lab"}, Addresses: addrs, Address: addrs[0], Code: proxy.Delivered, Rule: "default",
-			Status: 204, DurationMS: 12, PolicyDigest: "sha256:" + strings.Repeat("5e", 32),
+			Time: time.Now().UTC(), Kind: "send", Org: fmt.Sprint("org_", n%tenants),
+			Account: fmt.Sprint("account_", n%tenants), EventID: fmt.Sprintf("evt_%032x", n), Scheme: "https",
+			Host: fmt.Sprintf("hooks.shop%d.postern-lab", n%tenants), Port: 443,
+			CNAMEs: []string{"edge.cdn.postern-lab"}, Addresses: addrs, Address: addrs[0],
+			Code: proxy.Delivered, Rule: "default", Status: 204, DurationMS: 12,
+			PolicyDigest: "sha256:" + strings.Repeat("5e", 32),
 		})
 		if n%2000 == 0 {
 			h.Must(b, log.Flush())

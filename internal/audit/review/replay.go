@@ -91,7 +91,8 @@ func (j *judge) verdict(line *audit.Record) policy.Verdict {
 		return verdict
 	}
 	url := line.Scheme + "://" + net.JoinHostPort(line.Host, strconv.Itoa(int(line.Port)))
-	judged := egress.Judge(j.rules, url, policy.Tenant{Org: line.Org, Account: line.Account}, line.CNAMEs, line.Addresses)
+	judged := egress.Judge(j.rules, url, policy.Tenant{Org: line.Org, Account: line.Account},
+		line.CNAMEs, line.Addresses)
 	verdict.Code, verdict.Rule = judged.Code, judged.Rule
 	if len(j.verdicts) < maxVerdicts {
 		j.verdicts[string(j.key)] = verdict
@@ -102,7 +103,8 @@ func (j *judge) verdict(line *audit.Record) policy.Verdict {
 // again returns no outcome for an attempt that would fare as it did.
 func (j *judge) again(line *audit.Record) (now string, verdict policy.Verdict) {
 	// No rule lifts these refusals, and the line lacks what they were about.
-	if line.Host == "" || line.Code == policy.CredentialsInURL || line.Code == policy.FragmentInURL || line.Rule == "own_listener" {
+	if line.Host == "" || line.Code == policy.CredentialsInURL || line.Code == policy.FragmentInURL ||
+		line.Rule == "own_listener" {
 		return "", verdict
 	}
 	switch verdict = j.verdict(line); {

@@ -113,7 +113,8 @@ func isAttempt(line *audit.Record) bool {
 }
 
 func (t *tally) addDestination(line *audit.Record) {
-	key, row := rowOf(t.destinations, destinationKey{Tenant{line.Org, line.Account}, line.Host, line.Port}, destinationKey{Host: Other})
+	key, row := rowOf(t.destinations, destinationKey{Tenant{line.Org, line.Account}, line.Host, line.Port},
+		destinationKey{Host: Other})
 	row.destinationKey = key
 	switch line.Code {
 	case proxy.Delivered:

@@ -83,8 +83,10 @@ func (w *walker) tenants(hosts *map[string]policy.HostRules, limits *map[string]
 				return w.errorf(at, "%s: a name must be text of 1 to 256 bytes, without control characters", key)
 			}
 			// Either would be taken for a tenant's very name, and its rules never apply.
-			if first, _ := utf8.DecodeRuneInString(name); strings.Contains(name, "*") || unicode.Is(unicode.Quotation_Mark, first) {
-				return w.errorf(at, "%s: %q must be one tenant's exact name, without wildcards or curly quotes", key, name)
+			if first, _ := utf8.DecodeRuneInString(name); strings.Contains(name, "*") ||
+				unicode.Is(unicode.Quotation_Mark, first) {
+				return w.errorf(at, "%s: %q must be one tenant's exact name, without wildcards or curly quotes", key,
+					name)
 			}
 			var own policy.HostRules
 			var limit ratelimit.Limit
@@ -104,7 +106,8 @@ func (w *walker) allowList(into *[]string) reader {
 		if err := list(w, into, pattern)(key, node); err != nil || len(*into) > 0 {
 			return err
 		}
-		return w.errorf(node, `%s: is empty; leave it out to allow every host, or write deny_hosts: ["*"] to allow none`, key)
+		return w.errorf(node,
+			`%s: is empty; leave it out to allow every host, or write deny_hosts: ["*"] to allow none`, key)
 	}
 }
 

@@ -18,7 +18,8 @@ func TestASoundWildcardGetsNoBlame(t *testing.T) {
 func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
 	const misindented = "own_domains: [a.org]\norgs:\n  a:\n    rate: off\n  b:\n    rate: off\n   burst: 1\n  c: {}\n"
 	var manyTenants strings.Builder
-	manyTenants.WriteString("allow_ports: []\norgs:\n  first: &same {deny_hosts: [" + strings.Repeat("a,", 1000) + "]}\n")
+	manyTenants.WriteString("allow_ports: []\norgs:\n  first: &same {deny_hosts: [" +
+		strings.Repeat("a,", 1000) + "]}\n")
 	for i := range 200 {
 		fmt.Fprintf(&manyTenants, "  org%d: *same\n", i)
 	}

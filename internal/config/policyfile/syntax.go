@@ -53,7 +53,10 @@ var slips = []struct {
 	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
 	{regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`), "replace the no-break space with a plain one"},
 	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "indent with spaces and not with a tab"},
-	{regexp.MustCompile(`(?m)^(?:[^#\n]*[ \[,])?\*(?:[.,\]\s]|$|[\w-]+\.)`), `put a pattern that starts with * in quotes, as in "*.example.com"`},
+	{
+		regexp.MustCompile(`(?m)^(?:[^#\n]*[ \[,])?\*(?:[.,\]\s]|$|[\w-]+\.)`),
+		`put a pattern that starts with * in quotes, as in "*.example.com"`,
+	},
 }
 
 func (w *walker) syntaxError(text []byte, err error) error {

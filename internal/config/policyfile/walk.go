@@ -36,9 +36,12 @@ func resolve(node *yaml.Node) *yaml.Node {
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
 // pairs visits a mapping's entries, by their tidied keys.
-func (w *walker) pairs(node *yaml.Node, tidy func(string) string, visit func(key string, at, value *yaml.Node) error) error {
+func (w *walker) pairs(
+	node *yaml.Node, tidy func(string) string, visit func(key string, at, value *yaml.Node) error,
+) error {
 	if node.Kind != yaml.MappingNode && !isNull(node) {
-		return w.errorf(node, `expected lines of "key: value" here; check the indentation, and the space after each colon`)
+		return w.errorf(node, `expected lines of "key: value" here; `+
+			`check the indentation, and the space after each colon`)
 	}
 	seen := map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
@@ -63,7 +66,8 @@ func (w *walker) fields(node *yaml.Node, readers map[string]reader) error {
 	return w.pairs(node, strings.ToLower, func(key string, at, value *yaml.Node) error {
 		read, known := readers[key]
 		if !known {
-			return w.errorf(at, "unknown key %.64q; the keys here are %s", key, strings.Join(slices.Sorted(maps.Keys(readers)), ", "))
+			return w.errorf(at, "unknown key %.64q; the keys here are %s", key,
+				strings.Join(slices.Sorted(maps.Keys(readers)), ", "))
 		}
 		return read(key, value)
 	})

@@ -108,8 +108,12 @@ func TestLimitsMayChange(t *testing.T) {
 	a.admits(2, 2, "acme", "")
 	b.admits(1, 5, "acme", "")
 
-	b.current.Store(&ratelimit.Limits{Org: ratelimit.Limit{Rate: ratelimit.Rate{Count: 50, Per: time.Second}, Burst: 3}, Account: off})
-	testenv.Eventually(t, "the bucket refills at the new rate", func() bool { return b.Take(t.Context(), "acme", "").Allowed })
+	b.current.Store(&ratelimit.Limits{
+		Org: ratelimit.Limit{Rate: ratelimit.Rate{Count: 50, Per: time.Second}, Burst: 3}, Account: off,
+	})
+	testenv.Eventually(t, "the bucket refills at the new rate", func() bool {
+		return b.Take(t.Context(), "acme", "").Allowed
+	})
 }
 
 func TestKeysHoldNoTenantTextAndExpireWhenFull(t *testing.T) {
@@ -122,7 +126,8 @@ func TestKeysHoldNoTenantTextAndExpireWhenFull(t *testing.T) {
 	}
 	for _, key := range keys {
 		life := a.client.PTTL(t.Context(), key).Val()
-		if !regexp.MustCompile(`^postern:[a-z]+:[0-9a-f]{64}$`).MatchString(key) || life > 2*time.Hour || life < 110*time.Minute {
+		if !regexp.MustCompile(`^postern:[a-z]+:[0-9a-f]{64}$`).MatchString(key) || life > 2*time.Hour ||
+			life < 110*time.Minute {
 			t.Errorf("%q lives for %s, want a hash and about two hours", key, life)
 		}
 	}
@@ -142,7 +147,8 @@ func TestRoundTrips(t *testing.T) {
 		sender       string
 		want         int64
 	}{
-		"both on": {hourly(5), hourly(5), "ann", 2}, "both off": {off, off, "ann", 0}, "no account": {off, hourly(5), "", 0},
+		"both on": {hourly(5), hourly(5), "ann", 2}, "both off": {off, off, "ann", 0},
+		"no account": {off, hourly(5), "", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, _ := pair(t, c.org, c.account)
@@ -172,7 +178,8 @@ func TestOutages(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := testenv.StartRedis(t)
-			a, idle := newReplica(t, server.URL(), hourly(10), off, 2*time.Second), newReplica(t, server.URL(), hourly(10), off, 2*time.Second)
+			a, idle := newReplica(t, server.URL(), hourly(10), off, 2*time.Second),
+				newReplica(t, server.URL(), hourly(10), off, 2*time.Second)
 			a.admits(6, 6, "acme", "")
 
 			outage.begin(server)
@@ -180,7 +187,8 @@ func TestOutages(t *testing.T) {
 			a.admits(4, 20, "acme", "")
 			a.admits(10, 20, "other", "")
 			if !a.Degraded() || spends.Load() > 1 {
-				t.Errorf("degraded is %t after %d sends waited for Redis, want true after 1 at most", a.Degraded(), spends.Load())
+				t.Errorf("degraded is %t after %d sends waited for Redis, want true after 1 at most",
+					a.Degraded(), spends.Load())
 			}
 			idle.becomes(true)
 
@@ -206,7 +214,8 @@ func TestAServerThatCannotServeIsNamedWithoutThePassword(t *testing.T) {
 		"NOREPLICAS":      {"--requirepass", "hunter2", "--min-replicas-to-write", "1"},
 	} {
 		t.Run(cause, func(t *testing.T) {
-			r := newReplica(t, "redis://:hunter2@"+testenv.StartRedis(t, args...).Addr, hourly(2), off, testenv.Patience)
+			r := newReplica(t, "redis://:hunter2@"+testenv.StartRedis(t, args...).
+				Addr, hourly(2), off, testenv.Patience)
 			if log := r.log(); !r.Degraded() || !strings.Contains(log, cause) || strings.Contains(log, "hunter2") {
 				t.Errorf("degraded is %t, and the log is:\n%s", r.Degraded(), log)
 			}

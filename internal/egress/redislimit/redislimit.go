@@ -41,11 +41,16 @@ type Limiter struct {
 
 // New returns a Limiter, which is degraded if Redis does not answer. It fails
 // only for a bad URL, and never quotes it. local must obey the same limits.
-func New(url string, local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits, logger *slog.Logger) (*Limiter, error) {
+func New(
+	url string, local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits, logger *slog.Logger,
+) (*Limiter, error) {
 	return start(url, local, limits, logger, patience)
 }
 
-func start(url string, local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits, logger *slog.Logger, patience time.Duration) (*Limiter, error) {
+func start(
+	url string, local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits, logger *slog.Logger,
+	patience time.Duration,
+) (*Limiter, error) {
 	client, err := newClient(url)
 	if err != nil {
 		return nil, err

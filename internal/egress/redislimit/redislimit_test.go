@@ -67,8 +67,10 @@ func (r *replica) admits(want, of int, org, account string) {
 
 func TestABadURLIsRefusedAndNotQuoted(t *testing.T) {
 	for _, url := range []string{
-		"", "localhost:7391", "redis:7391", "http://:7391@localhost", "redis://:7391%zz@localhost", "redis://:7391/x@localhost",
-		"redis://:7391?x@localhost", "redis://:7391#x@localhost", "redis://:7391@localhost/first", "redis://localhost?password=7391",
+		"", "localhost:7391", "redis:7391", "http://:7391@localhost", "redis://:7391%zz@localhost",
+		"redis://:7391/x@localhost",
+		"redis://:7391?x@localhost", "redis://:7391#x@localhost", "redis://:7391@localhost/first",
+		"redis://localhost?password=7391",
 	} {
 		if _, err := New(url, nil, nil, slog.Default()); err == nil || strings.Contains(err.Error(), "7391") {
 			t.Errorf("%q: got %v, want an error without the password", url, err)

@@ -41,12 +41,14 @@ type Proxy struct {
 func New(at *url.URL, roots *x509.CertPool) *Proxy {
 	p, port := &Proxy{dial: new(net.Dialer).DialContext}, "80"
 	if at.Scheme == "https" {
-		p.dial, port = (&tls.Dialer{Config: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}}).DialContext, "443"
+		p.dial, port = (&tls.Dialer{Config: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}}).DialContext,
+			"443"
 	}
 	p.address = net.JoinHostPort(at.Hostname(), cmp.Or(at.Port(), port))
 	if at.User != nil {
 		password, _ := at.User.Password()
-		p.credentials = "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(at.User.Username()+":"+password)) + "\r\n"
+		p.credentials = "Proxy-Authorization: Basic " +
+			base64.StdEncoding.EncodeToString([]byte(at.User.Username()+":"+password)) + "\r\n"
 	}
 	return p
 }
@@ -72,7 +74,8 @@ func (p *Proxy) Dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
 		}
 	})
 	defer probe.Stop()
-	status, header, err := ask(waiting, conn, fmt.Sprintf("CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n", addr, p.credentials))
+	status, header, err := ask(waiting, conn,
+		fmt.Sprintf("CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n", addr, p.credentials))
 	if err == nil && status/100 == 2 {
 		return conn, nil
 	}
@@ -130,7 +133,8 @@ type bytewise struct{ io.Reader }
 func (r bytewise) Read(into []byte) (int, error) { return r.Reader.Read(into[:1]) }
 
 // targetErrors are the errors of RFC 9209 that blame the next hop.
-var targetErrors = regexp.MustCompile(`\berror=(connection_(refused|terminated|timeout)|destination_(unavailable|ip_unroutable))\b`)
+var targetErrors = regexp.MustCompile(
+	`\berror=(connection_(refused|terminated|timeout)|destination_(unavailable|ip_unroutable))\b`)
 
 // refusal blames the receiver only where the proxy does. A 503 alone may well be
 // the proxy's overload.

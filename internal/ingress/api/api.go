@@ -60,7 +60,8 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	// The mux would redirect, and an id that was left empty could become another route.
 	if given := r.URL.EscapedPath(); given != path.Clean(given) {
-		a.newCall(w, r, "").fail(wire.Problemf(wire.NotFound, `the path has a doubled or final "/", or a dot as a part; check the base URL and the id`))
+		a.newCall(w, r, "").fail(wire.Problemf(wire.NotFound,
+			`the path has a doubled or final "/", or a dot as a part; check the base URL and the id`))
 		return
 	}
 	a.mux.ServeHTTP(w, r)
@@ -68,7 +69,9 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // noRoute answers with a problem where the mux would answer with plain text.
 func (a *API) noRoute(w http.ResponseWriter, r *http.Request) {
-	methods := slices.DeleteFunc([]string{http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete}, func(method string) bool {
+	methods := slices.DeleteFunc([]string{
+		http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete,
+	}, func(method string) bool {
 		_, pattern := a.mux.Handler(&http.Request{Method: method, URL: r.URL, Host: r.Host})
 		return pattern == "/"
 	})

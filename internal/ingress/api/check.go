@@ -14,11 +14,15 @@ type checkInput struct {
 }
 
 func (a *API) addCheckRoutes() {
-	route(a, operation{pattern: "POST /v1/check", id: "check", summary: "Explain whether a URL may be sent to, without sending"}, a.check)
+	route(a, operation{
+		pattern: "POST /v1/check", id: "check", summary: "Explain whether a URL may be sent to, without sending",
+	}, a.check)
 }
 
 func (a *API) check(c *call, in *checkInput) (*wire.Verdict, error) {
 	wire.Trim(&in.URL, &in.Org, &in.Account)
 	c.record.SetTenant(in.Org, in.Account)
-	return a.Pipeline.Explain(c.context(), egress.Question{URL: in.URL, Tenant: policy.Tenant{Org: in.Org, Account: in.Account}, Offline: in.Offline})
+	return a.Pipeline.Explain(c.context(), egress.Question{
+		URL: in.URL, Tenant: policy.Tenant{Org: in.Org, Account: in.Account}, Offline: in.Offline,
+	})
 }

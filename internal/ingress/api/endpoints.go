@@ -30,38 +30,58 @@ func (a *API) addEndpointRoutes() {
 			c.acted(e.ID, e.Org, e.Account)
 			return e, err
 		})
-	stored(a, operation{pattern: "GET /v1/endpoints", id: "listEndpoints", query: listQuery("status"), summary: "List endpoints"},
+	stored(a, operation{
+		pattern: "GET /v1/endpoints", id: "listEndpoints", query: listQuery("status"), summary: "List endpoints",
+	},
 		func(c *call, _ *none) (outbox.List[outbox.Endpoint], error) {
 			return a.Outbox.Endpoints(c.context(), c.listing(), c.query.Get("status"))
 		})
 	stored(a, operation{pattern: "GET /v1/endpoints/{id}", id: "getEndpoint", summary: "Show an endpoint"},
 		func(c *call, _ *none) (outbox.Endpoint, error) { return a.Outbox.Endpoint(c.context(), c.ref()) })
 
-	onEndpoint(a, operation{pattern: "PATCH /v1/endpoints/{id}", id: "changeEndpoint", summary: "Change the fields that are given"},
+	onEndpoint(a, operation{
+		pattern: "PATCH /v1/endpoints/{id}", id: "changeEndpoint", summary: "Change the fields that are given",
+	},
 		func(c *call, in *outbox.EndpointChange) (outbox.Endpoint, error) {
 			return a.Outbox.ChangeEndpoint(c.context(), c.ref(), *in)
 		})
 	onEndpoint(a, operation{pattern: "DELETE /v1/endpoints/{id}", id: "deleteEndpoint", status: http.StatusNoContent,
 		summary: "Delete an endpoint, and cancel what it has not been sent"},
 		func(c *call, _ *none) (none, error) { return none{}, a.Outbox.DeleteEndpoint(c.context(), c.ref()) })
-	onEndpoint(a, operation{pattern: "POST /v1/endpoints/{id}/verify", id: "verifyEndpoint", summary: "Send the ownership challenge"},
+	onEndpoint(a, operation{
+		pattern: "POST /v1/endpoints/{id}/verify", id: "verifyEndpoint", summary: "Send the ownership challenge",
+	},
 		func(c *call, _ *none) (outbox.Endpoint, error) {
 			return a.Outbox.VerifyEndpoint(c.context(), c.ref(), c.traceParent())
 		})
-	onEndpoint(a, operation{pattern: "POST /v1/endpoints/{id}/test", id: "testEndpoint", optionalBody: true, summary: "Make one signed attempt, in any state"},
+	onEndpoint(a, operation{
+		pattern: "POST /v1/endpoints/{id}/test", id: "testEndpoint", optionalBody: true,
+		summary: "Make one signed attempt, in any state",
+	},
 		func(c *call, in *outbox.Test) (wire.Sent, error) {
 			return a.Outbox.TestEndpoint(c.context(), c.ref(), *in, c.traceParent())
 		})
-	onEndpoint(a, operation{pattern: "POST /v1/endpoints/{id}/enable", id: "enableEndpoint", summary: "Enable an endpoint, and reset its failure count"},
+	onEndpoint(a, operation{
+		pattern: "POST /v1/endpoints/{id}/enable", id: "enableEndpoint",
+		summary: "Enable an endpoint, and reset its failure count",
+	},
 		func(c *call, _ *none) (outbox.Endpoint, error) { return a.Outbox.EnableEndpoint(c.context(), c.ref()) })
-	onEndpoint(a, operation{pattern: "POST /v1/endpoints/{id}/disable", id: "disableEndpoint", summary: "Disable an endpoint, and cancel what it has not been sent"},
+	onEndpoint(a, operation{
+		pattern: "POST /v1/endpoints/{id}/disable", id: "disableEndpoint",
+		summary: "Disable an endpoint, and cancel what it has not been sent",
+	},
 		func(c *call, _ *none) (outbox.Endpoint, error) { return a.Outbox.DisableEndpoint(c.context(), c.ref()) })
-	onEndpoint(a, operation{pattern: "POST /v1/endpoints/{id}/rotate-secret", id: "rotateSecret", optionalBody: true, summary: "Replace the secret"},
+	onEndpoint(a, operation{
+		pattern: "POST /v1/endpoints/{id}/rotate-secret", id: "rotateSecret", optionalBody: true,
+		summary: "Replace the secret",
+	},
 		func(c *call, in *outbox.Rotation) (outbox.Rotated, error) {
 			return a.Outbox.RotateSecret(c.context(), c.ref(), *in)
 		})
-	onEndpoint(a, operation{pattern: "POST /v1/endpoints/{id}/recover", id: "recoverEndpoint", status: http.StatusAccepted,
-		summary: "Queue the stored events that the endpoint did not get"},
+	onEndpoint(a, operation{
+		pattern: "POST /v1/endpoints/{id}/recover", id: "recoverEndpoint", status: http.StatusAccepted,
+		summary: "Queue the stored events that the endpoint did not get",
+	},
 		func(c *call, in *outbox.Recovery) (outbox.Recovered, error) {
 			return a.Outbox.Recover(c.context(), c.ref(), *in)
 		})

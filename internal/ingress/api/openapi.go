@@ -17,8 +17,14 @@ import (
 
 // outsideRoutes are served without [route], and described here.
 var outsideRoutes = []operation{
-	{pattern: "GET /healthz", id: "health", summary: "Whether the process lives; needs no token", out: reflect.TypeFor[wire.Health]()},
-	{pattern: "GET /readyz", id: "ready", summary: "Whether it takes work; needs no token", out: reflect.TypeFor[wire.Health]()},
+	{
+		pattern: "GET /healthz", id: "health", summary: "Whether the process lives; needs no token",
+		out: reflect.TypeFor[wire.Health](),
+	},
+	{
+		pattern: "GET /readyz", id: "ready", summary: "Whether it takes work; needs no token",
+		out: reflect.TypeFor[wire.Health](),
+	},
 	{pattern: "GET /metrics", id: "metrics", summary: "Metrics in the Prometheus text format"},
 	{pattern: "GET /openapi.json", id: "openAPI", summary: "This document"},
 }
@@ -58,10 +64,14 @@ func (a *API) describe() *huma.OpenAPI {
 
 	document := &huma.OpenAPI{
 		OpenAPI: "3.1.0",
-		Info:    &huma.Info{Title: "Postern", Version: a.Version, Description: "An application's one safe way out for webhooks."},
+		Info: &huma.Info{
+			Title: "Postern", Version: a.Version, Description: "An application's one safe way out for webhooks.",
+		},
 		Components: &huma.Components{
-			Schemas:         schemas,
-			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", Description: "POSTERN_TOKEN, if it is set."}},
+			Schemas: schemas,
+			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {
+				Type: "http", Scheme: "bearer", Description: "POSTERN_TOKEN, if it is set.",
+			}},
 		},
 		Security: []map[string][]string{{"token": {}}, {}},
 	}
@@ -90,7 +100,10 @@ func (op operation) describe(schemas huma.Registry) *huma.Operation {
 		Method: method, Path: path, OperationID: op.id, Summary: op.summary,
 		Responses: map[string]*huma.Response{
 			strconv.Itoa(op.status): success,
-			"default":               {Description: "A problem (RFC 9457).", Content: content("application/problem+json", reflect.TypeFor[wire.Problem]())},
+			"default": {
+				Description: "A problem (RFC 9457).",
+				Content:     content("application/problem+json", reflect.TypeFor[wire.Problem]()),
+			},
 		},
 	}
 	switch {
@@ -100,11 +113,15 @@ func (op operation) describe(schemas huma.Registry) *huma.Operation {
 		success.Content = map[string]*huma.MediaType{"*/*": {}}
 	}
 	if isDocument(op.in) {
-		described.RequestBody = &huma.RequestBody{Required: !op.optionalBody, Content: content("application/json", op.in)}
+		described.RequestBody = &huma.RequestBody{
+			Required: !op.optionalBody, Content: content("application/json", op.in),
+		}
 	}
 	text := &huma.Schema{Type: huma.TypeString}
 	if op.hasID() {
-		described.Parameters = append(described.Parameters, &huma.Param{Name: "id", In: "path", Required: true, Schema: text})
+		described.Parameters = append(described.Parameters, &huma.Param{
+			Name: "id", In: "path", Required: true, Schema: text,
+		})
 	}
 	for _, name := range op.query {
 		parameter := &huma.Param{Name: name, In: "query", Description: parameterDocs[name], Schema: text}

@@ -15,7 +15,8 @@ func stored[In, Out any](a *API, op operation, serve func(c *call, in *In) (Out,
 	}
 	route(a, op, func(c *call, in *In) (out Out, err error) {
 		if a.Outbox == nil {
-			return out, wire.Problemf(wire.NotFound, "this route needs a database, and POSTERN_DATABASE_URL is off; use /v1/send, or turn it on")
+			return out, wire.Problemf(wire.NotFound, "this route needs a database, and POSTERN_DATABASE_URL is off; "+
+				"use /v1/send, or turn it on")
 		}
 		c.record.SetTenant(c.query.Get("org"), "")
 		return serve(c, in)
@@ -29,7 +30,10 @@ func listQuery(more ...string) []string {
 func (c *call) ref() outbox.Ref { return outbox.Ref{ID: c.r.PathValue("id"), Org: c.query.Get("org")} }
 
 func (c *call) listing() outbox.Query {
-	return outbox.Query{Org: c.query.Get("org"), Account: c.query.Get("account"), Limit: c.query.Get("limit"), Cursor: c.query.Get("cursor")}
+	return outbox.Query{
+		Org: c.query.Get("org"), Account: c.query.Get("account"), Limit: c.query.Get("limit"),
+		Cursor: c.query.Get("cursor"),
+	}
 }
 
 // acted notes what a call acted on, once that is known to exist.
@@ -47,7 +51,10 @@ func (a *API) addDeliveryRoutes() {
 			c.record.SetTenant(in.Org, "")
 			return a.Outbox.Publish(c.context(), *in, c.traceParent())
 		})
-	stored(a, operation{pattern: "GET /v1/event-types", id: "listEventTypes", query: listQuery(), summary: "List the types published so far"},
+	stored(a, operation{
+		pattern: "GET /v1/event-types", id: "listEventTypes", query: listQuery(),
+		summary: "List the types published so far",
+	},
 		func(c *call, _ *none) (outbox.List[outbox.EventType], error) {
 			return a.Outbox.EventTypes(c.context(), c.listing())
 		})
@@ -57,19 +64,27 @@ func (a *API) addDeliveryRoutes() {
 			c.record.SetTenant(in.Org, in.Account)
 			return a.Outbox.Enqueue(c.context(), *in, c.traceParent())
 		})
-	stored(a, operation{pattern: "GET /v1/deliveries", id: "listDeliveries", query: listQuery("endpoint_id", "event_id", "status", "since"),
-		summary: "List deliveries"},
+	stored(a, operation{
+		pattern: "GET /v1/deliveries", id: "listDeliveries",
+		query: listQuery("endpoint_id", "event_id", "status", "since"), summary: "List deliveries",
+	},
 		func(c *call, _ *none) (outbox.List[outbox.DeliveryRow], error) {
 			return a.Outbox.Deliveries(c.context(), outbox.DeliveryQuery{
 				Query: c.listing(), EndpointID: c.query.Get("endpoint_id"), EventID: c.query.Get("event_id"),
 				Status: c.query.Get("status"), Since: c.query.Get("since"),
 			})
 		})
-	stored(a, operation{pattern: "GET /v1/deliveries/{id}", id: "getDelivery", summary: "Show a delivery and its attempts"},
+	stored(a, operation{
+		pattern: "GET /v1/deliveries/{id}", id: "getDelivery", summary: "Show a delivery and its attempts",
+	},
 		func(c *call, _ *none) (outbox.Delivery, error) { return a.Outbox.Delivery(c.context(), c.ref()) })
-	stored(a, operation{pattern: "GET /v1/deliveries/{id}/payload", id: "getPayload", summary: "Get the bytes that a delivery sends"}, a.payload)
-	stored(a, operation{pattern: "POST /v1/deliveries/{id}/redeliver", id: "redeliver", status: http.StatusAccepted, managing: true,
-		summary: "Make one more attempt now"},
+	stored(a, operation{
+		pattern: "GET /v1/deliveries/{id}/payload", id: "getPayload", summary: "Get the bytes that a delivery sends",
+	}, a.payload)
+	stored(a, operation{
+		pattern: "POST /v1/deliveries/{id}/redeliver", id: "redeliver", status: http.StatusAccepted, managing: true,
+		summary: "Make one more attempt now",
+	},
 		func(c *call, _ *none) (outbox.Delivery, error) {
 			d, err := a.Outbox.Redeliver(c.context(), c.ref())
 			c.acted(d.ID, d.Org, d.Account)
@@ -99,18 +114,26 @@ func (a *API) addAuthorityRoutes() {
 			c.acted(r.ID, r.Org, r.Account)
 			return r, err
 		})
-	stored(a, operation{pattern: "GET /v1/revocations", id: "listRevocations", query: listQuery(), summary: "List the revocations in force"},
+	stored(a, operation{
+		pattern: "GET /v1/revocations", id: "listRevocations", query: listQuery(),
+		summary: "List the revocations in force",
+	},
 		func(c *call, _ *none) (outbox.List[outbox.Revocation], error) {
 			return a.Outbox.Revocations(c.context(), c.listing())
 		})
-	stored(a, operation{pattern: "DELETE /v1/revocations/{id}", id: "liftRevocation", status: http.StatusNoContent, managing: true,
-		summary: "End a revocation"},
+	stored(a, operation{
+		pattern: "DELETE /v1/revocations/{id}", id: "liftRevocation", status: http.StatusNoContent, managing: true,
+		summary: "End a revocation",
+	},
 		func(c *call, _ *none) (none, error) {
 			r, err := a.Outbox.Lift(c.context(), c.ref())
 			c.acted(r.ID, r.Org, r.Account)
 			return none{}, err
 		})
-	stored(a, operation{pattern: "POST /v1/erasures", id: "erase", managing: true, summary: "Remove an event, or all of an organization"},
+	stored(a, operation{
+		pattern: "POST /v1/erasures", id: "erase", managing: true,
+		summary: "Remove an event, or all of an organization",
+	},
 		func(c *call, in *outbox.Erasure) (outbox.Erased, error) {
 			c.record.SetTenant(in.Org, "")
 			erased, err := a.Outbox.Erase(c.context(), *in)

@@ -98,8 +98,10 @@ func (a *Activity) Attempt(attempt *proxy.Attempt) {
 	tick.tally[how]++
 	if how != delivered && isListed(attempt.Code) {
 		a.list(refusal{
-			cause: cause{Code: attempt.Code, Rule: attempt.Rule, Host: attempt.Host, Org: attempt.Org, Account: attempt.Account},
-			At:    end, Detail: attempt.Detail, DeliveryID: attempt.DeliveryID,
+			cause: cause{
+				Code: attempt.Code, Rule: attempt.Rule, Host: attempt.Host, Org: attempt.Org, Account: attempt.Account,
+			},
+			At: end, Detail: attempt.Detail, DeliveryID: attempt.DeliveryID,
 		})
 	}
 }
@@ -112,8 +114,10 @@ func (a *Activity) Call(call *audit.Record) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.list(refusal{
-		cause: cause{Code: call.Code, Rule: call.Rule, Host: call.Host, Org: call.Org, Account: call.Account, Route: call.Route},
-		At:    call.Time,
+		cause: cause{
+			Code: call.Code, Rule: call.Rule, Host: call.Host, Org: call.Org, Account: call.Account, Route: call.Route,
+		},
+		At: call.Time,
 	})
 }
 

@@ -55,7 +55,8 @@ func TestRefusalsAreBoundedAndRepeatsJoin(t *testing.T) {
 		a.Call(&audit.Record{Time: noon.Add(time.Minute), Code: proxy.InvalidRequest})
 	}
 	list := a.latestRefusals("")
-	if len(list) != maxRefusals || list[0].Count != 2*maxRefusals || list[1].Host != "204" || list[maxRefusals-1].Host != "6" {
+	if len(list) != maxRefusals || list[0].Count != 2*maxRefusals || list[1].Host != "204" ||
+		list[maxRefusals-1].Host != "6" {
 		t.Errorf("got %d refusals, from %+v to %+v", len(list), list[:2], list[len(list)-1])
 	}
 }

@@ -80,7 +80,8 @@ func newChart(activity *Activity, w window, now time.Time) chart {
 	}
 	step := gridStep(tallest)
 	for line := range gridLines + 1 {
-		c.Levels = append(c.Levels, label{Text: short(line * step), At: plotHeight * float64(gridLines-line) / gridLines})
+		c.Levels = append(c.Levels,
+			label{Text: short(line * step), At: plotHeight * float64(gridLines-line) / gridLines})
 	}
 	for i, period := range periods {
 		at, x := start.Add(time.Duration(i)*w.step).UTC(), float64(i)*columnWidth
@@ -88,7 +89,9 @@ func newChart(activity *Activity, w window, now time.Time) chart {
 			c.Times = append(c.Times, label{Text: at.Format("15:04"), At: x})
 		}
 		if period.total() > 0 {
-			c.Columns = append(c.Columns, column{Time: at.Format(time.TimeOnly), X: x, Counts: period, Blocks: stack(period, gridLines*step)})
+			c.Columns = append(c.Columns, column{
+				Time: at.Format(time.TimeOnly), X: x, Counts: period, Blocks: stack(period, gridLines*step),
+			})
 		}
 	}
 	return c

@@ -22,7 +22,8 @@ func (c *console) addDeliveryRoutes() {
 
 func (v *visit) deliveries() error {
 	query := outbox.DeliveryQuery{
-		Query: v.listing(), EndpointID: v.query.Get("endpoint_id"), EventID: v.query.Get("event_id"), Status: v.query.Get("status"),
+		Query: v.listing(), EndpointID: v.query.Get("endpoint_id"), EventID: v.query.Get("event_id"),
+		Status: v.query.Get("status"),
 	}
 	var list outbox.List[outbox.DeliveryRow]
 	var err error
@@ -45,7 +46,8 @@ func startOf(within string) (string, error) {
 }
 
 func (v *visit) latestDeliveries(org, endpointID string) (table[outbox.DeliveryRow], error) {
-	list, err := v.Outbox.Deliveries(v.context(), outbox.DeliveryQuery{Query: outbox.Query{Org: org, Limit: latestShown}, EndpointID: endpointID})
+	list, err := v.Outbox.Deliveries(v.context(),
+		outbox.DeliveryQuery{Query: outbox.Query{Org: org, Limit: latestShown}, EndpointID: endpointID})
 	return newTable(v, list.Items, nil), err
 }
 
@@ -76,11 +78,13 @@ func (v *visit) delivery() error {
 		return err
 	}
 	page := deliveryPage{
-		DeliveryRow: d.DeliveryRow, ContentType: contentType, PayloadBytes: len(body), PayloadCut: len(body) > maxPayloadShown,
-		Payload: strings.ToValidUTF8(string(body[:min(len(body), maxPayloadShown)]), "\uFFFD"),
+		DeliveryRow: d.DeliveryRow, ContentType: contentType, PayloadBytes: len(body),
+		PayloadCut: len(body) > maxPayloadShown,
+		Payload:    strings.ToValidUTF8(string(body[:min(len(body), maxPayloadShown)]), "\uFFFD"),
 	}
 	for i, attempt := range slices.Backward(d.Attempts) {
-		page.Attempts = append(page.Attempts, attemptCard{Attempt: attempt, Heading: "Attempt " + number(d.AttemptCount-len(d.Attempts)+i+1)})
+		page.Attempts = append(page.Attempts,
+			attemptCard{Attempt: attempt, Heading: "Attempt " + number(d.AttemptCount-len(d.Attempts)+i+1)})
 	}
 	if page.Awaited = v.query.Get("after") == strconv.Itoa(d.AttemptCount) && d.NextAttemptAt != nil; page.Awaited {
 		v.w.Header().Set("Refresh", "1")

@@ -105,8 +105,11 @@ type secretPage struct {
 func (v *visit) createEndpoint() error {
 	form := v.Form.Get
 	wanted := outbox.NewEndpoint{
-		Org: form("org"), Account: form("account"), Name: form("name"), URL: form("url"), Profile: form("profile"), Scheme: form("scheme"),
-		EndpointOptions: outbox.EndpointOptions{EventTypes: listOf(form("event_types")), RetrySchedule: listOf(form("retry_schedule"))},
+		Org: form("org"), Account: form("account"), Name: form("name"), URL: form("url"), Profile: form("profile"),
+		Scheme: form("scheme"),
+		EndpointOptions: outbox.EndpointOptions{
+			EventTypes: listOf(form("event_types")), RetrySchedule: listOf(form("retry_schedule")),
+		},
 	}
 	if form("verify") != "" {
 		wanted.Verify = outbox.Some(true)

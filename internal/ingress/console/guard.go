@@ -33,10 +33,12 @@ func (v *visit) checkCaller() *wire.Problem {
 		return nil
 	}
 	if new(http.CrossOriginProtection).Check(v.r) != nil {
-		return wire.Problemf(wire.CallerRefused, "the form comes from a page of another origin, so nothing was done; use the console's own forms")
+		return wire.Problemf(wire.CallerRefused, "the form comes from a page of another origin, so nothing was done; "+
+			"use the console's own forms")
 	}
 	if v.r.Header.Get("Origin") == "" && v.r.Header.Get("Sec-Fetch-Site") == "" && !v.Guard.HasBearer(v.r) {
-		return wire.Problemf(wire.CallerRefused, "the form has no Origin header, so nothing was done; use a current browser, or the API")
+		return wire.Problemf(wire.CallerRefused, "the form has no Origin header, so nothing was done; "+
+			"use a current browser, or the API")
 	}
 	return nil
 }
@@ -66,7 +68,8 @@ func newSession(token string, end time.Time) string {
 func isSession(token, session string, now time.Time) bool {
 	until, _, _ := strings.Cut(session, ".")
 	seconds, err := strconv.ParseInt(until, 10, 64)
-	return err == nil && now.Unix() < seconds && hmac.Equal([]byte(session), []byte(newSession(token, time.Unix(seconds, 0))))
+	return err == nil && now.Unix() < seconds &&
+		hmac.Equal([]byte(session), []byte(newSession(token, time.Unix(seconds, 0))))
 }
 
 // setCookie answers a POST. Postern serves plain HTTP, so only the form's
@@ -74,7 +77,8 @@ func isSession(token, session string, now time.Time) bool {
 func (v *visit) setCookie(name, value string, life time.Duration) {
 	http.SetCookie(v.w, &http.Cookie{ //nolint:gosec // Secure wherever the browser uses TLS.
 		Name: name, Value: value, Path: root, MaxAge: int(life / time.Second),
-		HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: strings.HasPrefix(v.r.Header.Get("Origin"), "https://"),
+		HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		Secure: strings.HasPrefix(v.r.Header.Get("Origin"), "https://"),
 	})
 }
 
@@ -82,7 +86,8 @@ func (v *visit) setCookie(name, value string, life time.Duration) {
 func (v *visit) askForToken() error {
 	switch {
 	case v.r.Method == http.MethodPost:
-		v.fail(wire.Problemf(wire.Unauthorized, "the session has ended, so nothing was done; sign in and send the form again"))
+		v.fail(wire.Problemf(wire.Unauthorized,
+			"the session has ended, so nothing was done; sign in and send the form again"))
 	case v.r.Header.Get("Authorization") != "":
 		v.fail(errWrongToken)
 	}

@@ -12,7 +12,9 @@ func TestSessionEndsAndCannotBeExtended(t *testing.T) {
 		t.Error("a session must last until its end, and no longer")
 	}
 	_, signature, _ := strings.Cut(session, ".")
-	for _, forged := range []string{"", "token", "9999999999", "9999999999.", "9999999999." + signature, newSession("other", noon)} {
+	for _, forged := range []string{
+		"", "token", "9999999999", "9999999999.", "9999999999." + signature, newSession("other", noon),
+	} {
 		if isSession("token", forged, noon.Add(-time.Second)) {
 			t.Errorf("%q passes", forged)
 		}

@@ -29,7 +29,8 @@ type overviewPage struct {
 func (v *visit) overview() error {
 	page := overviewPage{Started: v.started, Slots: v.Pipeline.Stats(), Live: v.query.Get("live") != ""}
 	shown := windows[1]
-	if asked := v.query.Get("window"); asked == windows[0].Key || asked == "" && time.Since(v.started) < chartColumns*windows[0].step {
+	if asked := v.query.Get("window"); asked == windows[0].Key ||
+		asked == "" && time.Since(v.started) < chartColumns*windows[0].step {
 		shown = windows[0]
 	}
 	page.Chart = newChart(v.Activity, shown, time.Now())
@@ -57,7 +58,9 @@ type refusalsPage struct {
 func (v *visit) refusals() error { return v.showRefusals(nil) }
 
 func (v *visit) showRefusals(verdict *wire.Verdict) error {
-	return show(v, "refusals", "Refusals", refusalsPage{Started: v.started, Refusals: v.Activity.latestRefusals(v.Org), Verdict: verdict})
+	return show(v, "refusals", "Refusals", refusalsPage{
+		Started: v.started, Refusals: v.Activity.latestRefusals(v.Org), Verdict: verdict,
+	})
 }
 
 // check takes a POST, which keeps the URL out of the browser's history and of logs.

@@ -78,7 +78,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodConnect && h.Connect:
 		err = x.connect(user)
 	case r.Method == http.MethodConnect:
-		err = x.wrongMethod("CONNECT is off, as a tunnel cannot be signed; post to http://host/path, which leaves as HTTPS, or set POSTERN_PROXY_CONNECT=true")
+		err = x.wrongMethod("CONNECT is off, as a tunnel cannot be signed; " +
+			"post to http://host/path, which leaves as HTTPS, or set POSTERN_PROXY_CONNECT=true")
 	default:
 		err = x.wrongMethod("the forward proxy sends webhooks, and so takes only POST")
 	}
@@ -96,7 +97,8 @@ func (x *exchange) admit() (user string, err error) {
 	case x.Guard.HasToken() && !x.Guard.IsToken(password):
 		return "", x.challenge("the token is missing or wrong; give the value of POSTERN_TOKEN as the proxy's password")
 	case !x.Guard.HasToken() && len(x.r.Header["Origin"])+len(x.r.Header["Sec-Fetch-Site"]) > 0:
-		return "", wire.Problemf(wire.CallerRefused, "the request has Origin or Sec-Fetch-Site, as one from a browser does; leave them out, or set POSTERN_TOKEN")
+		return "", wire.Problemf(wire.CallerRefused, "the request has Origin or Sec-Fetch-Site, "+
+			"as one from a browser does; leave them out, or set POSTERN_TOKEN")
 	}
 	return strings.TrimSpace(user), nil
 }

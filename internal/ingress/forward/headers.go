@@ -23,13 +23,15 @@ func readEnvelope(header http.Header) (wire.Envelope, error) {
 	var e wire.Envelope
 	fields := map[string]*string{
 		"Postern-Org": &e.Org, "Postern-Account": &e.Account, "Postern-Key": &e.Key, "Postern-Secret": &e.Secret,
-		"Postern-Scheme": &e.Scheme, "Postern-Id": &e.ID, "Postern-Endpoint-Id": &e.EndpointID, "Postern-Header-Prefix": &e.HeaderPrefix,
+		"Postern-Scheme": &e.Scheme, "Postern-Id": &e.ID, "Postern-Endpoint-Id": &e.EndpointID,
+		"Postern-Header-Prefix": &e.HeaderPrefix,
 	}
 	for name, values := range header {
 		field, known := fields[name]
 		switch {
 		case !known && strings.HasPrefix(name, ownPrefix):
-			return e, wire.Invalidf("%.64s: is not a header of Postern's, which are %s", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+			return e, wire.Invalidf("%.64s: is not a header of Postern's, which are %s", name,
+				strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		case known && len(values) > 1:
 			return e, wire.Invalidf("%s: is given more than once", name)
 		case known:
@@ -61,7 +63,8 @@ func passable(listed []string) ([]string, error) {
 	probe := proxy.Request{Sender: proxy.Sender{Org: "any"}, Signer: noSigner{}, Header: http.Header{}}
 	for _, name := range listed {
 		switch name = http.CanonicalHeaderKey(name); {
-		case strings.HasPrefix(name, ownPrefix), name == "Location", name == "Proxy-Status", strings.Contains(name, "*"):
+		case strings.HasPrefix(name, ownPrefix), name == "Location", name == "Proxy-Status",
+			strings.Contains(name, "*"):
 			return nil, fmt.Errorf("%q may not pass through", name)
 		case name != "Content-Type" && probe.Header[name] == nil:
 			names, probe.Header[name] = append(names, name), []string{""}

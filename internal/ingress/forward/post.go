@@ -24,10 +24,13 @@ func (x *exchange) post() error {
 		}
 	}
 	if envelope.Headers["Authorization"] != "" && x.Guard.HasBearer(x.r) {
-		return wire.Invalidf("Authorization: holds POSTERN_TOKEN, and would reach the receiver; give the token only as the proxy's password")
+		return wire.Invalidf("Authorization: holds POSTERN_TOKEN, and would reach the receiver; " +
+			"give the token only as the proxy's password")
 	}
-	if encoding := x.r.Header.Get("Content-Encoding"); encoding != "" && envelope.Headers["Content-Encoding"] == "" && !strings.EqualFold(encoding, "identity") {
-		return wire.Invalidf("Content-Encoding: would be dropped, and the receiver could not read the body; send it plain, or list the header in POSTERN_PROXY_HEADERS")
+	if encoding := x.r.Header.Get("Content-Encoding"); encoding != "" && envelope.Headers["Content-Encoding"] == "" &&
+		!strings.EqualFold(encoding, "identity") {
+		return wire.Invalidf("Content-Encoding: would be dropped, and the receiver could not read the body; " +
+			"send it plain, or list the header in POSTERN_PROXY_HEADERS")
 	}
 
 	body, release, err := x.Intake.Read(x.r, x.Composer.MaxBody)
@@ -73,7 +76,8 @@ var answerHeaders = []string{"Content-Type", "Content-Encoding", "Retry-After"}
 func (x *exchange) relay(attempt *proxy.Attempt) error {
 	header, response := x.w.Header(), attempt.Response
 	header.Set("Postern-Id", attempt.EventID)
-	isError := response.Status >= http.StatusBadRequest && response.Status < 600 && response.Status != http.StatusProxyAuthRequired
+	isError := response.Status >= http.StatusBadRequest && response.Status < 600 &&
+		response.Status != http.StatusProxyAuthRequired
 	if attempt.Code != proxy.Delivered && !isError {
 		return wire.Failure(attempt)
 	}

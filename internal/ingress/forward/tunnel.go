@@ -31,13 +31,16 @@ func (x *exchange) connect(user string) error {
 	case err != nil:
 		return err
 	case sender.Org == "":
-		return x.challenge("a tunnel needs an organization; give it as the proxy's user name, as in http://acme:@127.0.0.1:8471")
+		return x.challenge("a tunnel needs an organization; " +
+			"give it as the proxy's user name, as in http://acme:@127.0.0.1:8471")
 	case x.Guard.IsToken(sender.Org): // It would be written to the log.
-		return wire.Invalidf("the proxy's user name is the token; give the organization as the name, and the token as the password")
+		return wire.Invalidf("the proxy's user name is the token; " +
+			"give the organization as the name, and the token as the password")
 	case e.Org != "" && e.Org != sender.Org:
 		return wire.Invalidf("Postern-Org: differs from the proxy's user name; give one of them")
 	case e.Secret+e.Key != "":
-		return wire.Invalidf("Postern-Secret, Postern-Key: a tunnel cannot be signed; post to http://host/path, which leaves as HTTPS")
+		return wire.Invalidf("Postern-Secret, Postern-Key: a tunnel cannot be signed; " +
+			"post to http://host/path, which leaves as HTTPS")
 	}
 	x.record.SetTenant(sender.Org, sender.Account)
 	if err := x.reserveTunnel(); err != nil {
@@ -59,7 +62,8 @@ func (x *exchange) connect(user string) error {
 	record := audit.OfAttempt(&attempt)
 	t := &tunnel{client: client, target: target, idleLimit: x.TunnelIdle}
 	record.Code, record.BytesSent, record.BytesReceived = t.run(x.cut, buffered.Reader)
-	record.Kind, record.Time, record.DurationMS = audit.KindTunnelEnd, time.Now().UTC(), time.Since(attempt.StartedAt).Milliseconds()
+	record.Kind, record.Time, record.DurationMS = audit.KindTunnelEnd, time.Now().
+		UTC(), time.Since(attempt.StartedAt).Milliseconds()
 	x.RecordTunnel(record)
 	return nil
 }
@@ -71,7 +75,8 @@ func (h *Handler) reserveTunnel() error {
 	case h.closing:
 		return wire.Problemf(proxy.Unavailable, "Postern is shutting down; try again shortly")
 	case h.open >= h.MaxTunnels:
-		return wire.Problemf(proxy.Busy, "all %d tunnels are open; try again, or raise POSTERN_PROXY_MAX_TUNNELS", h.MaxTunnels)
+		return wire.Problemf(proxy.Busy, "all %d tunnels are open; try again, or raise POSTERN_PROXY_MAX_TUNNELS",
+			h.MaxTunnels)
 	}
 	h.open++
 	h.tunnels.Add(1)
@@ -120,7 +125,8 @@ func (t *tunnel) run(cut context.Context, fromClient io.Reader) (why proxy.Code,
 	defer t.idle.Stop()
 	defer context.AfterFunc(cut, func() { t.end(endShutdown) })()
 
-	if _, err := io.WriteString(t.client, "HTTP/1.1 200 Connection established\r\nProxy-Status: postern\r\n\r\n"); err == nil {
+	if _, err := io.WriteString(t.client,
+		"HTTP/1.1 200 Connection established\r\nProxy-Status: postern\r\n\r\n"); err == nil {
 		var up sync.WaitGroup
 		up.Go(func() { sent = t.copy(t.target, fromClient) })
 		received = t.copy(t.client, t.target)

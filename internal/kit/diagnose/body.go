@@ -38,20 +38,23 @@ func (t trial) otherBody() *Verdict {
 	unix := bytes.ReplaceAll(given, crlf, lf)
 	switch {
 	case signed(trimmed), signed(bytes.TrimSuffix(given, lf)), signed(bytes.TrimSuffix(given, crlf)):
-		return found(FinalNewline, "the body has gained a final newline, as from echo or an editor, and matches without it")
+		return found(FinalNewline,
+			"the body has gained a final newline, as from echo or an editor, and matches without it")
 	case signed(slices.Concat(given, lf)), signed(slices.Concat(given, crlf)):
 		return found(FinalNewline, "the body has lost its final newline, as in $(...) or curl -d, and matches with it")
 	case signed(bytes.TrimPrefix(given, bom)), signed(bytes.TrimPrefix(trimmed, bom)):
 		return found(BodyResaved, "the body has gained a byte order mark, as from an editor, and matches without it")
 	case signed(unix), signed(bytes.TrimSuffix(unix, lf)), signed(bytes.ReplaceAll(unix, lf, crlf)):
-		return found(BodyResaved, "the body's line endings were changed between LF and CRLF, and it matches with the others")
+		return found(BodyResaved,
+			"the body's line endings were changed between LF and CRLF, and it matches with the others")
 	case signed(bytes.TrimSpace(given)):
 		return found(BodyResaved, "the body has gained white space around it, and matches without it")
 	}
 	for layout, body := range serialisations(bytes.TrimPrefix(given, bom)) {
 		if signed(body) || signed(slices.Concat(body, lf)) {
-			return found(BodyReserialised, "the JSON was parsed and written again: what was signed is the same value, %s; "+
-				"verify the raw bytes before any parser, and send the very bytes that were signed", layout)
+			return found(BodyReserialised,
+				"the JSON was parsed and written again: what was signed is the same value, %s; "+
+					"verify the raw bytes before any parser, and send the very bytes that were signed", layout)
 		}
 	}
 	return nil

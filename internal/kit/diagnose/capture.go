@@ -62,9 +62,12 @@ func ParseRequest(raw []byte) (http.Header, []byte, error) {
 		return nil, nil, err
 	}
 	body := raw[start+gap[1]:]
-	if slices.ContainsFunc(header.Values("Transfer-Encoding"), func(value string) bool { return strings.EqualFold(value, "chunked") }) {
+	if slices.ContainsFunc(header.Values("Transfer-Encoding"), func(value string) bool {
+		return strings.EqualFold(value, "chunked")
+	}) {
 		if body, err = io.ReadAll(httputil.NewChunkedReader(bytes.NewReader(body))); err != nil {
-			return nil, nil, errors.New("the body is not in whole chunks; if they were joined already, remove the Transfer-Encoding header")
+			return nil, nil, errors.New("the body is not in whole chunks; " +
+				"if they were joined already, remove the Transfer-Encoding header")
 		}
 		return header, body, nil
 	}
@@ -80,7 +83,8 @@ func ParseRequest(raw []byte) (http.Header, []byte, error) {
 // lengthHint is for a body that is not as long as its request says.
 func lengthHint(header http.Header, body []byte) string {
 	if length, err := strconv.Atoi(header.Get("Content-Length")); err == nil && length != len(body) {
-		return fmt.Sprintf("the body has %d bytes and Content-Length says %d, so it was cut or changed after it arrived", len(body), length)
+		return fmt.Sprintf("the body has %d bytes and Content-Length says %d, "+
+			"so it was cut or changed after it arrived", len(body), length)
 	}
 	return ""
 }

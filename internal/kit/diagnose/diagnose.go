@@ -83,9 +83,11 @@ func Explain(c Case) (Verdict, error) {
 		return Verdict{}, err
 	}
 	if _, err := verifier.Verify(c.Header, c.Body, c.Now); errors.Is(err, signer.ErrHeader) {
-		return *found(BadHeader, "%v; check that every header was kept, and that the sender uses the %s scheme", err, c.Scheme), nil
+		return *found(BadHeader, "%v; check that every header was kept, and that the sender uses the %s scheme",
+			err, c.Scheme), nil
 	}
-	hint := cmp.Or(lengthHint(c.Header, c.Body), "the secret is another endpoint's or was rotated, or the body, id or timestamp is not the one signed")
+	hint := cmp.Or(lengthHint(c.Header, c.Body),
+		"the secret is another endpoint's or was rotated, or the body, id or timestamp is not the one signed")
 	return *found(Unexplained, "the signature does not match, and none of the usual mistakes fits: %s", hint), nil
 }
 
@@ -122,14 +124,17 @@ func (t trial) asGiven() *Verdict {
 	case !errors.Is(err, signer.ErrTimestamp):
 		return nil
 	case m.Time.Unix() >= minMilliseconds:
-		return found(Milliseconds, "the signature matches, but its timestamp is in milliseconds; the sender must use Unix seconds")
+		return found(Milliseconds, "the signature matches, but its timestamp is in milliseconds; "+
+			"the sender must use Unix seconds")
 	}
 	age, side := t.Now.Truncate(time.Second).Sub(m.Time), "behind"
 	if age < 0 {
 		side = "ahead of"
 	}
-	return found(ClockSkew, "the signature matches, but its timestamp, %d, is %s %s this clock, and %.0f s is the limit; "+
-		"one clock is wrong, or the request is an old one", m.Time.Unix(), age.Abs(), side, signer.Tolerance.Seconds())
+	return found(ClockSkew,
+		"the signature matches, but its timestamp, %d, is %s %s this clock, and %.0f s is the limit; "+
+			"one clock is wrong, or the request is an old one", m.Time.Unix(), age.Abs(), side,
+		signer.Tolerance.Seconds())
 }
 
 func (t trial) lostPrefix() *Verdict {
@@ -140,7 +145,8 @@ func (t trial) lostPrefix() *Verdict {
 	given := t.secret
 	for _, prefix := range prefixes {
 		if t.secret = prefix + given; t.matches() {
-			return found(PrefixDropped, "the secret given here has lost its %s prefix, and matches with it; put it back", prefix)
+			return found(PrefixDropped,
+				"the secret given here has lost its %s prefix, and matches with it; put it back", prefix)
 		}
 	}
 	return nil
@@ -156,11 +162,13 @@ func (t trial) otherHeaders() *Verdict {
 			switch {
 			case !t.matches():
 			case scheme == expected:
-				return found(HeaderPrefix, "the signature matches under another header prefix: %s", cmp.Or(prefix, "the scheme's own"))
+				return found(HeaderPrefix, "the signature matches under another header prefix: %s",
+					cmp.Or(prefix, "the scheme's own"))
 			case prefix == "":
 				return found(OtherScheme, "the request is signed in the %s scheme, not %s", scheme, expected)
 			default:
-				return found(OtherScheme, "the request is signed in the %s scheme, not %s, with the header prefix %s", scheme, expected, prefix)
+				return found(OtherScheme, "the request is signed in the %s scheme, not %s, with the header prefix %s",
+					scheme, expected, prefix)
 			}
 		}
 	}

@@ -54,21 +54,37 @@ func TestEachMistakeIsNamed(t *testing.T) {
 		want         diagnose.Mistake
 		detail       string
 	}{
-		"none":                  {header: right},
-		"300 s behind":          {header: standard(key, "1790304900", body)},
-		"300 s ahead":           {header: standard(key, "1790305500", body)},
-		"301 s behind":          {header: standard(key, "1790304899", body), want: diagnose.ClockSkew, detail: "5m1s behind"},
-		"301 s ahead":           {header: standard(key, "1790305501", body), want: diagnose.ClockSkew, detail: "5m1s ahead"},
-		"milliseconds":          {header: standard(key, now+"123", body), want: diagnose.Milliseconds},
-		"milliseconds sent":     {header: standardHeader(now+"123", v1(key, signed)), want: diagnose.Milliseconds, detail: "sent in milli"},
-		"milliseconds signed":   {header: standardHeader(now, v1(key, "evt_1."+now+"000."+body)), want: diagnose.Milliseconds, detail: "signed in milli"},
-		"prefix kept":           {header: standard(secret, now, body), want: diagnose.PrefixKept},
-		"prefix decoded too":    {header: standard(string(decodedWhole), now, body), want: diagnose.PrefixKept},
-		"prefix dropped":        {scheme: signer.Stripe, header: stripe(bare), want: diagnose.PrefixDropped, detail: "sender"},
-		"prefix lost here":      {secret: bare, header: right, want: diagnose.PrefixDropped, detail: "given here"},
-		"not decoded":           {header: standard(bare, now, body), want: diagnose.SecretNotDecoded},
-		"decoded":               {scheme: signer.Stripe, header: stripe(key), want: diagnose.SecretDecoded, detail: "base64"},
-		"decoded from hex":      {scheme: signer.Stripe, secret: "whsec_" + hex.EncodeToString([]byte(key)), header: stripe(key), want: diagnose.SecretDecoded, detail: "hex"},
+		"none":         {header: right},
+		"300 s behind": {header: standard(key, "1790304900", body)},
+		"300 s ahead":  {header: standard(key, "1790305500", body)},
+		"301 s behind": {
+			header: standard(key, "1790304899", body), want: diagnose.ClockSkew, detail: "5m1s behind",
+		},
+		"301 s ahead": {
+			header: standard(key, "1790305501", body), want: diagnose.ClockSkew, detail: "5m1s ahead",
+		},
+		"milliseconds": {header: standard(key, now+"123", body), want: diagnose.Milliseconds},
+		"milliseconds sent": {
+			header: standardHeader(now+"123", v1(key, signed)), want: diagnose.Milliseconds, detail: "sent in milli",
+		},
+		"milliseconds signed": {
+			header: standardHeader(now, v1(key, "evt_1."+now+"000."+body)), want: diagnose.Milliseconds,
+			detail: "signed in milli",
+		},
+		"prefix kept":        {header: standard(secret, now, body), want: diagnose.PrefixKept},
+		"prefix decoded too": {header: standard(string(decodedWhole), now, body), want: diagnose.PrefixKept},
+		"prefix dropped": {
+			scheme: signer.Stripe, header: stripe(bare), want: diagnose.PrefixDropped, detail: "sender",
+		},
+		"prefix lost here": {secret: bare, header: right, want: diagnose.PrefixDropped, detail: "given here"},
+		"not decoded":      {header: standard(bare, now, body), want: diagnose.SecretNotDecoded},
+		"decoded": {
+			scheme: signer.Stripe, header: stripe(key), want: diagnose.SecretDecoded, detail: "base64",
+		},
+		"decoded from hex": {
+			scheme: signer.Stripe, secret: "whsec_" + hex.EncodeToString([]byte(key)), header: stripe(key),
+			want: diagnose.SecretDecoded, detail: "hex",
+		},
 		"newline in the secret": {scheme: signer.Stripe, header: stripe(secret + "\n"), want: diagnose.SecretNewline},
 		"newline gained":        {header: right, body: body + "\n", want: diagnose.FinalNewline, detail: "gained"},
 		"CRLF gained":           {header: right, body: body + "\r\n", want: diagnose.FinalNewline, detail: "gained"},
@@ -76,27 +92,47 @@ func TestEachMistakeIsNamed(t *testing.T) {
 		"newline, and old":      {header: standard(key, "1", body), body: body + "\n", want: diagnose.FinalNewline},
 		"byte order mark":       {header: right, body: "\uFEFF" + body, want: diagnose.BodyResaved},
 		"line endings":          {header: standard(key, now, "a\nb"), body: "a\r\nb", want: diagnose.BodyResaved},
-		"pretty-printed":        {header: right, body: "{\n  \"b\": \"Zo\\u00eb <a/b>, c:\",\n  \"a\": [1.50, {}]\n}\n", want: diagnose.BodyReserialised},
-		"signed by Python":      {header: standard(key, now, `{"b": "Zo\u00eb <a/b>, c:", "a": [1.50, {}]}`), want: diagnose.BodyReserialised},
-		"signed by PHP":         {header: standard(key, now, `{"b":"Zo\u00eb <a\/b>, c:","a":[1.50,{}]}`), want: diagnose.BodyReserialised},
-		"signed by Go":          {header: standard(key, now, `{"a":[1.50,{}],"b":"Zoë \u003ca/b\u003e, c:"}`), want: diagnose.BodyReserialised, detail: "sorted"},
-		"signed indented":       {header: standard(key, now, "{\n  \"a\": 1\n}"), body: `{"a":1}`, want: diagnose.BodyReserialised, detail: "two spaces"},
-		"another scheme":        {header: stripe(secret), want: diagnose.OtherScheme, detail: "stripe scheme"},
-		"another scheme's text": {header: standardHeader(now, v1(key, body)), want: diagnose.OtherScheme, detail: "body alone"},
+		"pretty-printed": {
+			header: right, body: "{\n  \"b\": \"Zo\\u00eb <a/b>, c:\",\n  \"a\": [1.50, {}]\n}\n",
+			want: diagnose.BodyReserialised,
+		},
+		"signed by Python": {
+			header: standard(key, now, `{"b": "Zo\u00eb <a/b>, c:", "a": [1.50, {}]}`), want: diagnose.BodyReserialised,
+		},
+		"signed by PHP": {
+			header: standard(key, now, `{"b":"Zo\u00eb <a\/b>, c:","a":[1.50,{}]}`), want: diagnose.BodyReserialised,
+		},
+		"signed by Go": {
+			header: standard(key, now, `{"a":[1.50,{}],"b":"Zoë \u003ca/b\u003e, c:"}`),
+			want:   diagnose.BodyReserialised, detail: "sorted",
+		},
+		"signed indented": {
+			header: standard(key, now, "{\n  \"a\": 1\n}"), body: `{"a":1}`, want: diagnose.BodyReserialised,
+			detail: "two spaces",
+		},
+		"another scheme": {header: stripe(secret), want: diagnose.OtherScheme, detail: "stripe scheme"},
+		"another scheme's text": {
+			header: standardHeader(now, v1(key, body)), want: diagnose.OtherScheme, detail: "body alone",
+		},
 		"another prefix": {
 			header: http.Header{"Svix-Id": {"evt_1"}, "Svix-Timestamp": {now}, "Svix-Signature": {v1(key, signed)}},
 			want:   diagnose.HeaderPrefix, detail: "Svix-",
 		},
-		"hex for base64": {header: standardHeader(now, "v1,"+hex.EncodeToString(mac(key, signed))), want: diagnose.Encoding},
+		"hex for base64": {
+			header: standardHeader(now, "v1,"+hex.EncodeToString(mac(key, signed))), want: diagnose.Encoding,
+		},
 		"no tag":         {header: standardHeader(now, v1(key, signed)[3:]), want: diagnose.Encoding},
 		"no headers":     {header: http.Header{}, want: diagnose.BadHeader},
 		"another secret": {header: standard("other", now, body), want: diagnose.Unexplained},
 		"another value":  {header: right, body: strings.Replace(body, "1.50", "2.50", 1), want: diagnose.Unexplained},
-		"deep JSON":      {header: right, body: strings.Repeat("[", 9000) + strings.Repeat("]", 9000), want: diagnose.Unexplained},
+		"deep JSON": {
+			header: right, body: strings.Repeat("[", 9000) + strings.Repeat("]", 9000), want: diagnose.Unexplained,
+		},
 	} {
 		got, err := diagnose.Explain(diagnose.Case{
-			Scheme: cmp.Or(c.scheme, signer.Standard), Secrets: []string{signer.NewSecret(signer.Standard), cmp.Or(c.secret, secret)},
-			Header: c.header, Body: []byte(cmp.Or(c.body, body)), Now: time.Unix(1790305200, 0),
+			Scheme:  cmp.Or(c.scheme, signer.Standard),
+			Secrets: []string{signer.NewSecret(signer.Standard), cmp.Or(c.secret, secret)}, Header: c.header,
+			Body: []byte(cmp.Or(c.body, body)), Now: time.Unix(1790305200, 0),
 		})
 		fits := c.want != diagnose.Unexplained && c.want != diagnose.BadHeader
 		if err != nil || got.Mistake != c.want || got.Valid != (c.want == "") || (got.Secret == 2) != fits ||
@@ -107,7 +143,9 @@ func TestEachMistakeIsNamed(t *testing.T) {
 }
 
 func TestEverySchemeIsToldFromEveryOther(t *testing.T) {
-	m := signer.Message{ID: "evt_1", EndpointID: "5d0c7e1a-93b4-4f62-8a17-c2e90b6d4f38", Time: time.Now(), Body: []byte(body)}
+	m := signer.Message{
+		ID: "evt_1", EndpointID: "5d0c7e1a-93b4-4f62-8a17-c2e90b6d4f38", Time: time.Now(), Body: []byte(body),
+	}
 	for _, used := range signer.Schemes() {
 		secret, header := signer.NewSecret(used), http.Header{}
 		sign, err := signer.New(used, "", secret)
@@ -115,8 +153,11 @@ func TestEverySchemeIsToldFromEveryOther(t *testing.T) {
 			t.Fatal(used, err)
 		}
 		for _, expected := range signer.Schemes() {
-			got, err := diagnose.Explain(diagnose.Case{Scheme: expected, Secrets: []string{secret}, Header: header, Body: m.Body, Now: m.Time})
-			if err != nil || got.Valid != (used == expected) || !got.Valid && !strings.Contains(got.Detail, "in the "+string(used)+" scheme, not") {
+			got, err := diagnose.Explain(diagnose.Case{
+				Scheme: expected, Secrets: []string{secret}, Header: header, Body: m.Body, Now: m.Time,
+			})
+			if err != nil || got.Valid != (used == expected) ||
+				!got.Valid && !strings.Contains(got.Detail, "in the "+string(used)+" scheme, not") {
 				t.Errorf("%s read as %s: %+v, %v", used, expected, got, err)
 			}
 		}

@@ -31,7 +31,8 @@ func FuzzParseRequest(f *testing.F) {
 	f.Add([]byte("\nTransfer-Encoding: chunked\n \n2\r\n{}\r\n0\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		header, body, err := diagnose.ParseRequest(raw)
-		if err == nil && header["Transfer-Encoding"] == nil && !bytes.HasSuffix(bytes.TrimSpace(raw), bytes.TrimSpace(body)) {
+		if err == nil && header["Transfer-Encoding"] == nil &&
+			!bytes.HasSuffix(bytes.TrimSpace(raw), bytes.TrimSpace(body)) {
 			t.Fatalf("%q has the body %q", raw, body)
 		}
 		for _, framed := range []string{

@@ -61,7 +61,9 @@ func (t trial) signedWith(key []byte, preamble string) bool {
 	mac.Write([]byte(preamble))
 	mac.Write(t.Body)
 	sum := mac.Sum(nil)
-	return len(key) > 0 && slices.ContainsFunc(digests(t.Header), func(given []byte) bool { return hmac.Equal(sum, given) })
+	return len(key) > 0 && slices.ContainsFunc(digests(t.Header), func(given []byte) bool {
+		return hmac.Equal(sum, given)
+	})
 }
 
 func (t trial) otherKey() *Verdict {
@@ -132,7 +134,9 @@ func (t trial) otherRecipe() *Verdict {
 	}{{signer.Standard, "id.timestamp.body"}, {signer.Stripe, "timestamp.body"}, {signer.GitHub, "the body alone"}} {
 		signed := preamble(other.scheme, m)
 		if signed != expected && (t.signedWith(t.rightKey(), signed) || t.signedWith([]byte(t.secret), signed)) {
-			return found(OtherScheme, "the signature covers %s, as in the %s scheme, which is not what the %s scheme signs", other.text, other.scheme, t.Scheme)
+			return found(OtherScheme,
+				"the signature covers %s, as in the %s scheme, which is not what the %s scheme signs", other.text,
+				other.scheme, t.Scheme)
 		}
 	}
 	return nil
@@ -155,7 +159,8 @@ func (t trial) otherEncoding() *Verdict {
 			m.Time = time.Unix(seconds, 0)
 		}
 		if t.signedWith(t.rightKey(), preamble(t.Scheme, m)) {
-			return found(Encoding, "the HMAC is right, but is not written as the %s scheme has it: %s", t.Scheme, spellings[t.Scheme])
+			return found(Encoding, "the HMAC is right, but is not written as the %s scheme has it: %s", t.Scheme,
+				spellings[t.Scheme])
 		}
 	}
 	return nil
@@ -173,7 +178,9 @@ var (
 )
 
 func signatureHeaders(header http.Header) []string {
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(header)), func(name string) bool { return !signatureName.MatchString(name) })
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(header)), func(name string) bool {
+		return !signatureName.MatchString(name)
+	})
 	return names[:min(len(names), maxSignatureHeaders)]
 }
 

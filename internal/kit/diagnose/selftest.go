@@ -20,9 +20,18 @@ var vectors = []struct {
 		"X-Screenshare-Signature", "v1=583331f2d0ff3ff039bd1cb8261f40254cbab8eff8e5adf7c0cbc3c12d4e576e",
 	},
 	{signer.Sent, "whsec_" + vectorKey, "x-webhook-signature", "v1,ItYn8nrZUtfhJDUUPg7rw7oCPA8CgcfouhclUUZXsrU="},
-	{signer.Stripe, "whsec_" + vectorKey, "Stripe-Signature", "t=1790305200,v1=77b7c7184bc74c66b2c7c2effc7eb318c49e891006dd7ab99b6a0d2638c14f40"},
-	{signer.GitHub, "plain secret", "X-Hub-Signature-256", "sha256=5ea957d523682c3d1fc7aecd39dd2f0a45368ee75b5f011e30c17933b9598680"},
-	{signer.Ed25519, "whsk_" + vectorKey, "webhook-signature", "v1a,cJWNZU/FSG78pGuuam/wI3doynYpIo8Zyki2nj3h86Lg/Ym9o26iXfxfOT9aVS0AvvycvFi+B/CY8TZmmS0PCQ=="},
+	{
+		signer.Stripe, "whsec_" + vectorKey, "Stripe-Signature",
+		"t=1790305200,v1=77b7c7184bc74c66b2c7c2effc7eb318c49e891006dd7ab99b6a0d2638c14f40",
+	},
+	{
+		signer.GitHub, "plain secret", "X-Hub-Signature-256",
+		"sha256=5ea957d523682c3d1fc7aecd39dd2f0a45368ee75b5f011e30c17933b9598680",
+	},
+	{
+		signer.Ed25519, "whsk_" + vectorKey, "webhook-signature",
+		"v1a,cJWNZU/FSG78pGuuam/wI3doynYpIo8Zyki2nj3h86Lg/Ym9o26iXfxfOT9aVS0AvvycvFi+B/CY8TZmmS0PCQ==",
+	},
 }
 
 const vectorKey = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8="
@@ -39,7 +48,10 @@ func SelfTest(scheme signer.Scheme) error {
 }
 
 func checkVector(scheme signer.Scheme, secret, name, signature string) error {
-	m := signer.Message{ID: "evt_1", EndpointID: "5d0c7e1a-93b4-4f62-8a17-c2e90b6d4f38", Time: time.Unix(1790305200, 0), Body: []byte(`{"id":"evt_1"}`)}
+	m := signer.Message{
+		ID: "evt_1", EndpointID: "5d0c7e1a-93b4-4f62-8a17-c2e90b6d4f38", Time: time.Unix(1790305200, 0),
+		Body: []byte(`{"id":"evt_1"}`),
+	}
 	sign, err := signer.New(scheme, "", secret)
 	if err != nil {
 		return err
@@ -67,7 +79,9 @@ func checkVector(scheme signer.Scheme, secret, name, signature string) error {
 		{"another secret", signer.NewSecret(scheme), m.Body, 0, signer.ErrSignature},
 		{"an old timestamp", secret, m.Body, signer.Tolerance + time.Second, late},
 	} {
-		t := trial{Case: Case{Scheme: scheme, Header: header, Body: check.body, Now: m.Time.Add(check.age)}, secret: check.secret}
+		t := trial{Case: Case{
+			Scheme: scheme, Header: header, Body: check.body, Now: m.Time.Add(check.age),
+		}, secret: check.secret}
 		if _, err := t.verify(); !errors.Is(err, check.want) {
 			return fmt.Errorf("%s got the wrong verdict", check.name)
 		}

@@ -87,7 +87,9 @@ func Run(ctx context.Context, guarded *proxy.Proxy, target Target) (Report, erro
 		}
 		checks = append(checks, check)
 	}
-	return Report{Checks: checks, Passed: !slices.ContainsFunc(checks, func(c Check) bool { return c.Result == Fail })}, nil
+	return Report{Checks: checks, Passed: !slices.ContainsFunc(checks, func(c Check) bool {
+		return c.Result == Fail
+	})}, nil
 }
 
 type step struct {
@@ -113,7 +115,8 @@ func echoed(challenge string) expectation {
 		var fields map[string]json.RawMessage // A struct would also match "Challenge".
 		var answer string
 		return r.Status == http.StatusOK && !r.Truncated && len(r.Body) <= maxChallengeBytes &&
-			json.Unmarshal(r.Body, &fields) == nil && json.Unmarshal(fields["challenge"], &answer) == nil && answer == challenge
+			json.Unmarshal(r.Body, &fields) == nil && json.Unmarshal(fields["challenge"], &answer) == nil &&
+			answer == challenge
 	}}
 }
 
@@ -145,19 +148,34 @@ func plan(t Target) ([]step, error) {
 	}
 	valid, challenge := t.test(right), rand.Text()
 	steps := []step{
-		{name: "valid", request: valid, want: accepted, advice: "check the secret and the scheme, and that the raw bytes are verified, not JSON written anew"},
-		{name: "duplicate", request: valid, want: accepted, advice: "answer a duplicate with 2xx, or the sender keeps retrying it"},
-		{name: "changed_body", request: t.test(forger{right, signOtherBody}), want: rejected, advice: "anyone can change an event: verify the signature over the body"},
-		{name: "wrong_secret", request: t.test(stranger), want: rejected, advice: "anyone can forge an event: verify the signature with the endpoint's secret"},
+		{
+			name: "valid", request: valid, want: accepted,
+			advice: "check the secret and the scheme, and that the raw bytes are verified, not JSON written anew",
+		},
+		{
+			name: "duplicate", request: valid, want: accepted,
+			advice: "answer a duplicate with 2xx, or the sender keeps retrying it",
+		},
+		{
+			name: "changed_body", request: t.test(forger{right, signOtherBody}), want: rejected,
+			advice: "anyone can change an event: verify the signature over the body",
+		},
+		{
+			name: "wrong_secret", request: t.test(stranger), want: rejected,
+			advice: "anyone can forge an event: verify the signature with the endpoint's secret",
+		},
 		{
 			name: "old_timestamp", request: t.test(forger{right, signEarlier}), want: rejected,
 			advice: "a captured request can be replayed: reject a timestamp more than 300 s from the clock",
-			skip:   unless(t.Scheme != signer.GitHub, "the github scheme signs no timestamp, so a receiver cannot tell a replay by its age"),
+			skip: unless(t.Scheme != signer.GitHub,
+				"the github scheme signs no timestamp, so a receiver cannot tell a replay by its age"),
 		},
 		{
-			name: "challenge", request: t.event(right, "webhook.verification", fmt.Sprintf(`{"challenge":%q}`, challenge)), want: echoed(challenge),
-			advice: `answer webhook.verification with 200 and {"challenge": <the same>}, in at most 1,024 bytes`,
-			skip:   unless(t.Challenge, "not asked for; see --challenge"),
+			name:    "challenge",
+			request: t.event(right, "webhook.verification", fmt.Sprintf(`{"challenge":%q}`, challenge)),
+			want:    echoed(challenge),
+			advice:  `answer webhook.verification with 200 and {"challenge": <the same>}, in at most 1,024 bytes`,
+			skip:    unless(t.Challenge, "not asked for; see --challenge"),
 		},
 	}
 	return steps, valid.Validate()
@@ -186,5 +204,7 @@ func (t Target) event(sign proxy.Signer, eventType, data string) proxy.Request {
 
 // envelope wraps data as the profile of the scheme's name does.
 func (t Target) envelope(id, eventType, data string) []byte {
-	return outbox.Wrap(t.Scheme, &store.Event{Org: t.Org, ID: id, Type: eventType, Form: store.Data, CreatedAt: time.Now(), Body: []byte(data)})
+	return outbox.Wrap(t.Scheme, &store.Event{
+		Org: t.Org, ID: id, Type: eventType, Form: store.Data, CreatedAt: time.Now(), Body: []byte(data),
+	})
 }

@@ -124,7 +124,8 @@ func (h *Handler) receive(w http.ResponseWriter, request *http.Request) Receipt 
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, request.Body, int64(h.config.MaxBody)))
 	if errors.As(err, new(*http.MaxBytesError)) {
-		return r.reject(http.StatusRequestEntityTooLarge, fmt.Errorf("the body is larger than %d bytes", h.config.MaxBody))
+		return r.reject(http.StatusRequestEntityTooLarge,
+			fmt.Errorf("the body is larger than %d bytes", h.config.MaxBody))
 	} else if err != nil {
 		return r.reject(http.StatusBadRequest, errors.New("the body did not arrive whole"))
 	}
@@ -148,7 +149,8 @@ func (h *Handler) receive(w http.ResponseWriter, request *http.Request) Receipt 
 
 	// A challenge is answered however often it comes.
 	if r.Type == challengeType {
-		r.challenge = cmp.Or(parseObject(event["data"]).text("challenge"), parseObject(event["value"]).text("challenge"))
+		r.challenge = cmp.Or(parseObject(event["data"]).text("challenge"),
+			parseObject(event["value"]).text("challenge"))
 		if r.challenge == "" {
 			return r.reject(http.StatusBadRequest, errors.New("the "+challengeType+" event has no challenge"))
 		}

@@ -23,7 +23,10 @@ type delivery struct {
 
 func post(t *testing.T, h *Handler, d delivery) *httptest.ResponseRecorder {
 	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(d.body))
-	m := signer.Message{ID: d.id, EndpointID: "5d0c7e1a-93b4-4f62-8a17-c2e90b6d4f38", Time: time.Now().Add(-d.age), Body: []byte(d.body)}
+	m := signer.Message{
+		ID: d.id, EndpointID: "5d0c7e1a-93b4-4f62-8a17-c2e90b6d4f38", Time: time.Now().Add(-d.age),
+		Body: []byte(d.body),
+	}
 	if err := h.verifier.Sign(request.Header, m); err != nil {
 		t.Error(err)
 	}
@@ -34,7 +37,10 @@ func post(t *testing.T, h *Handler, d delivery) *httptest.ResponseRecorder {
 
 func newHandler(t *testing.T, scheme signer.Scheme, observe func(Receipt)) *Handler {
 	t.Helper()
-	h, err := New(Config{Scheme: scheme, Secrets: []string{secret}, PartnerID: map[signer.Scheme]string{signer.Screenshare: "acme"}[scheme], Observe: observe})
+	h, err := New(Config{
+		Scheme: scheme, Secrets: []string{secret},
+		PartnerID: map[signer.Scheme]string{signer.Screenshare: "acme"}[scheme], Observe: observe,
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,8 +90,10 @@ func TestEachSchemesRules(t *testing.T) {
 		h := newHandler(t, scheme, func(r Receipt) { last = r })
 		for i, d := range deliveries {
 			answer := post(t, h, d)
-			if answer.Code != d.status || last.Outcome != d.outcome || d.outcome == Challenge && answer.Body.String() != `{"challenge":"c"}`+"\n" {
-				t.Errorf("%s, delivery %d: got %s %d %s, want %s %d", scheme, i, last.Outcome, answer.Code, answer.Body, d.outcome, d.status)
+			if answer.Code != d.status || last.Outcome != d.outcome ||
+				d.outcome == Challenge && answer.Body.String() != `{"challenge":"c"}`+"\n" {
+				t.Errorf("%s, delivery %d: got %s %d %s, want %s %d", scheme, i, last.Outcome, answer.Code, answer.Body,
+					d.outcome, d.status)
 			}
 		}
 	}
@@ -116,7 +124,9 @@ func TestTheOldestEventIsForgotten(t *testing.T) {
 }
 
 func TestAReceiptIsOnlyText(t *testing.T) {
-	r := Receipt{Outcome: Accepted, Status: 204, ID: "a\x1b]0;", Type: "b\nc", Body: []byte("\"回调\"\t\\\x00\xff\x7f\u2028\n")}
+	r := Receipt{
+		Outcome: Accepted, Status: 204, ID: "a\x1b]0;", Type: "b\nc", Body: []byte("\"回调\"\t\\\x00\xff\x7f\u2028\n"),
+	}
 	if want := `00:00:00  204 accepted   a\x1b]0;  b\nc` + "\n  \"回调\"\t" + `\\x00\xff\x7f\u2028`; r.String() != want {
 		t.Errorf("got %q, want %q", r, want)
 	}

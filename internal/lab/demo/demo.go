@@ -60,7 +60,8 @@ func Open(ctx context.Context, version string, out io.Writer) (_ *Stage, err err
 		return nil, err
 	}
 	caFile, rulesFile := filepath.Join(s.dir, "ca.pem"), filepath.Join(s.dir, "policy.yaml")
-	if err := errors.Join(os.WriteFile(caFile, s.lab.CA.PEM(), 0o600), os.WriteFile(rulesFile, []byte(policyFile), 0o600)); err != nil {
+	if err := errors.Join(os.WriteFile(caFile, s.lab.CA.PEM(), 0o600),
+		os.WriteFile(rulesFile, []byte(policyFile), 0o600)); err != nil {
 		return nil, err
 	}
 	settings, err := config.Load([]string{
@@ -74,7 +75,8 @@ func Open(ctx context.Context, version string, out io.Writer) (_ *Stage, err err
 		return nil, err
 	}
 	s.server, err = server.Start(ctx, server.Options{
-		Settings: settings, Version: version, Stdout: io.Discard, Logger: slog.New(slog.DiscardHandler), Dial: s.lab.Dial,
+		Settings: settings, Version: version, Stdout: io.Discard,
+		Logger: slog.New(slog.DiscardHandler), Dial: s.lab.Dial,
 	})
 	if err != nil {
 		return nil, err

@@ -46,7 +46,9 @@ func (s *Stage) openHosts() error {
 		}},
 		{"gone", "answers 410, which disables an endpoint", lab.Status(http.StatusGone)},
 	} {
-		if _, err := s.lab.Host(host.name, lab.ReceiverConfig{Handler: host.serve, HTTP2: true, Forgetful: true}); err != nil {
+		if _, err := s.lab.Host(host.name, lab.ReceiverConfig{
+			Handler: host.serve, HTTP2: true, Forgetful: true,
+		}); err != nil {
 			return err
 		}
 		s.say("   %-38s %s", labURL(host.name), host.habit)

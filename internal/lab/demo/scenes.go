@@ -35,14 +35,16 @@ func (s *Stage) delivery(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	shop, err := s.lab.Host("shop", lab.ReceiverConfig{HTTP2: true, Handler: func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body) // The lab has it in memory.
-		if _, err := verifier.Verify(r.Header, body, time.Now()); err != nil {
-			http.Error(w, err.Error(), http.StatusUnauthorized)
-			return
-		}
-		_, _ = io.WriteString(w, "signature verified")
-	}})
+	shop, err := s.lab.Host("shop", lab.ReceiverConfig{
+		HTTP2: true, Handler: func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body) // The lab has it in memory.
+			if _, err := verifier.Verify(r.Header, body, time.Now()); err != nil {
+				http.Error(w, err.Error(), http.StatusUnauthorized)
+				return
+			}
+			_, _ = io.WriteString(w, "signature verified")
+		},
+	})
 	if err != nil {
 		return err
 	}
@@ -103,18 +105,20 @@ func (s *Stage) dryBucket(ctx context.Context) error {
 
 func (s *Stage) retry(ctx context.Context) error {
 	var requests atomic.Int32
-	restarting, err := s.lab.Host("restarting", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, _ *http.Request) {
-		if requests.Add(1) <= 2 {
-			http.Error(w, "back in a moment", http.StatusServiceUnavailable)
-		}
-	}})
+	restarting, err := s.lab.Host("restarting",
+		lab.ReceiverConfig{Handler: func(w http.ResponseWriter, _ *http.Request) {
+			if requests.Add(1) <= 2 {
+				http.Error(w, "back in a moment", http.StatusServiceUnavailable)
+			}
+		}})
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	schedule := []string{"100ms", "200ms", "400ms"}
-	d, err := post[outbox.Delivery](ctx, s, "/v1/deliveries", outbox.NewDelivery{Draft: s.draft(restarting.URL("/webhooks"), ""), RetrySchedule: schedule})
+	d, err := post[outbox.Delivery](ctx, s, "/v1/deliveries",
+		outbox.NewDelivery{Draft: s.draft(restarting.URL("/webhooks"), ""), RetrySchedule: schedule})
 	if err != nil {
 		return err
 	}

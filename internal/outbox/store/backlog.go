@@ -20,7 +20,8 @@ func (tx *Tx) backlog(org string) *backlog {
 func (tx *Tx) Backlog(org string) int {
 	b := tx.backlog(org)
 	if !b.known {
-		b.stored, b.known = first(rows(&tx.Reader, column[int], `SELECT waiting FROM backlogs WHERE org = ?`, org)), true
+		b.stored, b.known = first(rows(&tx.Reader, column[int], `SELECT waiting FROM backlogs WHERE org = ?`, org)),
+			true
 	}
 	return b.stored + b.change
 }
@@ -68,7 +69,8 @@ func scanDue(scan scanner) (due Due, err error) {
 // zero Due comes before all.
 func (r *Reader) DueAfter(after Due, limit int) []Due {
 	return rows(r, scanDue, `SELECT org, host, due_at, seq FROM deliveries
-		WHERE due_at IS NOT NULL AND (due_at, seq) > (?, ?) ORDER BY due_at, seq LIMIT ?`, after.At.UnixMicro(), after.Seq, limit)
+		WHERE due_at IS NOT NULL AND (due_at, seq) > (?, ?) ORDER BY due_at, seq LIMIT ?`,
+		after.At.UnixMicro(), after.Seq, limit)
 }
 
 // LanesFrom lists some of the lanes that have waiting deliveries, in order and

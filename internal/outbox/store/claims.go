@@ -114,7 +114,8 @@ func (r *Reader) held(claims []Claim, lockRows string) map[Claim]*Delivery {
 	for _, found := range rows(r, func(scan scanner) (found row, err error) {
 		found.delivery, err = r.scanDelivery(scan.and(&found.token))
 		return found, err
-	}, `SELECT `+deliveryColumns+`, `+r.store.engine.fence().token+` FROM deliveries d WHERE seq IN (...)`+lockRows, seqs) {
+	}, `SELECT `+deliveryColumns+`, `+r.store.engine.fence().
+		token+` FROM deliveries d WHERE seq IN (...)`+lockRows, seqs) {
 		bySeq[found.delivery.Seq] = found
 	}
 	held := map[Claim]*Delivery{}

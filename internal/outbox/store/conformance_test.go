@@ -65,9 +65,14 @@ func (s suite) read(fn func(*store.Reader)) {
 var shop = store.Lane{Org: "acme", Host: "shop"}
 
 func add(tx *store.Tx, lane store.Lane, account string, body []byte) *store.Delivery {
-	event := &store.Event{Org: lane.Org, ID: fmt.Sprint("evt_", tx.NextSeq()), Type: "a.b", Form: store.Data, Body: body}
+	event := &store.Event{
+		Org: lane.Org, ID: fmt.Sprint("evt_", tx.NextSeq()), Type: "a.b", Form: store.Data, Body: body,
+	}
 	tx.AddEvent(event)
-	d := &store.Delivery{Sender: proxy.Sender{Org: lane.Org, Account: account, EndpointID: lane.Host}, Origin: store.Published, Host: lane.Host}
+	d := &store.Delivery{
+		Sender: proxy.Sender{Org: lane.Org, Account: account, EndpointID: lane.Host},
+		Origin: store.Published, Host: lane.Host,
+	}
 	tx.AddDelivery(event, d)
 	return d
 }
@@ -103,7 +108,10 @@ func (s suite) settle(c store.Claimed) (held bool) {
 }
 
 func roundTrip(s suite) {
-	endpoint := &store.Endpoint{ID: "e", Org: "o'; --", Status: store.EndpointActive, Spec: store.Spec{Secret: "hidden", RetrySchedule: []time.Duration{time.Minute}}}
+	endpoint := &store.Endpoint{
+		ID: "e", Org: "o'; --", Status: store.EndpointActive,
+		Spec: store.Spec{Secret: "hidden", RetrySchedule: []time.Duration{time.Minute}},
+	}
 	s.write(func(tx *store.Tx) { tx.SaveEndpoint(endpoint) })
 	bodies := [][]byte{{}, []byte("\x00\xff{ \"a\" : 1.0 }")}
 	for _, body := range bodies {
@@ -114,7 +122,8 @@ func roundTrip(s suite) {
 	h.Must(s, s.Close())
 
 	s.reopen().read(func(r *store.Reader) {
-		if got := r.Endpoint("e"); got.Org != endpoint.Org || got.Secret != "hidden" || !got.CreatedAt.Equal(endpoint.CreatedAt) || !got.LastAttemptAt.IsZero() {
+		if got := r.Endpoint("e"); got.Org != endpoint.Org || got.Secret != "hidden" ||
+			!got.CreatedAt.Equal(endpoint.CreatedAt) || !got.LastAttemptAt.IsZero() {
 			s.Errorf("endpoint: %+v", got)
 		}
 		for i, event := range r.EventsAfter("acme", 0, 10) {
@@ -123,7 +132,8 @@ func roundTrip(s suite) {
 			}
 		}
 		d, attempts := r.DeliveryWithAttempts(claimed[0].Delivery.ID)
-		if d.Status != store.Delivered || attempts[0].ResponseBody != "nul \x00 and ' \n" || r.TotalBacklog() != 1 || r.Delivery(d.ID[:30]) != nil {
+		if d.Status != store.Delivered || attempts[0].ResponseBody != "nul \x00 and ' \n" || r.TotalBacklog() != 1 ||
+			r.Delivery(d.ID[:30]) != nil {
 			s.Errorf("delivery: %+v %+v, backlog %d", d, attempts, r.TotalBacklog())
 		}
 	})
@@ -155,7 +165,8 @@ func refusals(s suite) {
 	}
 	group.Wait()
 	s.read(func(r *store.Reader) {
-		if stored := len(r.Deliveries(store.Filter{}, store.Page{Limit: 100})); stored != 30 || r.TotalBacklog() != 30 || s.Failing() {
+		if stored := len(r.Deliveries(store.Filter{}, store.Page{Limit: 100})); stored != 30 ||
+			r.TotalBacklog() != 30 || s.Failing() {
 			s.Errorf("%d stored, and a backlog of %d", stored, r.TotalBacklog())
 		}
 	})
@@ -198,7 +209,8 @@ func claiming(s suite) {
 
 	first, more := s.claim(shop, 2)
 	second, stillMore := s.claim(shop, 2)
-	if len(first) != 2 || first[0].Delivery.ID != added[1].ID || !more || len(second) != 1 || second[0].Delivery.ID != added[3].ID || stillMore {
+	if len(first) != 2 || first[0].Delivery.ID != added[1].ID || !more || len(second) != 1 ||
+		second[0].Delivery.ID != added[3].ID || stillMore {
 		s.Fatalf("claimed %d, then %d", len(first), len(second))
 	}
 	s.Release(s.Context(), []store.Claim{first[1].Claim})
@@ -247,7 +259,8 @@ func listing(s suite) {
 	for range 2 { // Two writes have two times.
 		s.write(func(tx *store.Tx) {
 			for i := range 30 {
-				d := add(tx, store.Lane{Org: fmt.Sprint("org", i%2), Host: fmt.Sprint("host", i%3)}, []string{"", "ann", "bob", "ann"}[i%4], nil)
+				d := add(tx, store.Lane{Org: fmt.Sprint("org", i%2), Host: fmt.Sprint("host", i%3)},
+					[]string{"", "ann", "bob", "ann"}[i%4], nil)
 				d.Status = store.Statuses()[i%5]
 				tx.SaveDelivery(d)
 				all = slices.Insert(all, 0, d)
@@ -255,7 +268,8 @@ func listing(s suite) {
 		})
 	}
 	for _, filter := range []store.Filter{
-		{}, {Status: store.Failed}, {Since: all[0].CreatedAt}, {EventID: all[7].EventID}, {EventID: all[7].EventID, Sender: proxy.Sender{Org: "nobody"}},
+		{}, {Status: store.Failed}, {Since: all[0].CreatedAt}, {EventID: all[7].EventID},
+		{EventID: all[7].EventID, Sender: proxy.Sender{Org: "nobody"}},
 		{Sender: proxy.Sender{Org: "org1"}}, {Sender: proxy.Sender{Org: "org1", Account: "ann"}, Status: store.Pending},
 		{Sender: proxy.Sender{Account: "bob"}}, {Sender: proxy.Sender{Org: "org0", EndpointID: "host2"}},
 	} {
@@ -263,7 +277,8 @@ func listing(s suite) {
 		for _, d := range all {
 			is := func(wanted, actual string) bool { return wanted == "" || wanted == actual }
 			if is(filter.Org, d.Org) && is(filter.Account, d.Account) && is(filter.EndpointID, d.EndpointID) &&
-				is(filter.EventID, d.EventID) && is(string(filter.Status), string(d.Status)) && !d.CreatedAt.Before(filter.Since) {
+				is(filter.EventID, d.EventID) && is(string(filter.Status), string(d.Status)) &&
+				!d.CreatedAt.Before(filter.Since) {
 				want = append(want, d.ID)
 			}
 		}
@@ -282,7 +297,10 @@ func listing(s suite) {
 }
 
 func lanes(s suite) {
-	want := []store.Lane{{Org: "B", Host: "z"}, {Org: "a", Host: "x"}, {Org: "a", Host: "x.y"}, {Org: "a b", Host: "x"}, {Org: "é", Host: "x"}}
+	want := []store.Lane{
+		{Org: "B", Host: "z"}, {Org: "a", Host: "x"}, {Org: "a", Host: "x.y"}, {Org: "a b", Host: "x"},
+		{Org: "é", Host: "x"},
+	}
 	for _, lane := range want {
 		s.fill(lane, 300, nil)
 	}

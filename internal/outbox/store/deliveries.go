@@ -92,8 +92,10 @@ func (r *Reader) scanDelivery(scan scanner) (*Delivery, error) {
 	var d Delivery
 	var redeliveries string
 	var sealed []byte
-	err := scan(&d.Seq, &d.ID, &d.EventSeq, &d.EventID, &d.EventType, &d.Org, &d.Account, &d.EndpointID, (*string)(&d.Origin), &d.Profile,
-		&d.TraceParent, at(&d.CreatedAt), &d.Host, (*string)(&d.Status), at(&d.DueAt), (*string)(&d.PriorStatus), &d.Parked, &d.Step, &d.AttemptCount,
+	err := scan(&d.Seq, &d.ID, &d.EventSeq, &d.EventID, &d.EventType, &d.Org, &d.Account, &d.EndpointID,
+		(*string)(&d.Origin), &d.Profile,
+		&d.TraceParent, at(&d.CreatedAt), &d.Host, (*string)(&d.Status), at(&d.DueAt), (*string)(&d.PriorStatus),
+		&d.Parked, &d.Step, &d.AttemptCount,
 		(*string)(&d.LastCode), &d.LastStatus, &redeliveries, &sealed)
 	if err == nil && redeliveries != "" {
 		err = json.Unmarshal([]byte(redeliveries), &d.Redeliveries)
@@ -133,7 +135,9 @@ func (r *Reader) DeliveriesOf(events ...*Event) []*Delivery {
 
 // Reload returns, as they are now, those of the deliveries that still exist.
 func (r *Reader) Reload(deliveries []*Delivery) []*Delivery {
-	return rows(r, r.scanDelivery, selectDeliveries+` WHERE seq IN (...)`, seqsOf(deliveries, func(d *Delivery) int64 { return d.Seq }))
+	return rows(r, r.scanDelivery, selectDeliveries+` WHERE seq IN (...)`, seqsOf(deliveries, func(d *Delivery) int64 {
+		return d.Seq
+	}))
 }
 
 // Filter narrows a list of deliveries. A zero field matches all.
@@ -152,7 +156,8 @@ func (r *Reader) Deliveries(filter Filter, page Page) []*Delivery {
 		if filter.EventID != "" {
 			order = "seq + 0" // Sorting an event's few rows beats any walk in order.
 		}
-		return rows(r, r.scanDelivery, selectDeliveries+where.String()+` ORDER BY `+order+` DESC LIMIT ?`, append(where.args, page.Limit)...)
+		return rows(r, r.scanDelivery, selectDeliveries+where.String()+` ORDER BY `+order+` DESC LIMIT ?`,
+			append(where.args, page.Limit)...)
 	}
 	// Each index has the status before the seq, so that a rare status is found
 	// at once among millions. A list of all statuses merges one list for each.

@@ -86,7 +86,8 @@ const selectEndpoints = `SELECT seq, id, org, account, status, disabled_reason, 
 func (r *Reader) scanEndpoint(scan scanner) (*Endpoint, error) {
 	var e Endpoint
 	var sealed []byte
-	err := scan(&e.Seq, &e.ID, &e.Org, &e.Account, (*string)(&e.Status), &e.DisabledReason, &e.Version, at(&e.CreatedAt),
+	err := scan(&e.Seq, &e.ID, &e.Org, &e.Account, (*string)(&e.Status), &e.DisabledReason,
+		&e.Version, at(&e.CreatedAt),
 		&e.ConsecutiveFailures, at(&e.FailingSince), at(&e.LastAttemptAt), at(&e.LastSuccessAt), &sealed)
 	if err != nil {
 		return nil, err
@@ -108,7 +109,8 @@ func (r *Reader) Endpoints(of Subject, status EndpointStatus, page Page) []*Endp
 		order = "seq + 0" // Sorting one tenant's few beats walking everyone's in order.
 	}
 	where.add(order+" < ?", page.before())
-	return rows(r, r.scanEndpoint, selectEndpoints+where.String()+` ORDER BY `+order+` DESC LIMIT ?`, append(where.args, page.Limit)...)
+	return rows(r, r.scanEndpoint, selectEndpoints+where.String()+` ORDER BY `+order+` DESC LIMIT ?`,
+		append(where.args, page.Limit)...)
 }
 
 // EnabledEndpoints counts the endpoints of an organization, or of an account,
@@ -139,7 +141,8 @@ type orgStatus struct {
 func (tx *Tx) endpointsOnce(of orgStatus, order string) []*Endpoint {
 	found, known := tx.endpoints[of]
 	if !known {
-		found = rows(&tx.Reader, tx.scanEndpoint, selectEndpoints+` WHERE org = ? AND status = ? ORDER BY `+order, of.org, string(of.status))
+		found = rows(&tx.Reader, tx.scanEndpoint, selectEndpoints+` WHERE org = ? AND status = ? ORDER BY `+order,
+			of.org, string(of.status))
 		tx.endpoints[of] = found
 	}
 	return found
@@ -164,7 +167,8 @@ func (tx *Tx) SaveEndpoint(e *Endpoint) {
 
 // SaveHealth stores an endpoint's Health alone.
 func (tx *Tx) SaveHealth(e *Endpoint) {
-	tx.exec(`UPDATE endpoints SET consecutive_failures = ?, failing_since = ?, last_attempt_at = ?, last_success_at = ? WHERE seq = ?`,
+	tx.exec(`UPDATE endpoints SET consecutive_failures = ?, failing_since = ?, last_attempt_at = ?, `+
+		`last_success_at = ? WHERE seq = ?`,
 		e.ConsecutiveFailures, micros(e.FailingSince), micros(e.LastAttemptAt), micros(e.LastSuccessAt), e.Seq)
 }
 

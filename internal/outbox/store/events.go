@@ -36,7 +36,8 @@ func scanEvent(scan scanner) (*Event, error) {
 
 // Event finds an event by its id, or returns nil.
 func (r *Reader) Event(org, id, scope string) *Event {
-	return r.withBody(first(rows(r, scanEvent, `SELECT `+eventColumns+` FROM events WHERE org = ? AND id = ? AND scope = ?`, org, id, scope)))
+	return r.withBody(first(rows(r, scanEvent,
+		`SELECT `+eventColumns+` FROM events WHERE org = ? AND id = ? AND scope = ?`, org, id, scope)))
 }
 
 // EventAt finds an event by its seq, or returns nil.
@@ -58,17 +59,20 @@ func (r *Reader) withBody(e *Event) *Event {
 
 // EventsAfter lists an organization's events from after a seq, oldest first.
 func (r *Reader) EventsAfter(org string, after int64, limit int) []*Event {
-	return rows(r, scanEvent, `SELECT `+eventColumns+` FROM events WHERE org = ? AND org <> '' AND seq > ? ORDER BY org, seq LIMIT ?`, org, after, limit)
+	return rows(r, scanEvent, `SELECT `+eventColumns+
+		` FROM events WHERE org = ? AND org <> '' AND seq > ? ORDER BY org, seq LIMIT ?`, org, after, limit)
 }
 
 // EventsWithID lists an organization's events of one id, in any scope.
 func (r *Reader) EventsWithID(org, id string, limit int) []*Event {
-	return rows(r, scanEvent, `SELECT `+eventColumns+` FROM events WHERE org = ? AND id = ? ORDER BY scope LIMIT ?`, org, id, limit)
+	return rows(r, scanEvent, `SELECT `+eventColumns+` FROM events WHERE org = ? AND id = ? ORDER BY scope LIMIT ?`,
+		org, id, limit)
 }
 
 // EventsBetween lists everyone's events between two seqs, oldest first.
 func (r *Reader) EventsBetween(after, before int64, limit int) []*Event {
-	return rows(r, scanEvent, `SELECT `+eventColumns+` FROM events WHERE seq > ? AND seq < ? ORDER BY seq LIMIT ?`, after, before, limit)
+	return rows(r, scanEvent, `SELECT `+eventColumns+` FROM events WHERE seq > ? AND seq < ? ORDER BY seq LIMIT ?`,
+		after, before, limit)
 }
 
 // AddEvent stores a new event, and gives it its Seq and CreatedAt.
@@ -120,7 +124,8 @@ func (r *Reader) EventTypes(of Subject, page Page) []EventType {
 		t.FirstAt, t.LastAt = timeOf(t.Seq), timeOf(last)
 		return t, err
 	}, `SELECT type, min(first_seq), max(last_seq) FROM event_types`+where.String()+
-		` GROUP BY type HAVING min(first_seq) < ? ORDER BY 2 DESC LIMIT ?`, append(where.args, page.before(), page.Limit)...)
+		` GROUP BY type HAVING min(first_seq) < ? ORDER BY 2 DESC LIMIT ?`,
+		append(where.args, page.before(), page.Limit)...)
 }
 
 func (tx *Tx) saveEventTypes() {

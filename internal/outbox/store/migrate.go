@@ -32,7 +32,8 @@ func prepare(ctx context.Context, db *sql.DB, dialect goose.Dialect, folder stri
 	if err != nil {
 		return sealer{}, err
 	}
-	provider, err := goose.NewProvider(dialect, db, files, goose.WithTableName("postern_migrations"), goose.WithDisableGlobalRegistry(true))
+	provider, err := goose.NewProvider(dialect, db, files, goose.WithTableName("postern_migrations"),
+		goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return sealer{}, err
 	}
@@ -41,7 +42,8 @@ func prepare(ctx context.Context, db *sql.DB, dialect goose.Dialect, folder stri
 		return sealer{}, err
 	}
 	if current > latest {
-		return sealer{}, fmt.Errorf("it is from a newer version of Postern (schema %d, and this one knows %d); run that version, or restore a backup", current, latest)
+		return sealer{}, fmt.Errorf("it is from a newer version of Postern (schema %d, and this one knows %d); "+
+			"run that version, or restore a backup", current, latest)
 	}
 
 	var check []byte

@@ -9,7 +9,9 @@ import (
 )
 
 // movedTables are all that hold the outbox. Each database keeps its own meta.
-var movedTables = []string{"endpoints", "events", "event_types", "deliveries", "backlogs", "revocations", "operations", "notices"}
+var movedTables = []string{
+	"endpoints", "events", "event_types", "deliveries", "backlogs", "revocations", "operations", "notices",
+}
 
 // Moved counts the rows of one table.
 type Moved struct {

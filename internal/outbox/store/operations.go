@@ -5,7 +5,8 @@ import "time"
 // OperationAt returns when the nth latest operation of a bucket took place, or
 // the zero time if there were fewer.
 func (r *Reader) OperationAt(bucket string, nth int) time.Time {
-	seq := first(rows(r, column[int64], `SELECT seq FROM operations WHERE bucket = ? ORDER BY seq DESC LIMIT 1 OFFSET ?`, bucket, nth-1))
+	seq := first(rows(r, column[int64],
+		`SELECT seq FROM operations WHERE bucket = ? ORDER BY seq DESC LIMIT 1 OFFSET ?`, bucket, nth-1))
 	if seq == 0 {
 		return time.Time{}
 	}

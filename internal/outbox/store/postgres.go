@@ -61,7 +61,9 @@ func OpenPostgres(ctx context.Context, url string, key MasterKey) (_ *Store, err
 		}
 		db := stdlib.OpenDBFromPool(pool)
 		defer db.Close()
-		s.sealer, err = prepare(ctx, db, goose.DialectPostgres, "postgres", func(bool) (MasterKey, error) { return key, nil })
+		s.sealer, err = prepare(ctx, db, goose.DialectPostgres, "postgres", func(bool) (MasterKey, error) {
+			return key, nil
+		})
 		return err
 	})
 	if err != nil {

@@ -86,7 +86,8 @@ func TestPostgres(t *testing.T) {
 			CREATE TRIGGER slow BEFORE UPDATE ON deliveries FOR EACH ROW WHEN (NEW.lease_until > OLD.lease_until) EXECUTE FUNCTION slow()`)
 		h.Must(t, err)
 		h.Eventually(t, "a renewal is under way", func() (sleeping bool) {
-			h.Must(t, conn.QueryRow(t.Context(), "SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'PgSleep'").Scan(&sleeping))
+			h.Must(t, conn.QueryRow(t.Context(),
+				"SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'PgSleep'").Scan(&sleeping))
 			return sleeping
 		})
 		s.Release(t.Context(), []store.Claim{claimed[0].Claim})

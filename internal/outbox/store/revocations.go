@@ -33,19 +33,22 @@ func scanRevocation(scan scanner) (*Revocation, error) {
 
 // Revocation returns the revocation in force with this id, or nil.
 func (r *Reader) Revocation(id string) *Revocation {
-	return first(rows(r, scanRevocation, selectRevocations+` WHERE seq = ? AND id = ? AND lifted_seq = 0`, seqOf(id), id))
+	return first(rows(r, scanRevocation, selectRevocations+` WHERE seq = ? AND id = ? AND lifted_seq = 0`, seqOf(id),
+		id))
 }
 
 // RevocationOf returns the revocation in force of exactly this subject, or nil.
 func (r *Reader) RevocationOf(subject Subject) *Revocation {
-	return first(rows(r, scanRevocation, selectRevocations+` WHERE org = ? AND account = ? AND lifted_seq = 0`, subject.Org, subject.Account))
+	return first(rows(r, scanRevocation, selectRevocations+` WHERE org = ? AND account = ? AND lifted_seq = 0`,
+		subject.Org, subject.Account))
 }
 
 // Revocations lists those in force. An empty field of of matches all.
 func (r *Reader) Revocations(of Subject, page Page) []*Revocation {
 	where := of.conditions()
 	where.add("lifted_seq = 0 AND seq < ?", page.before())
-	return rows(r, scanRevocation, selectRevocations+where.String()+` ORDER BY seq DESC LIMIT ?`, append(where.args, page.Limit)...)
+	return rows(r, scanRevocation, selectRevocations+where.String()+` ORDER BY seq DESC LIMIT ?`,
+		append(where.args, page.Limit)...)
 }
 
 // concerning matches a sender's organization, its account, and the pair.
@@ -53,7 +56,8 @@ const concerning = ` WHERE org IN (?, '') AND account IN (?, '')`
 
 // Revoked reports whether any revocation in force concerns a sender.
 func (r *Reader) Revoked(sender Subject) bool {
-	return len(rows(r, column[int64], `SELECT seq FROM revocations`+concerning+` AND lifted_seq = 0`, sender.Org, sender.Account)) > 0
+	return len(rows(r, column[int64], `SELECT seq FROM revocations`+concerning+` AND lifted_seq = 0`, sender.Org,
+		sender.Account)) > 0
 }
 
 // Revoked is [Reader.Revoked], asked once for each sender.

@@ -49,7 +49,8 @@ func OpenSQLite(ctx context.Context, path string, keys KeySource) (_ *Store, err
 	if locked, err := e.lock.TryLock(); err != nil {
 		return nil, err
 	} else if !locked {
-		return nil, errors.New("another Postern is using it; stop that one, give this one its own POSTERN_DATA_DIR, or share PostgreSQL")
+		return nil, errors.New("another Postern is using it; " +
+			"stop that one, give this one its own POSTERN_DATA_DIR, or share PostgreSQL")
 	}
 	defer func() {
 		if err != nil {
@@ -140,7 +141,8 @@ func (e *sqlite) claim(ctx context.Context, lane Lane, limit int, _ int64) (seqs
 	defer e.claiming.Unlock()
 	claimed := e.claims[lane.Org]
 	r := Reader{session: e.peek(ctx)}
-	due := rows(&r, column[int64], `SELECT seq FROM deliveries WHERE org = ? AND host = ? AND due_at <= ? ORDER BY due_at LIMIT ?`,
+	due := rows(&r, column[int64],
+		`SELECT seq FROM deliveries WHERE org = ? AND host = ? AND due_at <= ? ORDER BY due_at LIMIT ?`,
 		lane.Org, lane.Host, e.now().UnixMicro(), len(claimed)+limit+1)
 	for _, seq := range due {
 		switch {

@@ -36,7 +36,8 @@ func Open(ctx context.Context, settings *config.Outbox) (*store.Store, error) {
 func openPostgres(ctx context.Context, settings *config.Outbox) (*store.Store, error) {
 	key, err := config.ParseMasterKey(string(settings.MasterKey))
 	if err != nil {
-		return nil, config.Invalid("MASTER_KEY", errors.New("is required with PostgreSQL, and must be the same in every replica"))
+		return nil, config.Invalid("MASTER_KEY",
+			errors.New("is required with PostgreSQL, and must be the same in every replica"))
 	}
 	s, err := store.OpenPostgres(ctx, settings.PostgresURL(), key)
 	switch {
@@ -50,12 +51,16 @@ func openPostgres(ctx context.Context, settings *config.Outbox) (*store.Store, e
 
 func openSQLite(ctx context.Context, settings *config.Outbox) (*store.Store, error) {
 	if err := os.MkdirAll(settings.DataDir, 0o700); err != nil {
-		return nil, config.Invalid("DATA_DIR", fmt.Errorf("%w; name a folder that can be written, or set POSTERN_DATABASE_URL=off to store nothing", err))
+		return nil, config.Invalid("DATA_DIR",
+			fmt.Errorf("%w; name a folder that can be written, or set POSTERN_DATABASE_URL=off to store nothing", err))
 	}
-	s, err := store.OpenSQLite(ctx, settings.SQLitePath(), func(isNew bool) (store.MasterKey, error) { return sqliteKey(settings, isNew) })
+	s, err := store.OpenSQLite(ctx, settings.SQLitePath(), func(isNew bool) (store.MasterKey, error) {
+		return sqliteKey(settings, isNew)
+	})
 	switch {
 	case errors.Is(err, store.ErrWrongKey):
-		return nil, fmt.Errorf("cannot open %s: %w; restore %s, or set POSTERN_MASTER_KEY to the right one", settings.SQLitePath(), err, settings.KeyPath())
+		return nil, fmt.Errorf("cannot open %s: %w; restore %s, or set POSTERN_MASTER_KEY to the right one",
+			settings.SQLitePath(), err, settings.KeyPath())
 	case err != nil:
 		return nil, fmt.Errorf("cannot open %s: %w", settings.SQLitePath(), err)
 	}

@@ -66,7 +66,8 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if len(s.orgs)+len(s.lanes)+s.held.Len()+s.slow+s.waiting != 0 || s.lookahead != (lookahead{}) {
-				t.Errorf("seed %d: %d organizations, %d lanes, %d slow, %d waiting, lookahead %+v", seed, len(s.orgs), len(s.lanes), s.slow, s.waiting, s.lookahead)
+				t.Errorf("seed %d: %d organizations, %d lanes, %d slow, %d waiting, lookahead %+v", seed, len(s.orgs),
+					len(s.lanes), s.slow, s.waiting, s.lookahead)
 			}
 		})
 	}
