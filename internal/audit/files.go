@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 )
 
 const (
@@ -27,7 +28,7 @@ type files struct {
 	Config
 	note func(Record)
 
-	file        *os.File
+	file        *lockedFile
 	size, lines int64
 	begun       time.Time
 	// stale asks for a new file, and moved says that the path is free for it.
@@ -60,17 +61,26 @@ func openFiles(config Config, seals *sealer, note func(Record)) (*files, link, e
 	return f, head, err
 }
 
-func openLocked(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		_ = file.Close()
-		return nil, fmt.Errorf("%s cannot be locked (%w); each process needs a file of its own", path, err)
-	}
-	return file, nil
+// lockedFile keeps other processes from writing to the same log.
+type lockedFile struct {
+	*os.File
+	lock *flock.Flock
 }
+
+func openLocked(path string) (*lockedFile, error) {
+	// NFS gives an exclusive lock only on a file that is open for writing.
+	lock := flock.New(path, flock.SetFlag(os.O_RDWR|os.O_CREATE))
+	if locked, err := lock.TryLock(); !locked {
+		return nil, cmp.Or(err, fmt.Errorf("%s is locked; each process needs a file of its own", path))
+	}
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND, 0)
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return &lockedFile{file, lock}, nil
+}
+
+func (f *lockedFile) Close() error { return errors.Join(f.File.Close(), f.lock.Close()) }
 
 func (f *files) Write(lines []byte) (int, error) {
 	if f.size == 0 {
@@ -177,7 +187,7 @@ func (f *files) expire() error {
 	return err
 }
 
-func (f *files) sync(file *os.File) {
+func (f *files) sync(file *lockedFile) {
 	// A file that rotation has closed meanwhile was synced first.
 	if err := file.Sync(); err != nil && !errors.Is(err, os.ErrClosed) {
 		select {

@@ -14,8 +14,13 @@ import (
 )
 
 // Record is one line. It has no place for a payload, secret, path or query.
+//
+// A collected line is rebuilt from these fields before it is hashed, so their
+// order and spelling are part of the format. A new one must be left out when empty.
 type Record struct {
 	Time time.Time `json:"time"`
+	// Instance is filled in by [Log.Write].
+	Instance string `json:"instance,omitempty"`
 	// Kind is one of the kinds below, or else an attempt's own.
 	Kind       string `json:"kind"`
 	Org        string `json:"org,omitempty"`
@@ -28,7 +33,14 @@ type Record struct {
 	Route string `json:"route,omitempty"`
 	// Object is the id of what a call acted on.
 	Object string `json:"object,omitempty"`
-	Caller string `json:"caller,omitempty"`
+	// Changed names the fields that a call changed, without their values.
+	Changed []string `json:"changed,omitempty"`
+	// Caller is a remote address, and CallerName a caller of the policy.
+	Caller     string `json:"caller,omitempty"`
+	CallerName string `json:"caller_name,omitempty"`
+	// Key is the name of the key file that signed.
+	Key        string `json:"key,omitempty"`
+	BodySHA256 string `json:"body_sha256,omitempty"`
 
 	Scheme    string       `json:"scheme,omitempty"`
 	Host      string       `json:"host,omitempty"`
@@ -39,6 +51,8 @@ type Record struct {
 
 	Code proxy.Code `json:"code"`
 	Rule string     `json:"rule,omitempty"`
+	// WouldRefuse is the refusal that a rule in report mode let through.
+	WouldRefuse proxy.Code `json:"would_refuse,omitempty"`
 	// Status is the receiver's for an attempt, and Postern's own for a call.
 	Status       int    `json:"status,omitempty"`
 	DurationMS   int64  `json:"duration_ms"`

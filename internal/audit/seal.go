@@ -7,6 +7,8 @@ import (
 	"encoding/hex"
 	"hash"
 	"strconv"
+
+	"github.com/go-json-experiment/json"
 )
 
 // A line of version 1, which must never change, is
@@ -77,9 +79,14 @@ func (s *sealer) holds(line *sealed) bool {
 // sealed is a line taken apart, and not yet checked.
 type sealed struct {
 	link
-	prev            [sumBytes]byte
-	keyed           bool
-	covered, fields []byte
+	prev          [sumBytes]byte
+	keyed         bool
+	text, covered []byte
+}
+
+func (line *sealed) decode(into *Record) error {
+	*into = Record{}
+	return json.Unmarshal(line.text, into)
 }
 
 func parseLine(text []byte) (line sealed, ok bool) {
@@ -88,8 +95,8 @@ func parseLine(text []byte) (line sealed, ok bool) {
 	if !versioned || len(digits) > 20 || len(rest) < prevBytes+sealBytes {
 		return line, false
 	}
-	line.covered, line.fields = text[:len(text)-sealBytes], rest[:len(rest)-prevBytes-sealBytes]
-	prev, seal := rest[len(line.fields):], text[len(line.covered):]
+	line.text, line.covered = text, text[:len(text)-sealBytes]
+	prev, seal := line.covered[len(line.covered)-prevBytes:], text[len(line.covered):]
 	line.keyed = bytes.HasPrefix(seal, []byte(hmacField))
 	copy(line.prev[:], prev[len(prevField):])
 	copy(line.sum[:], seal[len(hashField):])

@@ -177,7 +177,7 @@ func (v *verifier) seekMissing(at Place, line *sealed, ok bool) error {
 func (v *verifier) readNote(at Place, line *sealed) {
 	var record Record
 	// A quote within a value is escaped, so no tenant can spell this.
-	if !bytes.Contains(line.fields, []byte(`"kind":"`+KindLog+`"`)) || line.decode(&record) != nil {
+	if !bytes.Contains(line.text, []byte(`"kind":"`+KindLog+`"`)) || line.decode(&record) != nil {
 		return
 	}
 	switch record.Code {

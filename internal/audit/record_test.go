@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"encoding/json"
 	"net/netip"
 	"reflect"
 	"strconv"
@@ -36,21 +35,4 @@ func TestARecordReadsBackAsItWasWritten(t *testing.T) {
 			t.Fatalf("%s read as %+v", written, got)
 		}
 	})
-}
-
-func TestTheScannerNeverDisagreesWithTheLibrary(t *testing.T) {
-	fields := strings.Trim(string(new(fullRecord()).encode()), "{}")
-	if !scanPlain(fields, new(Record)) {
-		t.Fatal("the scanner leaves the usual line to the library")
-	}
-	for at := range len(fields) {
-		for _, put := range []string{"", `"`, ",", ":", "[", "]", "9", "-", " ", "x"} {
-			damaged := fields[:at] + put + fields[at+1:]
-			var got, want Record
-			if scanPlain(damaged, &got) && (json.Unmarshal([]byte("{"+damaged+"}"), &want) != nil ||
-				!reflect.DeepEqual(got, want)) {
-				t.Errorf("%s read as %+v", damaged, got)
-			}
-		}
-	}
 }
