@@ -1,12 +1,14 @@
 package e2e_test
 
 import (
+	"bufio"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/lab"
@@ -72,17 +74,21 @@ func TestNothingLeavesWhileTheAuditLogStalls(t *testing.T) {
 		return s.Metric("postern_audit_failing") == 1
 	})
 	before := shop.Counts().Requests
-	s.Send(shop.URL("/")).WantProblem(503, proxy.Unavailable)
+	s.Send(shop.URL("/"), `"org":"last"`).WantProblem(503, proxy.Unavailable)
 
-	collected := make(chan []byte, 1)
-	go func() {
-		text, _ := io.ReadAll(reader)
-		collected <- text
-	}()
-	h.Eventually(t, "a send goes through", func() bool { return s.Send(shop.URL("/")).Status == 200 })
+	// Until the last line is out, an old one may still count as a stall.
+	h.Must(t, reader.SetReadDeadline(time.Now().Add(h.Patience)))
+	output, text := bufio.NewReader(reader), ""
+	for line := ""; !strings.Contains(line, `"org":"last"`); text += line {
+		line, err = output.ReadString('\n')
+		h.Must(t, err)
+	}
 	h.Eventually(t, "the log recovers", func() bool { return s.Metric("postern_audit_failing") == 0 })
+	s.Send(shop.URL("/")).Want(200)
 	s.Stop()
-	text := string(<-collected)
+	rest, err := io.ReadAll(output)
+	h.Must(t, err)
+	text += string(rest)
 	if got := shop.Counts().Requests; got != before+1 || strings.Count(text, `"code":"delivered"`) != got ||
 		w.Run(nil, text, "audit", "verify", "-").Status != 0 {
 		t.Errorf("%d received, %d of them before the stall; %d logged", got, before,

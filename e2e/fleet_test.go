@@ -212,30 +212,14 @@ func TestRulesHoldAcrossReplicas(t *testing.T) {
 func TestThreeReplicasOnOneRedisAdmitOneBurst(t *testing.T) {
 	w, redis := h.NewWorld(t), h.StartRedis(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
-	fleet := startFleet(w, "POSTERN_DATABASE_URL=off", "POSTERN_REDIS_URL="+redis.URL(), "POSTERN_ORG_RATE=1/h",
-		"POSTERN_ORG_BURST=8")
-	outages := func() (count int) {
-		for _, replica := range fleet {
-			count += strings.Count(replica.Stderr(), "Redis is failing")
-		}
-		return count
+	// With this timeout, a pause of the machine does not pass for an outage.
+	fleet := startFleet(w, "POSTERN_DATABASE_URL=off", "POSTERN_REDIS_URL="+redis.URL()+"?timeout=1m",
+		"POSTERN_ORG_RATE=1/h", "POSTERN_ORG_BURST=8")
+	for n := range 30 {
+		fleet[n%3].Send(shop.URL("/"))
 	}
-	// On a busy machine a late answer passes for an outage, and such a round shows nothing.
-	var round, admitted int
-	h.Eventually(t, "a round has no outage", func() bool {
-		before := outages()
-		for _, replica := range fleet {
-			h.Eventually(t, "Redis is in use", func() bool { return replica.Metric("postern_redis_degraded") == 0 })
-		}
-		round, admitted = round+1, -shop.Counts().Requests
-		for n := range 30 {
-			fleet[n%3].Send(shop.URL("/"), fmt.Sprintf(`"org":"round%d"`, round))
-		}
-		admitted += shop.Counts().Requests
-		return outages() == before
-	})
-	if admitted != 8 {
-		t.Fatalf("%d were admitted", admitted)
+	if got := shop.Counts().Requests; got != 8 {
+		t.Fatalf("%d were admitted", got)
 	}
 
 	redis.Stop()

@@ -112,17 +112,12 @@ func TestEveryAttemptResolvesAfresh(t *testing.T) {
 		denied := w.Receiver("denied", lab.ReceiverConfig{Listen: at(3)})
 		s := w.Serve("POSTERN_ALLOW_CIDRS=127.0.0.1, 127.0.0.2")
 
-		// On a busy machine a late reply repeats its query, and net/http drops an HTTP/1
-		// connection whose writer has not reported back within 50 ms.
-		mayDrop := 0
 		for range 100 {
-			start := time.Now()
-			if s.Send(first.URL("/")).Want(200); !http2 && time.Since(start) >= 50*time.Millisecond {
-				mayDrop = min(mayDrop+1, 5)
-			}
+			s.Send(first.URL("/")).Want(200)
 		}
-		if lookups, connections := w.DNS.Lookups(first.Host), first.Counts().
-			Connections; lookups < 100 || lookups > 110 || connections > 1+mayDrop {
+		// HTTP/1 connections are counted on simulated time, by TestAWarmConnectionServesOnlyWhileTheNameLeadsToIt.
+		lookups, connections := w.DNS.Lookups(first.Host), first.Counts().Connections
+		if lookups != 100 || http2 && connections != 1 {
 			t.Fatalf("%d lookups over %d connections", lookups, connections)
 		}
 

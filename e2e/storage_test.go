@@ -112,16 +112,16 @@ func TestAStartThatMustNotGoOnChangesNothing(t *testing.T) {
 		before := folderContents(t, dir)
 		result := w.Run(env, "", "serve")
 		after := folderContents(t, dir)
-		if _, inUse := before["postern.db-shm"]; inUse { // The running server's reads move marks in it.
-			after["postern.db-shm"] = before["postern.db-shm"]
-		}
 		if result.Status != 2 || !strings.Contains(result.Stderr, want) || !maps.Equal(before, after) {
 			t.Errorf("want %q and no change: %+v", want, result)
 		}
 	}
 	s := w.Serve()
 	s.Publish()
+	s.Freeze() // Even its reads move marks in a file.
+	s.AwaitFrozen()
 	refused("another Postern is using it")
+	s.Thaw()
 	s.Stop()
 	refused("not the one that this database was written with", "POSTERN_MASTER_KEY="+h.MasterKey)
 	moved := filepath.Join(w.Dir, "moved.key")

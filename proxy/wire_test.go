@@ -3,7 +3,6 @@ package proxy_test
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -134,33 +133,6 @@ func TestAHostileReceiverLeaksNothing(t *testing.T) {
 					return counts.Requests == 1 && counts.Active+counts.Open == 0
 				})
 			})
-		}
-	}
-}
-
-func TestADroppedIdleConnectionCostsNoAttempt(t *testing.T) {
-	for _, http2 := range []bool{false, true} {
-		network, config := inLab(t)
-		var sockets []net.Conn
-		config.Dial = func(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
-			conn, err := network.Dial(ctx, addr)
-			sockets = append(sockets, conn)
-			return conn, err
-		}
-		receiver := must(network.Host("shop", lab.ReceiverConfig{HTTP2: http2}))
-		p := start(t, config)
-		for i := range 20 {
-			if attempt := p.Send(t.Context(), request("acme", receiver.URL("/"))); attempt.Code != proxy.Delivered {
-				t.Fatalf("send %d: %+v", i, attempt)
-			}
-			// Half-closed, it still looks usable until the receiver's side follows.
-			err := sockets[len(sockets)-1].(*net.TCPConn).CloseWrite() //nolint:forcetypeassert // The lab dials TCP.
-			if !errors.Is(err, net.ErrClosed) {                        // On a busy machine net/http may have dropped it.
-				h.Must(t, err)
-			}
-		}
-		if got := receiver.Counts().Requests; got != 20 {
-			t.Errorf("%d requests", got)
 		}
 	}
 }

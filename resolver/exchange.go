@@ -26,7 +26,7 @@ var errNoReply = errors.New("no reply in time")
 // server keeps its chance while the next is asked.
 func (r *Resolver) ask(ctx context.Context, question dns.Question) (Answer, error) {
 	if len(r.servers) == 1 {
-		return askServer(ctx, r.servers[0], question)
+		return r.askServer(ctx, r.servers[0], question)
 	}
 	type result struct {
 		server int
@@ -46,7 +46,7 @@ func (r *Resolver) ask(ctx context.Context, question dns.Question) (Answer, erro
 		case <-next.C:
 			server := (first + asked) % len(r.servers)
 			go func() {
-				answer, err := askServer(ctx, r.servers[server], question)
+				answer, err := r.askServer(ctx, r.servers[server], question)
 				results <- result{server, answer, err}
 			}()
 			if asked++; asked < len(r.servers) {
@@ -66,13 +66,13 @@ func (r *Resolver) ask(ctx context.Context, question dns.Question) (Answer, erro
 	return Answer{}, failure
 }
 
-func askServer(ctx context.Context, server netip.AddrPort, question dns.Question) (Answer, error) {
+func (r *Resolver) askServer(ctx context.Context, server netip.AddrPort, question dns.Question) (Answer, error) {
 	query := &dns.Msg{MsgHdr: dns.MsgHdr{Id: dns.Id(), RecursionDesired: true}, Question: []dns.Question{question}}
 	query.SetEdns0(ednsSize, false)
 
-	reply, err := exchangeUDP(ctx, server, query)
+	reply, err := r.exchangeUDP(ctx, server, query)
 	if errors.Is(err, errTruncated) {
-		reply, err = exchangeTCP(ctx, server, query)
+		reply, err = r.exchangeTCP(ctx, server, query)
 	}
 	var answer Answer
 	switch {
@@ -91,12 +91,12 @@ func askServer(ctx context.Context, server netip.AddrPort, question dns.Question
 
 // exchangeUDP opens a socket for each query: a fresh random port is half of
 // the defence against forged replies (RFC 5452).
-func exchangeUDP(ctx context.Context, server netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
+func (r *Resolver) exchangeUDP(ctx context.Context, server netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
 	packed, err := query.Pack()
 	if err != nil {
 		return nil, err
 	}
-	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(server))
+	conn, err := r.dial(ctx, "udp", server)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func exchangeUDP(ctx context.Context, server netip.AddrPort, query *dns.Msg) (*d
 
 // readUDP skips packets that answer something else, so that a stray or forged
 // one cannot end the wait for the true reply.
-func readUDP(conn *net.UDPConn, buffer []byte, query *dns.Msg) (*dns.Msg, error) {
+func readUDP(conn net.Conn, buffer []byte, query *dns.Msg) (*dns.Msg, error) {
 	for {
 		n, err := conn.Read(buffer)
 		if err != nil {
@@ -137,9 +137,8 @@ func readUDP(conn *net.UDPConn, buffer []byte, query *dns.Msg) (*dns.Msg, error)
 	}
 }
 
-func exchangeTCP(ctx context.Context, server netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
-	var dialer net.Dialer
-	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, server)
+func (r *Resolver) exchangeTCP(ctx context.Context, server netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
+	conn, err := r.dial(ctx, "tcp", server)
 	if err != nil {
 		return nil, err
 	}
@@ -155,4 +154,11 @@ func exchangeTCP(ctx context.Context, server netip.AddrPort, query *dns.Msg) (*d
 		return nil, err
 	}
 	return parseReply(query, packet)
+}
+
+func dialSocket(ctx context.Context, network string, server netip.AddrPort) (net.Conn, error) {
+	if network == "udp" {
+		return net.DialUDP(network, nil, net.UDPAddrFromAddrPort(server))
+	}
+	return new(net.Dialer).DialTCP(ctx, network, netip.AddrPort{}, server)
 }

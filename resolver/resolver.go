@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -48,6 +49,7 @@ type Answer struct {
 // socket or goroutine between lookups.
 type Resolver struct {
 	servers []netip.AddrPort
+	dial    func(ctx context.Context, network string, server netip.AddrPort) (net.Conn, error)
 	// preferred is the index of the server that answered last.
 	preferred atomic.Int64
 
@@ -66,7 +68,7 @@ func New(servers ...netip.AddrPort) (*Resolver, error) {
 			return nil, fmt.Errorf("DNS server %q needs an address and a port", server)
 		}
 	}
-	return &Resolver{servers: slices.Clone(servers), joinable: map[dns.Question]*flight{}}, nil
+	return &Resolver{servers: slices.Clone(servers), dial: dialSocket, joinable: map[dns.Question]*flight{}}, nil
 }
 
 // SystemServers reads the name servers of a file such as /etc/resolv.conf. Its

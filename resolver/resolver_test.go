@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/miekg/dns"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/postern/postern/internal/lab"
 	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/testenv/simtime"
 	"github.com/postern/postern/resolver"
 )
 
@@ -35,40 +38,38 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func startServer(t *testing.T, intercept lab.Intercept) *lab.DNS {
-	t.Helper()
-	server, err := lab.StartDNS()
-	h.Must(t, err)
-	t.Cleanup(func() { _ = server.Close() })
+// newServer returns a server for simulated time, on which no pause of the machine
+// can cost a lookup a family or its time.
+func newServer(intercept lab.Intercept) *lab.DNS {
+	server := lab.NewDNS()
 	server.Set(host, v4, v6)
 	server.Intercept(intercept)
 	return server
 }
 
+// asking returns a Resolver to which the servers are 192.0.2.1, 192.0.2.2 and so on.
 func asking(t *testing.T, servers ...*lab.DNS) *resolver.Resolver {
 	t.Helper()
 	var addrs []netip.AddrPort
-	for _, server := range servers {
-		addrs = append(addrs, server.Addr)
+	for i := range servers {
+		addrs = append(addrs, netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)}), 53))
 	}
 	r, err := resolver.New(addrs...)
 	h.Must(t, err)
+	connect(r, servers...)
 	return r
 }
 
-// settled makes up to three lookups, each with a server of its own, while they are
-// wrong and took long. A pause of the machine can rightly cost one a family, or its time.
-func settled(t *testing.T, start func() *lab.DNS, right func(resolver.Answer, error) bool) {
+func connect(r *resolver.Resolver, servers ...*lab.DNS) {
+	r.SetDial(func(ctx context.Context, network string, server netip.AddrPort) (net.Conn, error) {
+		return servers[server.Addr().As4()[3]-1].Dial(ctx, network)
+	})
+}
+
+func wantAddrs(t *testing.T, r *resolver.Resolver, want ...netip.Addr) {
 	t.Helper()
-	for try := 1; ; try++ {
-		r, began := asking(t, start()), time.Now()
-		answer, err := r.Resolve(t.Context(), host)
-		if right(answer, err) {
-			return
-		}
-		if try == 3 || time.Since(began) < 300*time.Millisecond {
-			t.Fatalf("got %v, %v", answer, err)
-		}
+	if answer, err := r.Resolve(t.Context(), host); err != nil || !slices.Equal(answer.Addrs, want) {
+		t.Errorf("got %v, %v; want %v", answer, err, want)
 	}
 }
 
@@ -105,7 +106,7 @@ func TestFaultsOfAServer(t *testing.T) {
 	const a, aaaa = dns.TypeA, dns.TypeAAAA
 	noData := edit(func(m *dns.Msg) { m.Answer = nil })
 	forged := func(change func(*dns.Msg)) lab.Intercept {
-		return edit(func(m *dns.Msg) { m.Answer = nil; change(m) })
+		return only(once(edit(func(m *dns.Msg) { m.Answer = nil; change(m) })), a)
 	}
 	for name, c := range map[string]struct {
 		fault lab.Intercept
@@ -130,25 +131,20 @@ func TestFaultsOfAServer(t *testing.T) {
 			}
 			return m
 		}, []netip.Addr{v4, v6}, nil},
-		// These befall the first A query. The name has no AAAA, so the answer must be waited for.
-		"a lost query": {silence, []netip.Addr{v4}, nil},
+		"a lost query": {only(once(silence), a), []netip.Addr{v4, v6}, nil},
 		"a reply to another": {forged(func(m *dns.Msg) {
 			m.Question[0].Name = "b.postern-lab."
-		}), []netip.Addr{v4}, nil},
-		"a reply of wrong id": {forged(func(m *dns.Msg) { m.Id++ }), []netip.Addr{v4}, nil},
-		"a query for a reply": {forged(func(m *dns.Msg) { m.Response = false }), []netip.Addr{v4}, nil},
+		}), []netip.Addr{v4, v6}, nil},
+		"a reply of wrong id": {forged(func(m *dns.Msg) { m.Id++ }), []netip.Addr{v4, v6}, nil},
+		"a query for a reply": {forged(func(m *dns.Msg) { m.Response = false }), []netip.Addr{v4, v6}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			settled(t, func() *lab.DNS {
-				if name[:2] != "a " {
-					return startServer(t, c.fault)
+			simtime.Test(t, func(t *testing.T) {
+				began := time.Now()
+				answer, err := asking(t, newServer(c.fault)).Resolve(t.Context(), host)
+				if !slices.Equal(answer.Addrs, c.want) || !errors.Is(err, c.err) || time.Since(began) > 3*time.Second {
+					t.Errorf("got %v, %v after %s", answer, err, time.Since(began))
 				}
-				server := startServer(t, only(once(c.fault), a))
-				server.Set(host, v4)
-				return server
-			}, func(answer resolver.Answer, err error) bool {
-				return slices.Equal(answer.Addrs, c.want) && errors.Is(err, c.err)
 			})
 		})
 	}
@@ -156,32 +152,33 @@ func TestFaultsOfAServer(t *testing.T) {
 
 func TestTheEndOfAnOutageIsNotBlamedOnTheName(t *testing.T) {
 	for _, fault := range []lab.Intercept{silence, lab.ServerFailure} {
-		settled(t, func() *lab.DNS {
+		simtime.Test(t, func(t *testing.T) {
 			var recovered atomic.Bool
-			return startServer(t, func(reply *dns.Msg, overTCP bool) *dns.Msg {
-				if recovered.CompareAndSwap(false, reply.Question[0].Qtype == dns.TypeNS); recovered.Load() {
+			wantAddrs(t, asking(t, newServer(func(reply *dns.Msg, overTCP bool) *dns.Msg {
+				if recovered.CompareAndSwap(false, reply.Question[0].Name != host+"."); recovered.Load() {
 					return reply
 				}
 				return fault(reply, overTCP)
-			})
-		}, func(answer resolver.Answer, err error) bool { return err == nil && len(answer.Addrs) > 0 })
+			})), v4, v6)
+		})
 	}
 }
 
 func TestTheNextServerTakesOverAndIsRemembered(t *testing.T) {
 	for _, fault := range []lab.Intercept{silence, lab.ServerFailure} {
-		broken, good := startServer(t, fault), startServer(t, nil)
-		r := asking(t, broken, good)
-		for range 10 {
-			if answer, err := r.Resolve(t.Context(), host); err != nil || len(answer.Addrs) == 0 {
-				t.Fatalf("got %v, %v", answer, err)
+		simtime.Test(t, func(t *testing.T) {
+			broken, good := newServer(fault), newServer(nil)
+			r := asking(t, broken, good)
+			wantAddrs(t, r, v4, v6)
+			synctest.Wait()
+			atFirst := len(broken.Questions())
+			for range 9 {
+				wantAddrs(t, r, v4, v6)
 			}
-		}
-		// Either family may find the good server before the other has asked at all.
-		// Forgetting it would make 20 questions.
-		if asked := len(broken.Questions()); asked == 0 || asked > 10 {
-			t.Errorf("the broken server was asked %d times", asked)
-		}
+			if asked := len(broken.Questions()); atFirst == 0 || asked != atFirst || good.Lookups(host) != 10 {
+				t.Errorf("the broken server had %d questions after one lookup, and %d after ten", atFirst, asked)
+			}
+		})
 	}
 }
 
@@ -190,53 +187,64 @@ func TestALongAnswerComesWholeAndAMappedAddressStaysMapped(t *testing.T) {
 	for len(want) < 200 {
 		want = append(want, want[len(want)-1].Next())
 	}
-	want = append(want, netip.MustParseAddr("::ffff:8.8.8.8"))
-	settled(t, func() *lab.DNS {
-		server := startServer(t, nil)
-		server.Set(host, want...)
-		return server
-	}, func(answer resolver.Answer, err error) bool { return err == nil && slices.Equal(answer.Addrs, want) })
+	simtime.Test(t, func(t *testing.T) {
+		both := append(slices.Clone(want), netip.MustParseAddr("::ffff:8.8.8.8"))
+		server := newServer(nil)
+		server.Set(host, both...)
+		wantAddrs(t, asking(t, server), both...)
+	})
+
+	// Over real sockets too, where one family alone cannot lag behind another.
+	server, err := lab.StartDNS()
+	h.Must(t, err)
+	defer server.Close()
+	server.Set(host, want...)
+	r, err := resolver.New(server.Addr)
+	h.Must(t, err)
+	wantAddrs(t, r, want...)
 }
 
 func TestNoLookupGetsAnAnswerFromBeforeItBegan(t *testing.T) {
-	server := startServer(t, only(silence, dns.TypeAAAA))
-	r := asking(t, server)
-	var first sync.WaitGroup
-	defer first.Wait()
-	var ended atomic.Bool
-	first.Go(func() { _, _ = r.Resolve(t.Context(), host); ended.Store(true) })
-	// The first lookup now has its A answer and, unless the machine paused, still waits for AAAA.
-	h.Eventually(t, "AAAA is asked again", func() bool { return len(server.Questions()) >= 3 || ended.Load() })
-	server.Set(host, v4.Next())
-	if answer, err := r.Resolve(t.Context(), host); err != nil || !slices.Equal(answer.Addrs, []netip.Addr{v4.Next()}) {
-		t.Errorf("got %v, %v", answer, err)
-	}
+	simtime.Test(t, func(t *testing.T) {
+		server := newServer(only(silence, dns.TypeAAAA))
+		r := asking(t, server)
+		var first sync.WaitGroup
+		defer first.Wait()
+		var ended atomic.Bool
+		first.Go(func() { wantAddrs(t, r, v4); ended.Store(true) })
+		if synctest.Wait(); server.Lookups(host) != 1 || ended.Load() {
+			t.Fatal("the first lookup should have its A answer, and still wait for AAAA")
+		}
+		server.Set(host, v4.Next())
+		wantAddrs(t, r, v4.Next())
+	})
 }
 
 func TestConcurrentLookupsShareAQueryAndOutliveOneThatLeaves(t *testing.T) {
-	release := make(chan struct{})
-	server := startServer(t, func(reply *dns.Msg, _ bool) *dns.Msg { <-release; return reply })
-	r := asking(t, server)
-	leaving, leave := context.WithCancel(t.Context())
-	var group sync.WaitGroup
-	for i := range 50 {
-		ctx, want := t.Context(), error(nil)
-		if i == 0 {
-			ctx, want = leaving, context.Canceled
-		}
+	simtime.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		server := newServer(func(reply *dns.Msg, _ bool) *dns.Msg { <-release; return reply })
+		r := asking(t, server)
+		leaving, leave := context.WithCancel(t.Context())
+		var group sync.WaitGroup
 		group.Go(func() {
-			if _, err := r.Resolve(ctx, host); !errors.Is(err, want) {
-				t.Errorf("lookup %d: %v", i, err)
+			if _, err := r.Resolve(leaving, host); !errors.Is(err, context.Canceled) {
+				t.Errorf("the lookup that left: %v", err)
 			}
 		})
-	}
-	h.Eventually(t, "the query is repeated", func() bool { return server.Lookups(host) >= 2 })
-	leave()
-	close(release)
-	group.Wait()
-	if asked := server.Lookups(host); asked > 25 {
-		t.Errorf("50 lookups made %d queries", asked)
-	}
+		synctest.Wait()
+		for range 49 {
+			group.Go(func() { wantAddrs(t, r, v4, v6) })
+		}
+		synctest.Wait()
+		leave()
+		synctest.Wait()
+		close(release)
+		group.Wait()
+		if asked := server.Lookups(host); asked != 1 {
+			t.Errorf("50 lookups made %d queries", asked)
+		}
+	})
 }
 
 func TestOnlyTheAbsoluteNameIsAskedFor(t *testing.T) {
@@ -247,11 +255,13 @@ func TestOnlyTheAbsoluteNameIsAskedFor(t *testing.T) {
 	if err != nil || !slices.Equal(servers, []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:53")}) {
 		t.Fatalf("got %v, %v", servers, err)
 	}
-	server := startServer(t, nil)
+	server := newServer(nil)
 	server.Set("*.svc.postern-lab", v4)
-	if _, err := asking(t, server).Resolve(t.Context(), "b.postern-lab"); !errors.Is(err, resolver.ErrNotFound) {
-		t.Errorf("got %v", err)
-	}
+	simtime.Test(t, func(t *testing.T) {
+		if _, err := asking(t, server).Resolve(t.Context(), "b.postern-lab"); !errors.Is(err, resolver.ErrNotFound) {
+			t.Errorf("got %v", err)
+		}
+	})
 	for _, question := range server.Questions() {
 		if question.Name != "b.postern-lab." {
 			t.Errorf("asked for %s", question.Name)

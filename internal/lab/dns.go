@@ -4,9 +4,9 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/miekg/dns"
 )
@@ -15,28 +15,42 @@ import (
 type DNS struct {
 	Addr    netip.AddrPort
 	servers []*dns.Server
+	pipes   atomic.Int64
 
 	mu        sync.Mutex
 	addrs     map[string][]netip.Addr
 	aliases   map[string]string
-	questions []dns.Question
+	questions []asked
 	intercept Intercept
+}
+
+// asked is a question as it arrived. A client repeats one whose reply is late.
+type asked struct {
+	dns.Question
+	origin origin
+}
+
+// origin is the same for a query and its repeats, and for no other.
+type origin struct {
+	client string
+	id     uint16
 }
 
 // Intercept sees each reply before it is sent. It returns the reply to send,
 // or nil for silence, and may take its time.
 type Intercept func(reply *dns.Msg, overTCP bool) *dns.Msg
 
-// StartDNS returns a server that knows no name yet.
+// NewDNS returns a server that knows no name yet, and that only [DNS.Dial] reaches.
+func NewDNS() *DNS { return &DNS{addrs: map[string][]netip.Addr{}, aliases: map[string]string{}} }
+
+// StartDNS is [NewDNS] with sockets.
 func StartDNS() (*DNS, error) {
 	udp, tcp, err := listenOnBoth()
 	if err != nil {
 		return nil, err
 	}
-	d := &DNS{
-		Addr: netip.MustParseAddrPort(tcp.Addr().String()), addrs: map[string][]netip.Addr{},
-		aliases: map[string]string{},
-	}
+	d := NewDNS()
+	d.Addr = netip.MustParseAddrPort(tcp.Addr().String())
 	d.servers = []*dns.Server{{PacketConn: udp}, {Listener: tcp}}
 	for _, server := range d.servers {
 		started := make(chan struct{})
@@ -95,38 +109,52 @@ func ServerFailure(reply *dns.Msg, _ bool) *dns.Msg {
 func (d *DNS) Questions() []dns.Question {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return slices.Clone(d.questions)
+	var questions []dns.Question
+	for _, q := range d.questions {
+		questions = append(questions, q.Question)
+	}
+	return questions
 }
 
-// Lookups counts the A queries for a name among [DNS.Questions].
+// Lookups counts the A queries for a name among [DNS.Questions], without their repeats.
 func (d *DNS) Lookups(name string) int {
-	return len(slices.DeleteFunc(d.Questions(), func(q dns.Question) bool {
-		return q.Qtype != dns.TypeA || q.Name != dns.CanonicalName(name)
-	}))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	origins := map[origin]bool{}
+	for _, q := range d.questions {
+		if q.Qtype == dns.TypeA && q.Name == dns.CanonicalName(name) {
+			origins[q.origin] = true
+		}
+	}
+	return len(origins)
 }
 
 // Close stops the server.
 func (d *DNS) Close() error { return errors.Join(d.servers[0].Shutdown(), d.servers[1].Shutdown()) }
 
 func (d *DNS) serve(w dns.ResponseWriter, query *dns.Msg) {
-	reply, intercept := d.answer(query)
 	_, overTCP := w.RemoteAddr().(*net.TCPAddr)
-	if edns := query.IsEdns0(); edns != nil && !overTCP {
-		reply.Truncate(int(edns.UDPSize()))
-	}
-	if intercept != nil {
-		reply = intercept(reply, overTCP)
-	}
-	if reply != nil {
+	if reply := d.reply(query, w.RemoteAddr().String(), overTCP); reply != nil {
 		_ = w.WriteMsg(reply) // Fails only if the client has left.
 	}
 }
 
-func (d *DNS) answer(query *dns.Msg) (*dns.Msg, Intercept) {
+func (d *DNS) reply(query *dns.Msg, client string, overTCP bool) *dns.Msg {
+	reply, intercept := d.answer(query, client)
+	if edns := query.IsEdns0(); edns != nil && !overTCP {
+		reply.Truncate(int(edns.UDPSize()))
+	}
+	if intercept != nil {
+		return intercept(reply, overTCP)
+	}
+	return reply
+}
+
+func (d *DNS) answer(query *dns.Msg, client string) (*dns.Msg, Intercept) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	question := query.Question[0]
-	d.questions = appendBounded(d.questions, question)
+	d.questions = appendBounded(d.questions, asked{question, origin{client, query.Id}})
 	reply := new(dns.Msg).SetReply(query)
 	reply.RecursionAvailable = true
 

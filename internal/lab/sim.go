@@ -29,7 +29,12 @@ type Sim struct {
 var SimAddr = netip.MustParsePrefix(Range).Addr().Next()
 
 // StartSim returns a network in which handler answers. Start it inside the bubble.
-func StartSim(handler http.HandlerFunc) (*Sim, error) {
+func StartSim(handler http.HandlerFunc) (*Sim, error) { return startSim(handler, false) }
+
+// StartSimHTTP2 is [StartSim] with a server that offers HTTP/2 too.
+func StartSimHTTP2(handler http.HandlerFunc) (*Sim, error) { return startSim(handler, true) }
+
+func startSim(handler http.HandlerFunc, http2 bool) (*Sim, error) {
 	ca, err := NewCA()
 	if err != nil {
 		return nil, err
@@ -40,6 +45,7 @@ func StartSim(handler http.HandlerFunc) (*Sim, error) {
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
 	s.server.Protocols.SetHTTP1(true)
+	s.server.Protocols.SetHTTP2(http2)
 	// A pipe has no buffer, so a ticket that the client does not yet read would deadlock.
 	s.server.TLSConfig.SessionTicketsDisabled = true
 	go s.server.ServeTLS(s.pipes, "", "") //nolint:errcheck // It ends only when Close is called.

@@ -15,12 +15,7 @@ import (
 	"github.com/postern/postern/ratelimit"
 )
 
-const (
-	// patience is the longest that a send waits for Redis. Only those under way
-	// when an outage begins wait that long.
-	patience      = 250 * time.Millisecond
-	probeInterval = time.Second
-)
+const probeInterval = time.Second
 
 // Limiter is a proxy.Limiter for a fleet. It is safe for concurrent use.
 //
@@ -44,14 +39,7 @@ type Limiter struct {
 func New(
 	url string, local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits, logger *slog.Logger,
 ) (*Limiter, error) {
-	return start(url, local, limits, logger, patience)
-}
-
-func start(
-	url string, local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits, logger *slog.Logger,
-	patience time.Duration,
-) (*Limiter, error) {
-	client, err := newClient(url)
+	client, patience, err := newClient(url)
 	if err != nil {
 		return nil, err
 	}

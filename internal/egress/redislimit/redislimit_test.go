@@ -37,7 +37,7 @@ func newReplica(t *testing.T, url string, org, account ratelimit.Limit, patience
 	testenv.Must(t, err)
 	log, err := os.Create(r.logPath)
 	testenv.Must(t, err)
-	r.Limiter, err = start(url, local, limits, slog.New(slog.NewTextHandler(log, nil)), patience)
+	r.Limiter, err = New(url+"?timeout="+patience.String(), local, limits, slog.New(slog.NewTextHandler(log, nil)))
 	testenv.Must(t, err)
 	t.Cleanup(func() {
 		r.Close()
@@ -70,7 +70,7 @@ func TestABadURLIsRefusedAndNotQuoted(t *testing.T) {
 		"", "localhost:7391", "redis:7391", "http://:7391@localhost", "redis://:7391%zz@localhost",
 		"redis://:7391/x@localhost",
 		"redis://:7391?x@localhost", "redis://:7391#x@localhost", "redis://:7391@localhost/first",
-		"redis://localhost?password=7391",
+		"redis://localhost?password=7391", "redis://:7391@localhost?timeout=5", "redis://:7391@localhost?timeout=0s",
 	} {
 		if _, err := New(url, nil, nil, slog.Default()); err == nil || strings.Contains(err.Error(), "7391") {
 			t.Errorf("%q: got %v, want an error without the password", url, err)
@@ -79,7 +79,7 @@ func TestABadURLIsRefusedAndNotQuoted(t *testing.T) {
 }
 
 func TestStartsAndLimitsWithoutRedis(t *testing.T) {
-	r := newReplica(t, "unix://:hunter2@"+filepath.Join(t.TempDir(), "none"), hourly(3), hourly(3), patience)
+	r := newReplica(t, "unix://:hunter2@"+filepath.Join(t.TempDir(), "none"), hourly(3), hourly(3), defaultPatience)
 	r.admits(3, 10, "acme", "ann")
 	r.Refund(t.Context(), "acme", "ann")
 	r.admits(1, 10, "acme", "ann")

@@ -1,11 +1,13 @@
 package redislimit
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	_ "embed"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
@@ -28,21 +30,45 @@ func init() { logging.Disable() }
 var errURL = errors.New("must be redis://[user:password@]host[:port][/database], the same with rediss:// for TLS, " +
 	"or unix:///path; percent-encode any of / ? # % in the password")
 
-const maxConnections = 32
+var errTimeout = errors.New("has a timeout that is not a duration from 1ms to 1m, as in ?timeout=500ms")
 
-func newClient(url string) (*redis.Client, error) {
-	options, err := redis.ParseURL(url)
+const (
+	maxConnections = 32
+	// defaultPatience is the longest that a send waits for Redis. Only those under
+	// way when an outage begins wait that long.
+	defaultPatience = 250 * time.Millisecond
+)
+
+// newClient also returns how long to wait for an answer.
+func newClient(rawURL string) (*redis.Client, time.Duration, error) {
+	at, err := url.Parse(rawURL)
 	// After a # in the password, the parser takes its start for the address.
-	if err != nil || strings.Contains(url, "#") || !strings.Contains(url, "://") {
-		return nil, errURL
+	if err != nil || strings.Contains(rawURL, "#") || !strings.Contains(rawURL, "://") {
+		return nil, 0, errURL
 	}
+	query, patience := at.Query(), defaultPatience
+	if query.Has("timeout") {
+		patience, err = time.ParseDuration(query.Get("timeout"))
+		if err != nil || patience < time.Millisecond || patience > time.Minute {
+			return nil, 0, errTimeout
+		}
+		query.Del("timeout")
+		at.RawQuery = query.Encode()
+	}
+	options, err := redis.ParseURL(at.String())
+	if err != nil {
+		return nil, 0, errURL
+	}
+	// The client's own limits would otherwise cut a long patience short.
+	options.DialTimeout, options.ReadTimeout = cmp.Or(options.DialTimeout, patience),
+		cmp.Or(options.ReadTimeout, patience)
 	options.ContextTimeoutEnabled = true
 	// A second try could spend twice, and a send would wait for it.
 	options.MaxRetries, options.DialerRetries = -1, 1
 	options.PoolSize, options.MaxActiveConns = maxConnections, maxConnections
 	// Notifications would stretch the timeouts.
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return redis.NewClient(options), nil
+	return redis.NewClient(options), patience, nil
 }
 
 // bucket names one of the fleet's buckets.
@@ -71,7 +97,7 @@ func (l *Limiter) spend(ctx context.Context, count int, buckets []bucket) (ratel
 		return ratelimit.Decision{}, err
 	}
 	if len(waits) != len(buckets) {
-		return ratelimit.Decision{}, fmt.Errorf("the answer has %d values for %d buckets", len(waits), len(buckets))
+		return ratelimit.Decision{}, errors.New("the script gave too few or too many values")
 	}
 	decision := ratelimit.Decision{Allowed: true}
 	for i, micros := range waits {
@@ -80,11 +106,4 @@ func (l *Limiter) spend(ctx context.Context, count int, buckets []bucket) (ratel
 		}
 	}
 	return decision, nil
-}
-
-// describe drops the arguments that a server quotes back with a command it does
-// not know: those of AUTH are the password.
-func describe(err error) string {
-	text, _, _ := strings.Cut(err.Error(), ", with args")
-	return text
 }
