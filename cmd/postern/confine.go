@@ -1,0 +1,129 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/postern/postern/internal/confine"
+	"github.com/postern/postern/resolver"
+)
+
+func init() { commands = append(commands, confineCommand) }
+
+type confineFlags struct {
+	users, allBut, allow []string
+	noDNS, undo, asJSON  bool
+}
+
+func confineCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "confine (--user UID,... | --all-but UID,...) [--allow CIDR[:PORT]]... [--no-dns]",
+		Short: "Keep an application from going around Postern",
+		Long: "Install the nftables table \"inet postern\" in this network namespace, or replace it in one step.\n" +
+			"Confined users reach only loopback, what --allow lists and the name servers of /etc/resolv.conf,\n" +
+			"and can answer those who call them. It needs CAP_NET_ADMIN. Run it before the application starts.",
+		Example: "  postern confine --user 1000 --allow 10.0.0.5:5432\n  postern confine --undo",
+		Args:    cobra.NoArgs, DisableFlagsInUseLine: true,
+	}
+	var f confineFlags
+	cmd.Flags().StringArrayVar(&f.users, "user", nil, "confine these `users`, by number or name")
+	cmd.Flags().StringArrayVar(&f.allBut, "all-but", nil, "confine all but these `users`, Postern's among them")
+	cmd.Flags().StringArrayVar(&f.allow, "allow", nil, "let them reach this `range` or address, or one port of it")
+	cmd.Flags().BoolVar(&f.noDNS, "no-dns", false, "do not let them reach the name servers")
+	cmd.Flags().BoolVar(&f.undo, "undo", false, "remove the table")
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		plan, err := f.plan()
+		if err != nil {
+			return err
+		}
+		if f.undo {
+			err = confine.Remove()
+		} else {
+			err = confine.Install(plan)
+		}
+		if err != nil {
+			return refusal{err}
+		}
+		return f.report(cmd, plan)
+	}
+	return cmd
+}
+
+func (f confineFlags) plan() (plan confine.Plan, err error) {
+	switch {
+	case f.undo && (f.noDNS || len(f.users)+len(f.allBut)+len(f.allow) > 0):
+		return plan, errors.New("--undo removes the whole table, and takes none of --user, --all-but, " +
+			"--allow and --no-dns")
+	case f.undo:
+		return plan, nil
+	case (f.users == nil) == (f.allBut == nil):
+		return plan, errors.New("confine needs exactly one of --user and --all-but; for example --user 1000")
+	case f.users != nil:
+		plan.Users, err = parseFlagList("--user", f.users, confine.MaxUsers, confine.ParseUser)
+	default:
+		plan.AllBut = true
+		plan.Users, err = parseFlagList("--all-but", f.allBut, confine.MaxUsers, confine.ParseUser)
+	}
+	if err != nil {
+		return plan, err
+	}
+	plan.Allowed, err = parseFlagList("--allow", f.allow, confine.MaxDestinations, confine.ParseDestination)
+	if err != nil || f.noDNS {
+		return plan, err
+	}
+	servers, err := resolver.SystemServers("/etc/resolv.conf")
+	if err != nil {
+		return plan, fmt.Errorf("%w; to go without name servers, add --no-dns", err)
+	}
+	for _, server := range servers {
+		plan.Allowed = append(plan.Allowed, confine.Server(server))
+	}
+	return plan, nil
+}
+
+// parseFlagList reads a flag that may be repeated, with entries between commas or spaces.
+func parseFlagList[T any](flag string, values []string, most int, parse func(string) (T, error)) ([]T, error) {
+	words := strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	if values != nil && len(words) == 0 || len(words) > most {
+		return nil, fmt.Errorf("%s: needs 1 to %d entries, and has %d", flag, most, len(words))
+	}
+	list := make([]T, len(words))
+	for i, word := range words {
+		var err error
+		if list[i], err = parse(word); err != nil {
+			return nil, fmt.Errorf("%s: %q %w", flag, word, err)
+		}
+	}
+	return list, nil
+}
+
+func (f confineFlags) report(cmd *cobra.Command, plan confine.Plan) error {
+	result := struct {
+		Confined bool     `json:"confined"`
+		Users    []uint32 `json:"users,omitempty"`
+		AllBut   []uint32 `json:"all_but,omitempty"`
+		Allowed  []string `json:"allowed,omitempty"`
+	}{Confined: !f.undo, Users: plan.Users}
+	who := "users"
+	if plan.AllBut {
+		result.Users, result.AllBut, who = nil, plan.Users, "all users but"
+	}
+	for _, destination := range plan.Allowed {
+		result.Allowed = append(result.Allowed, destination.String())
+	}
+	if f.asJSON {
+		return printJSON(cmd, result)
+	}
+	text := "nobody is confined"
+	if !f.undo {
+		text = fmt.Sprintf("%s %v can reach only %s", who, plan.Users,
+			strings.Join(append([]string{"loopback"}, result.Allowed...), ", "))
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), text)
+	return err
+}
