@@ -38,6 +38,114 @@ linters:
           deny:
             - pkg: github.com/postern/postern/internal
               desc: proxy imports only the four library packages and its own
+        # Each group under internal may import only those that it lists. CONTRIBUTING.md has the picture.
+        kit:
+          files: ["**/internal/kit/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/kit
+            - github.com/postern/postern/internal/outbox
+            - github.com/postern/postern/internal/egress
+            - github.com/postern/postern/internal/wire
+        lab:
+          files: ["**/internal/lab/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/lab
+            - github.com/postern/postern/internal/server
+            - github.com/postern/postern/internal/outbox
+            - github.com/postern/postern/internal/egress
+            - github.com/postern/postern/internal/config
+            - github.com/postern/postern/internal/wire
+        server:
+          files: ["**/internal/server/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/server
+            - github.com/postern/postern/internal/ingress
+            - github.com/postern/postern/internal/telemetry
+            - github.com/postern/postern/internal/audit
+            - github.com/postern/postern/internal/outbox
+            - github.com/postern/postern/internal/egress
+            - github.com/postern/postern/internal/auth
+            - github.com/postern/postern/internal/config
+            - github.com/postern/postern/internal/wire
+        ingress:
+          files: ["**/internal/ingress/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/ingress
+            - github.com/postern/postern/internal/audit
+            - github.com/postern/postern/internal/outbox
+            - github.com/postern/postern/internal/egress
+            - github.com/postern/postern/internal/auth
+            - github.com/postern/postern/internal/wire
+        telemetry:
+          files: ["**/internal/telemetry/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/telemetry
+            - github.com/postern/postern/internal/wire
+        audit:
+          files: ["**/internal/audit/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/audit
+            - github.com/postern/postern/internal/egress
+            - github.com/postern/postern/internal/auth
+            - github.com/postern/postern/internal/wire
+        outbox:
+          files: ["**/internal/outbox/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/outbox
+            - github.com/postern/postern/internal/egress
+            - github.com/postern/postern/internal/auth
+            - github.com/postern/postern/internal/wire
+        egress:
+          files: ["**/internal/egress/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/egress
+            - github.com/postern/postern/internal/auth
+            - github.com/postern/postern/internal/config
+            - github.com/postern/postern/internal/wire
+        confine:
+          files: ["**/internal/confine/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/confine
+            - github.com/postern/postern/internal/config
+        auth:
+          files: ["**/internal/auth/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/auth
+            - github.com/postern/postern/internal/config
+            - github.com/postern/postern/internal/wire
+        config:
+          files: ["**/internal/config/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/config
+            - github.com/postern/postern/internal/wire
+        wire:
+          files: ["**/internal/wire/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
+          allow:
+            - github.com/postern/postern/internal/wire
     forbidigo:
       forbid:
         - pattern: ^synctest\.Test$

@@ -14,8 +14,8 @@ import (
 
 	"github.com/postern/postern/internal/kit/receiver"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 )
 
 func TestConsoleInChromium(t *testing.T) {
@@ -81,7 +81,7 @@ func TestConsoleInChromium(t *testing.T) {
 
 	handler.Store(nil)
 	event := s.Publish()
-	s.AwaitDelivery(event.Deliveries[0].ID, store.Failed, 2)
+	s.AwaitDelivery(event.Deliveries[0].ID, wire.Failed, 2)
 	b.click(`nav a[href="/ui/deliveries"]`, event.ID)
 	b.fill("event_id", event.ID)
 	b.load(chromedp.KeyEvent(kb.Enter), "failed")

@@ -10,8 +10,6 @@ import (
 
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -39,7 +37,7 @@ func TestConsoleShowsASecretOnce(t *testing.T) {
 	v.get(endpoint).want(http.StatusOK, "order, invoice.paid", "1m, 5m").lacks("whsec_")
 	consoleVisit(t, s.URL).follow(consoleVisit(t, s.URL).post("/ui/endpoints/new", form...)).
 		want(http.StatusOK, "sent already").lacks("whsec_")
-	if list := h.Decode[outbox.List[outbox.Endpoint]](s.Get("/v1/endpoints?org=acme")); len(list.Items) != 1 ||
+	if list := h.Decode[wire.List[wire.Endpoint]](s.Get("/v1/endpoints?org=acme")); len(list.Items) != 1 ||
 		list.Items[0].Name != "Shop" {
 		t.Fatalf("got %+v", list)
 	}
@@ -95,7 +93,7 @@ func TestConsoleActionsAreAudited(t *testing.T) {
 
 	delivery := v.get(endpoint).find(`href="/ui/deliveries/([^"]+)"`)
 	for attempts := 1; attempts <= 3; attempts++ {
-		s.AwaitDelivery(delivery, store.Delivered, attempts)
+		s.AwaitDelivery(delivery, wire.Delivered, attempts)
 		v.follow(v.post("/ui/deliveries/" + delivery + "/redeliver")).want(http.StatusOK)
 	}
 	v.post("/ui/deliveries/"+delivery+"/redeliver").want(http.StatusTooManyRequests, "redelivery_limit", "Attempt 3")
@@ -125,7 +123,7 @@ func TestConsoleKeepsTextAsText(t *testing.T) {
 	endpoint := "/ui/endpoints/" + s.CreateEndpoint(target, marked("name"), marked("org"), marked("account"),
 		`"retry_schedule":[]`).ID
 	delivery := s.Publish(marked("org"), `"data":"<u>planted</u>"`).Deliveries[0].ID
-	s.AwaitDelivery(delivery, store.Failed, 1)
+	s.AwaitDelivery(delivery, wire.Failed, 1)
 	s.Send("https://10.0.0.1/", marked("org"), marked("account")).Want(http.StatusForbidden)
 
 	org, account, name := "org"+consoleMarkup, "account"+consoleMarkup, "name"+consoleMarkup

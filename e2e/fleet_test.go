@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
@@ -132,7 +130,7 @@ func TestAFleetLosesNothingToAKillAPauseAndARestart(t *testing.T) {
 	load.Wait()
 	awaitDrained(t, fleet[0], &arrived)
 	if lost := accepted.NotIn(&arrived); len(lost) > 0 || accepted.Len() != events ||
-		len(itemsOf[outbox.DeliveryRow](fleet[0], "/v1/deliveries?status=failed")) > 0 {
+		len(itemsOf[wire.DeliveryRow](fleet[0], "/v1/deliveries?status=failed")) > 0 {
 		t.Errorf("%d accepted, %d lost", accepted.Len(), len(lost))
 	}
 	t.Logf("%d arrived twice", arrived.Repeats())
@@ -154,14 +152,14 @@ func TestALateResultOverwritesNothing(t *testing.T) {
 	h.Eventually(t, "the attempt is on the wire", func() bool { return requests.Load() == 1 })
 	paused.Freeze()
 	other := w.Serve(settings...)
-	other.AwaitDelivery(id, store.Delivered, 1)
+	other.AwaitDelivery(id, wire.Delivered, 1)
 
 	close(failLate)
 	paused.Thaw()
 	paused.Await(`"code":"bad_status"`)
 	paused.Stop()
-	other.AwaitDelivery(id, store.Delivered, 1)
-	if e := h.Decode[outbox.Endpoint](other.Get("/v1/endpoints/" + e.ID)); e.Status != store.EndpointActive ||
+	other.AwaitDelivery(id, wire.Delivered, 1)
+	if e := h.Decode[wire.Endpoint](other.Get("/v1/endpoints/" + e.ID)); e.Status != wire.EndpointActive ||
 		e.ConsecutiveFailures != 0 {
 		t.Errorf("%+v", e)
 	}
@@ -185,12 +183,12 @@ func TestRulesHoldAcrossReplicas(t *testing.T) {
 	expect(everywhere("/v1/events", h.NewEvent(`"id":"once"`)), "map[202:30]")
 	fleet[0].AwaitEmptyBacklog()
 	expect(fmt.Sprint(shop.Counts().Requests), "10")
-	d := itemsOf[outbox.DeliveryRow](fleet[1], "/v1/deliveries")[0]
+	d := itemsOf[wire.DeliveryRow](fleet[1], "/v1/deliveries")[0]
 	expect(everywhere("/v1/deliveries/"+d.ID+"/redeliver", ""), "map[202:3 429:27]")
 	fleet[0].AwaitEmptyBacklog()
 
 	at := "/v1/endpoints/" + d.EndpointID
-	rotated := h.Decode[outbox.Rotated](fleet[0].Post(at+"/rotate-secret", `{"overlap":"0s"}`).Want(200))
+	rotated := h.Decode[wire.Rotated](fleet[0].Post(at+"/rotate-secret", `{"overlap":"0s"}`).Want(200))
 	expect(everywhere(at+"/test", ""), "map[200:9 429:21]")
 	verifyStandard(t, rotated.Secret, last(shop.Requests()))
 	fleet[1].Post(at+"/disable", "").Want(200)
@@ -237,11 +235,11 @@ func TestAnOutboxMovesToPostgresWhole(t *testing.T) {
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Status(500)})
 	s := w.Serve()
 	e, id := s.CreateEndpoint(shop.URL("/")), s.Publish().Deliveries[0].ID
-	empty := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", h.Draft(shop.URL("/"), `"payload"`, `"body":""`)).
+	empty := h.Decode[wire.Delivery](s.Post("/v1/deliveries", h.Draft(shop.URL("/"), `"payload"`, `"body":""`)).
 		Want(202)).ID
 	s.Post("/v1/revocations", `{"account":"ann"}`).Want(201)
-	s.AwaitDelivery(id, store.Retrying, 1)
-	s.AwaitDelivery(empty, store.Retrying, 1)
+	s.AwaitDelivery(id, wire.Retrying, 1)
+	s.AwaitDelivery(empty, wire.Retrying, 1)
 	everything := func(s *h.Server) (all string) {
 		for _, path := range []string{
 			"endpoints", "deliveries", "deliveries/" + id, "deliveries/" + id + "/payload",
@@ -266,7 +264,7 @@ func TestAnOutboxMovesToPostgresWhole(t *testing.T) {
 		t.Errorf("before: %s\nafter: %s", before, after)
 	}
 	s.Post("/v1/deliveries/"+id+"/redeliver", "").Want(202)
-	s.AwaitDelivery(id, store.Retrying, 2)
+	s.AwaitDelivery(id, wire.Retrying, 2)
 	verifyStandard(t, e.Secret, last(shop.Requests()))
 
 	w.Serve().Stop()

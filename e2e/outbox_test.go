@@ -12,8 +12,6 @@ import (
 	"testing"
 
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -41,7 +39,7 @@ func atOnce(call func(n int) h.Reply) map[int]int {
 
 func itemsOf[T any](s *h.Server, path string) []T {
 	s.T.Helper()
-	return h.Decode[outbox.List[T]](s.Get(path).Want(200)).Items
+	return h.Decode[wire.List[T]](s.Get(path).Want(200)).Items
 }
 
 func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
@@ -57,8 +55,8 @@ func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
 		s := serve("POSTERN_KEYS_DIR=keys")
 		body := h.Draft(shop.URL("/in"), `"payload":`+awkwardPayload, `"id":"evt_1"`, `"secret"`, `"key":"shop"`,
 			`"headers":{"X-Key":"theirs"}`)
-		id := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", body).Want(202)).ID
-		if d := s.AwaitDelivery(id, store.Retrying, 1); d.LastCode != proxy.BadStatus || d.LastStatus != 503 ||
+		id := h.Decode[wire.Delivery](s.Post("/v1/deliveries", body).Want(202)).ID
+		if d := s.AwaitDelivery(id, wire.Retrying, 1); d.LastCode != proxy.BadStatus || d.LastStatus != 503 ||
 			d.NextAttemptAt == nil {
 			t.Errorf("%+v", d)
 		}
@@ -67,7 +65,7 @@ func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
 		healthy.Store(true)
 		s = serve("POSTERN_KEYS_DIR=keys")
 		s.Post("/v1/deliveries/"+id+"/redeliver", "").Want(202)
-		s.AwaitDelivery(id, store.Delivered, 2)
+		s.AwaitDelivery(id, wire.Delivered, 2)
 		got := last(shop.Requests())
 		verifyStandard(t, h.Secret, got)
 		if string(got.Body) != awkwardPayload || got.Header.Get("Content-Length") != fmt.Sprint(len(awkwardPayload)) ||
@@ -76,13 +74,13 @@ func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
 			t.Errorf("got %v %s", got.Header, got.Body)
 		}
 
-		if repeat := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", body).Want(202)); repeat.ID != id {
+		if repeat := h.Decode[wire.Delivery](s.Post("/v1/deliveries", body).Want(202)); repeat.ID != id {
 			t.Errorf("a repeat made %s", repeat.ID)
 		}
 		s.Post("/v1/deliveries", strings.Replace(body, "1.0", "1", 1)).WantProblem(409, wire.IDConflict)
-		elsewhere := h.Decode[outbox.Delivery](s.Post("/v1/deliveries", strings.Replace(body, "/in", "/other", 1)).
+		elsewhere := h.Decode[wire.Delivery](s.Post("/v1/deliveries", strings.Replace(body, "/in", "/other", 1)).
 			Want(202))
-		if s.AwaitDelivery(elsewhere.ID, store.Delivered, 1); shop.Counts().Requests != 3 {
+		if s.AwaitDelivery(elsewhere.ID, wire.Delivered, 1); shop.Counts().Requests != 3 {
 			t.Errorf("%d requests", shop.Counts().Requests)
 		}
 		s.Post("/v1/deliveries", h.Draft("https://10.0.0.1/")).WantProblem(403, policy.IPLiteral)
@@ -98,7 +96,7 @@ func TestSimultaneousCallsKeepQuotasAndIDs(t *testing.T) {
 			return s.Post("/v1/endpoints",
 				h.NewEndpoint(shop.URL("/"), `"account":"ann"`, fmt.Sprintf(`"org":"org%d"`, n)))
 		})
-		endpoints := itemsOf[outbox.Endpoint](s, "/v1/endpoints?org=acme")
+		endpoints := itemsOf[wire.Endpoint](s, "/v1/endpoints?org=acme")
 		if got := fmt.Sprint(inOneOrg, byOneAccount,
 			len(endpoints)); got != "map[201:10 409:20] map[201:10 409:20] 10" {
 			t.Fatal(got)
@@ -106,7 +104,7 @@ func TestSimultaneousCallsKeepQuotasAndIDs(t *testing.T) {
 
 		statuses := atOnce(func(int) h.Reply { return s.Post("/v1/events", h.NewEvent(`"id":"once"`)) })
 		if s.AwaitEmptyBacklog(); statuses[202] != 30 || shop.Counts().
-			Requests != 10 || len(itemsOf[outbox.DeliveryRow](s, "/v1/deliveries")) != 10 {
+			Requests != 10 || len(itemsOf[wire.DeliveryRow](s, "/v1/deliveries")) != 10 {
 			t.Errorf("%v, and %d requests", statuses, shop.Counts().Requests)
 		}
 		s.Post("/v1/events", h.NewEvent(`"id":"once"`, `"data":2`)).WantProblem(409, wire.IDConflict)
@@ -127,7 +125,7 @@ func TestNoIDCrossesOrganizations(t *testing.T) {
 		s := serve()
 		ids := map[string]string{"endpoints": s.CreateEndpoint(shop.URL("/")).
 			ID, "deliveries": s.Publish().Deliveries[0].ID}
-		ids["revocations"] = h.Decode[outbox.Revocation](s.Post("/v1/revocations", `{"org":"acme","account":"ann"}`).
+		ids["revocations"] = h.Decode[wire.Revocation](s.Post("/v1/revocations", `{"org":"acme","account":"ann"}`).
 			Want(201)).ID
 		document := h.Decode[struct {
 			OpenAPI string
@@ -174,13 +172,13 @@ func TestListsPageNewestFirst(t *testing.T) {
 		}
 		s.AwaitEmptyBacklog()
 		const filters = "/v1/deliveries?status=Delivered&since=2020-01-01T01:00:00+01:00&endpoint_id="
-		first := h.Decode[outbox.List[outbox.DeliveryRow]](s.Get(filters + e.ID).Want(200))
+		first := h.Decode[wire.List[wire.DeliveryRow]](s.Get(filters + e.ID).Want(200))
 		for _, row := range append(first.Items,
-			itemsOf[outbox.DeliveryRow](s, filters+e.ID+"&cursor="+*first.NextCursor)...) {
+			itemsOf[wire.DeliveryRow](s, filters+e.ID+"&cursor="+*first.NextCursor)...) {
 			got = append(got, row.EventID)
 		}
 		if len(first.Items) != 50 || !slices.Equal(got, want) ||
-			len(itemsOf[outbox.DeliveryRow](s, "/v1/deliveries?event_id="+want[3])) != 1 {
+			len(itemsOf[wire.DeliveryRow](s, "/v1/deliveries?event_id="+want[3])) != 1 {
 			t.Errorf("got %v", got)
 		}
 		for _, query := range []string{
@@ -220,20 +218,20 @@ func TestEndpointFields(t *testing.T) {
 	s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/other"), id)).WantProblem(409, wire.IDConflict)
 	s.Post("/v1/endpoints", h.NewEndpoint(shop.URL("/"))).WantProblem(429, proxy.RateLimited)
 	if imported := s.CreateEndpoint("https://not-yet."+lab.Domain, `"imported":true`, `"profile":"screenshare"`,
-		`"event_types":["x"]`); imported.Status != store.EndpointActive {
+		`"event_types":["x"]`); imported.Status != wire.EndpointActive {
 		t.Errorf("%+v", imported)
 	}
 
 	at := "/v1/endpoints/" + e.ID
 	s.Try("PATCH", at, `{"url":"https://private.`+lab.Domain+`"}`).WantProblem(403, policy.AddressDenied)
 	changed := s.Try("PATCH", at, `{"name":"renamed","event_types":null}`).Want(200)
-	if got := h.Decode[outbox.Endpoint](changed); got.Name != "renamed" || got.URL != e.URL ||
+	if got := h.Decode[wire.Endpoint](changed); got.Name != "renamed" || got.URL != e.URL ||
 		!strings.HasPrefix(got.PublicKey, "whpk_") ||
 		!slices.Equal(got.HeaderNames, []string{"X-Key"}) ||
 		strings.Contains(changed.Body+s.Get("/v1/endpoints").Body, "HIDDEN") {
 		t.Errorf("%s", changed.Body)
 	}
-	s.AwaitDelivery(s.Publish().Deliveries[0].ID, store.Delivered, 1)
+	s.AwaitDelivery(s.Publish().Deliveries[0].ID, wire.Delivered, 1)
 	s.Try("DELETE", at, "").Want(204)
 	s.Get(at).WantProblem(404, wire.NotFound)
 }
@@ -261,11 +259,11 @@ func TestRevocationsAndErasures(t *testing.T) {
 		anns, _ := s.CreateEndpoint(down.URL("/"), `"account":"ann"`), s.CreateEndpoint(down.URL("/"),
 			`"account":"bob"`)
 		first := s.Publish(`"id":"first"`).Deliveries
-		s.AwaitDelivery(first[0].ID, store.Retrying, 1)
+		s.AwaitDelivery(first[0].ID, wire.Retrying, 1)
 		s.Post("/v1/events", h.NewEvent()).WantProblem(409, wire.QuotaExceeded)
 		s.Send(down.URL("/"), `"account":"ann"`).Want(502)
 
-		revocation := h.Decode[outbox.Revocation](s.Post("/v1/revocations", `{"org":"acme","account":"ann"}`).Want(201))
+		revocation := h.Decode[wire.Revocation](s.Post("/v1/revocations", `{"org":"acme","account":"ann"}`).Want(201))
 		s.Send(down.URL("/"), `"account":"ann"`).WantProblem(403, proxy.Revoked)
 		s.Send(down.URL("/"), `"account":"ann"`, `"org":"other"`).Want(502)
 		s.Post("/v1/deliveries", h.Draft(down.URL("/"), `"account":"ann"`)).WantProblem(403, proxy.Revoked)
@@ -273,7 +271,7 @@ func TestRevocationsAndErasures(t *testing.T) {
 		s.Post("/v1/deliveries/"+first[0].ID+"/redeliver", "").WantProblem(403, proxy.Revoked)
 		s.Try("PATCH", "/v1/endpoints/"+anns.ID, `{"url":"https://nowhere.`+lab.Domain+`"}`).
 			WantProblem(403, proxy.Revoked)
-		if second := s.Publish().Deliveries; s.Delivery(first[0].ID).Status != store.Cancelled || len(second) != 1 ||
+		if second := s.Publish().Deliveries; s.Delivery(first[0].ID).Status != wire.Cancelled || len(second) != 1 ||
 			second[0].EndpointID == anns.ID {
 			t.Errorf("%+v", second)
 		}
@@ -285,9 +283,9 @@ func TestRevocationsAndErasures(t *testing.T) {
 			s.Post("/v1/revocations", `{"org":"acme","account":`+unset+`}`).WantProblem(400, proxy.InvalidRequest)
 		}
 		s.Post("/v1/revocations", `{"org":"acme"}`).Want(201)
-		one := h.Decode[outbox.Erased](s.Post("/v1/erasures", `{"org":"acme","event_id":"first"}`).Want(200))
-		all := h.Decode[outbox.Erased](s.Post("/v1/erasures", `{"org":"acme"}`).Want(200))
-		if got := fmt.Sprint(one, all, itemsOf[outbox.EventType](s, "/v1/event-types"),
+		one := h.Decode[wire.Erased](s.Post("/v1/erasures", `{"org":"acme","event_id":"first"}`).Want(200))
+		all := h.Decode[wire.Erased](s.Post("/v1/erasures", `{"org":"acme"}`).Want(200))
+		if got := fmt.Sprint(one, all, itemsOf[wire.EventType](s, "/v1/event-types"),
 			s.Metric("postern_backlog")); got != "{1 2 0} {1 1 2} [] 0" {
 			t.Error(got)
 		}
@@ -316,17 +314,17 @@ func TestTheApplicationDecidesAndIsTold(t *testing.T) {
 		undecided := s.Publish().Deliveries[0].ID
 		h.Eventually(t, "the application is asked again", func() bool { return app.Counts().Requests >= 3 })
 		if asked := string(last(app.Requests()).Body); s.Delivery(undecided).
-			Status != store.Pending || asked != `{"org":"acme","account":"ann","endpoint_id":"`+e.ID+`"}` {
+			Status != wire.Pending || asked != `{"org":"acme","account":"ann","endpoint_id":"`+e.ID+`"}` {
 			t.Errorf("asked %s", asked)
 		}
 		verdict.Store(new(`{"allow":false}`))
 		s.Send(gone.URL("/")).WantProblem(403, proxy.Revoked)
-		if s.AwaitDelivery(undecided, store.Cancelled, 0); gone.Counts().Requests > 0 {
+		if s.AwaitDelivery(undecided, wire.Cancelled, 0); gone.Counts().Requests > 0 {
 			t.Error("something was sent")
 		}
 
 		verdict.Store(new(`{"allow":true}`))
-		s.AwaitDelivery(s.Publish().Deliveries[0].ID, store.Failed, 1)
+		s.AwaitDelivery(s.Publish().Deliveries[0].ID, wire.Failed, 1)
 		for _, told := range []string{`"type":"endpoint.disabled"`, `"type":"delivery.failed"`} {
 			h.Eventually(t, "the application gets "+told, func() bool {
 				return slices.ContainsFunc(app.Requests(), func(r lab.Request) bool {

@@ -17,8 +17,6 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
@@ -65,17 +63,17 @@ func TestAScreenshareReceiverWorksUnchanged(t *testing.T) {
 	s := w.Serve()
 	e := s.CreateEndpoint(partner.URL("/in"), `"profile":"Screenshare"`)
 	secret.Store(&e.Secret)
-	if !regexp.MustCompile(`^whsec_[0-9a-f]{64}$`).MatchString(e.Secret) || e.Status != store.EndpointPending ||
+	if !regexp.MustCompile(`^whsec_[0-9a-f]{64}$`).MatchString(e.Secret) || e.Status != wire.EndpointPending ||
 		len(s.Publish().Deliveries) > 0 || partner.Counts().Requests > 0 {
 		t.Fatalf("%+v", e)
 	}
 	at := "/v1/endpoints/" + e.ID
-	if e := h.Decode[outbox.Endpoint](s.Post(at+"/verify", "").Want(200)); e.Status != store.EndpointActive ||
+	if e := h.Decode[wire.Endpoint](s.Post(at+"/verify", "").Want(200)); e.Status != wire.EndpointActive ||
 		e.Secret != "" {
 		t.Fatalf("%+v", e)
 	}
 
-	s.AwaitDelivery(s.Publish(`"id":"evt_1"`, `"data":`+awkwardPayload).Deliveries[0].ID, store.Delivered, 1)
+	s.AwaitDelivery(s.Publish(`"id":"evt_1"`, `"data":`+awkwardPayload).Deliveries[0].ID, wire.Delivered, 1)
 	envelope := `^\{"id":"evt_1","type":"order.paid","api_version":"v1","partner_id":"acme","created_at":"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z","data":` +
 		regexp.QuoteMeta(awkwardPayload) + `\}$`
 	if got := last(partner.Requests()).Body; !regexp.MustCompile(envelope).Match(got) {
@@ -83,7 +81,7 @@ func TestAScreenshareReceiverWorksUnchanged(t *testing.T) {
 	}
 
 	bare := s.Publish(`"data"`, `"payload":{"id":"evt_2","partner_id":"acme"}`)
-	if s.AwaitDelivery(bare.Deliveries[0].ID, store.Delivered, 1); bare.ID != "evt_2" {
+	if s.AwaitDelivery(bare.Deliveries[0].ID, wire.Delivered, 1); bare.ID != "evt_2" {
 		t.Errorf("the id is %s", bare.ID)
 	}
 	s.Post("/v1/events", h.NewEvent(`"data"`, `"payload":{"id":"evt_3"}`, `"id":"evt_4"`)).
@@ -91,7 +89,7 @@ func TestAScreenshareReceiverWorksUnchanged(t *testing.T) {
 	s.Post("/v1/events", h.NewEvent(`"data"`, `"payload":{"ID":"evt_3"}`)).WantProblem(400, proxy.InvalidRequest)
 
 	s.Post(at+"/rotate-secret", `{"overlap":"1h"}`).WantProblem(400, proxy.InvalidRequest)
-	rotated := h.Decode[outbox.Rotated](s.Post(at+"/rotate-secret", "").Want(200))
+	rotated := h.Decode[wire.Rotated](s.Post(at+"/rotate-secret", "").Want(200))
 	s.Post(at+"/test", "").WantProblem(502, proxy.BadStatus)
 	secret.Store(&rotated.Secret)
 	s.Post(at+"/test", "").Want(200)
@@ -122,7 +120,7 @@ func TestOnlyTheRightAnswerPassesTheChallenge(t *testing.T) {
 		s.Post(at+"/verify", "").WantProblem(502, wire.ChallengeFailed)
 	}
 	s.Post(at+"/disable", "").Want(200)
-	if e := h.Decode[outbox.Endpoint](s.Post(at+"/enable", "").Want(200)); e.Status != store.EndpointPending {
+	if e := h.Decode[wire.Endpoint](s.Post(at+"/enable", "").Want(200)); e.Status != wire.EndpointPending {
 		t.Errorf("%+v", e)
 	}
 }
@@ -155,7 +153,7 @@ func TestASentReceiverWorksUnchanged(t *testing.T) {
 			t.Fatalf("%s has %d deliveries", eventType, len(deliveries))
 		}
 		if want != "" {
-			s.AwaitDelivery(deliveries[0].ID, store.Delivered, 1)
+			s.AwaitDelivery(deliveries[0].ID, wire.Delivered, 1)
 			if got := last(customer.Requests()); string(got.Body) != want || got.Header.Get("x-webhook-id") != e.ID {
 				t.Errorf("got %v %s", got.Header, got.Body)
 			}

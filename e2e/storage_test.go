@@ -16,8 +16,6 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
@@ -85,7 +83,7 @@ func TestAnOutageOfOurResolverSpendsNothing(t *testing.T) {
 		t.Error("the stall is not counted")
 	}
 	w.DNS.Intercept(nil)
-	s.AwaitDelivery(id, store.Delivered, 1)
+	s.AwaitDelivery(id, wire.Delivered, 1)
 }
 
 func TestSecretsAreEncryptedAtRest(t *testing.T) {
@@ -95,7 +93,7 @@ func TestSecretsAreEncryptedAtRest(t *testing.T) {
 	hidden := []string{`"scheme":"github"`, `"secret":"HIDDEN secret"`, `"headers":{"X-Key":"HIDDEN"}`}
 	e := s.CreateEndpoint(shop.URL("/HIDDEN"), hidden...)
 	s.Post("/v1/endpoints/"+e.ID+"/rotate-secret", `{"secret":"HIDDEN again"}`).Want(200)
-	s.AwaitDelivery(s.Publish(`"data":"visible"`).Deliveries[0].ID, store.Retrying, 1)
+	s.AwaitDelivery(s.Publish(`"data":"visible"`).Deliveries[0].ID, wire.Retrying, 1)
 	s.Post("/v1/deliveries", h.Draft(shop.URL("/HIDDEN"), hidden...)).Want(202)
 
 	stored := fmt.Sprint(folderContents(t, filepath.Join(w.Dir, "postern-data")))
@@ -142,7 +140,7 @@ func TestABackupOfALiveDatabaseResumes(t *testing.T) {
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Status(500)})
 	s := w.Serve("POSTERN_MASTER_KEY=" + h.MasterKey)
 	e, id := s.CreateEndpoint(shop.URL("/")), s.Publish().Deliveries[0].ID
-	s.AwaitDelivery(id, store.Retrying, 1)
+	s.AwaitDelivery(id, wire.Retrying, 1)
 	h.Must(t, os.Mkdir(filepath.Join(w.Dir, "restored"), 0o700))
 	for _, want := range []int{0, 1} { // It never overwrites.
 		if result := w.Run(nil, "", "backup", "restored/postern.db"); result.Status != want {
@@ -151,7 +149,7 @@ func TestABackupOfALiveDatabaseResumes(t *testing.T) {
 	}
 	restored := w.Serve("POSTERN_MASTER_KEY="+h.MasterKey, "POSTERN_DATA_DIR=restored")
 	restored.Post("/v1/deliveries/"+id+"/redeliver", "").Want(202)
-	restored.AwaitDelivery(id, store.Retrying, 2)
+	restored.AwaitDelivery(id, wire.Retrying, 2)
 	verifyStandard(t, e.Secret, last(shop.Requests()))
 }
 
@@ -187,7 +185,7 @@ func TestTheFirstSchemaOpens(t *testing.T) {
 			t.Errorf("%s\n got %s\nwant %s", answer.Path, got, answer.Body)
 		}
 	}
-	if waiting := itemsOf[outbox.DeliveryRow](s, "/v1/deliveries?status=retrying"); len(waiting) == 0 ||
+	if waiting := itemsOf[wire.DeliveryRow](s, "/v1/deliveries?status=retrying"); len(waiting) == 0 ||
 		s.Metric("postern_backlog") != float64(len(waiting)) {
 		t.Errorf("waiting: %+v", waiting)
 	}

@@ -18,8 +18,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 )
 
 // spanCollector keeps a line for each span, and all the text that came with them.
@@ -81,11 +81,11 @@ func TestSpansJoinTheCallersTraceAcrossTheQueue(t *testing.T) {
 		s.Header.Set("Traceparent", "00-"+caller+"-01")
 		s.Send(shop.URL("/HIDDEN")).Want(502)
 		id := s.Publish(`"data":"HIDDEN"`).Deliveries[0].ID
-		s.AwaitDelivery(id, store.Retrying, 1)
+		s.AwaitDelivery(id, wire.Retrying, 1)
 		s.Stop()
 		s = w.Serve(settings...)
 		s.Post("/v1/deliveries/"+id+"/redeliver", "").Want(202)
-		s.AwaitDelivery(id, store.Retrying, 2)
+		s.AwaitDelivery(id, wire.Retrying, 2)
 		s.Stop()
 
 		spans.mu.Lock()

@@ -35,7 +35,7 @@ func compileTenants(field string, tenants map[string]HostRules) (map[string]Host
 	rules, lists := map[string]HostRules{}, map[string]hostLists{}
 	for _, name := range slices.Sorted(maps.Keys(tenants)) {
 		if name == "" {
-			return nil, nil, errors.New(field + ": a name is empty")
+			return nil, nil, badField(field, "a name is empty")
 		}
 		own, compiled, err := compileHosts(field+"."+name+".", tenants[name])
 		if err != nil {

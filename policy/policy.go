@@ -97,7 +97,7 @@ func canonical[T comparable](field string, given []T, parse func(T) (T, error), 
 	for _, entry := range given {
 		parsed, err := parse(entry)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %q %w", field, fmt.Sprint(entry), err)
+			return nil, badField(field, "%q %w", fmt.Sprint(entry), err)
 		}
 		list = append(list, parsed)
 	}

@@ -51,6 +51,9 @@ type Attempt struct {
 	PolicyDigest string
 	// RetryAfter is the least wait that a bucket or the receiver asked for.
 	RetryAfter time.Duration
+	// LaneWaits is set if the attempt was put off for what holds up all of its [Lane]: the
+	// slots, or the organization's bucket.
+	LaneWaits bool
 
 	StartedAt time.Time
 	Duration  time.Duration

@@ -25,8 +25,22 @@ func (p *Proxy) Check(ctx context.Context, rawURL string, tenant policy.Tenant) 
 	return r.attempt
 }
 
-func (r *run) checkURL() bool {
-	r.policy = r.proxy.config.Policy()
+// Judge is [Proxy.Check] with a given DNS answer in place of a lookup. If that has no
+// addresses, it judges the URL alone.
+func Judge(rules *policy.Policy, rawURL string, tenant policy.Tenant, answer resolver.Answer) Attempt {
+	sender := Sender{Org: tenant.Org, Account: tenant.Account}
+	r := run{request: Request{URL: rawURL, Sender: sender}, attempt: Attempt{Sender: sender}}
+	if r.checkURLBy(rules) && len(answer.Addrs) > 0 {
+		r.attempt.CNAMEs, r.attempt.Addresses = answer.CNAMEs, answer.Addrs
+		r.checkAnswer()
+	}
+	return r.attempt
+}
+
+func (r *run) checkURL() bool { return r.checkURLBy(r.proxy.config.Policy()) }
+
+func (r *run) checkURLBy(rules *policy.Policy) bool {
+	r.policy = rules
 	target, verdict := r.policy.CheckURL(r.request.URL, r.request.tenant())
 	r.target = target
 	r.attempt.Scheme, r.attempt.Host, r.attempt.Port = target.Scheme, target.Host, target.Port

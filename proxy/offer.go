@@ -62,7 +62,7 @@ func (p *Proxy) deliver(delivery Delivery, ticket *slots.Ticket) {
 	var pause time.Duration
 	switch {
 	case !r.attempt.Deferred():
-	case r.attempt.Code == Busy, r.attempt.Rule == authorityRule, r.attempt.Rule == "rate:account":
+	case r.attempt.Code == Busy, r.heldByAuthority, r.attempt.Code == RateLimited && !r.attempt.LaneWaits:
 		// It has waited already, or others in its lane may well go.
 		pause = 20 * time.Millisecond
 	default:

@@ -1,8 +1,6 @@
 package proxy
 
 import (
-	"errors"
-	"fmt"
 	"mime"
 	"net/http"
 	"strings"
@@ -41,15 +39,14 @@ func (s Sender) tenant() policy.Tenant { return policy.Tenant{Org: s.Org, Accoun
 // Validate reports the first field that cannot be used, by its JSON name.
 func (s Sender) Validate() error {
 	if s.Org == "" {
-		return errors.New("org: is missing; name the organization on whose behalf this is sent")
+		return badField("org", "is missing; name the organization on whose behalf this is sent")
 	}
 	for _, field := range [...]struct{ name, value string }{
 		{"org", s.Org}, {"account", s.Account}, {"endpoint_id", s.EndpointID},
 	} {
 		if len(field.value) > maxNameBytes || !utf8.ValidString(field.value) ||
 			strings.ContainsFunc(field.value, unicode.IsControl) {
-			return fmt.Errorf("%s: must be text of at most %d bytes, without control characters",
-				field.name, maxNameBytes)
+			return badField(field.name, "must be text of at most %d bytes, without control characters", maxNameBytes)
 		}
 	}
 	return nil
@@ -92,7 +89,7 @@ func (r *Request) Validate() error {
 		return err
 	}
 	if r.Signer == nil {
-		return errors.New("secret: is missing; nothing leaves unsigned")
+		return badField("secret", "is missing; nothing leaves unsigned")
 	}
 	if err := r.Signer.Check(r.message(time.Time{})); err != nil {
 		return err
@@ -101,7 +98,7 @@ func (r *Request) Validate() error {
 		mediaType, _, err := mime.ParseMediaType(r.ContentType)
 		if err != nil || !strings.Contains(mediaType, "/") || len(r.ContentType) > maxNameBytes ||
 			!httpguts.ValidHeaderFieldValue(r.ContentType) {
-			return errors.New(`content_type: must be a media type such as "application/json"`)
+			return badField("content_type", `must be a media type such as "application/json"`)
 		}
 	}
 	return r.validateHeader()
@@ -124,24 +121,24 @@ func (r *Request) validateHeader() error {
 		canonical := http.CanonicalHeaderKey(name)
 		switch {
 		case len(name) > maxNameBytes || !httpguts.ValidHeaderFieldName(name):
-			return errors.New(
-				`headers: a name is empty, too long, or has a space, ":", line break or other character that no header name may have`)
+			return badField("headers",
+				`a name is empty, too long, or has a space, ":", line break or other character that no header name may have`)
 		case canonical == "Content-Type":
-			return errors.New("headers: Content-Type is set with content_type")
+			return badField("headers", "Content-Type is set with content_type")
 		case barredHeaders[canonical]:
-			return fmt.Errorf("headers: %s may not be set", canonical)
+			return badField("headers", "%s may not be set", canonical)
 		case r.Signer.Sets(canonical):
-			return fmt.Errorf("headers: %s is set by the signature scheme", canonical)
+			return badField("headers", "%s is set by the signature scheme", canonical)
 		}
 		for _, value := range values {
 			if !httpguts.ValidHeaderFieldValue(value) {
-				return fmt.Errorf("headers: the value of %s has a line break or other control character", canonical)
+				return badField("headers", "the value of %s has a line break or other control character", canonical)
 			}
 			count, size = count+1, size+len(name)+len(value)
 		}
 	}
 	if count > maxHeaders || size > maxHeaderBytes {
-		return fmt.Errorf("headers: at most %d, of %d bytes in all", maxHeaders, maxHeaderBytes)
+		return badField("headers", "at most %d, of %d bytes in all", maxHeaders, maxHeaderBytes)
 	}
 	return nil
 }

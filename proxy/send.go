@@ -42,6 +42,8 @@ type run struct {
 	target     policy.Target
 	urlVerdict policy.Verdict
 	authority  Confirm
+
+	heldByAuthority bool
 }
 
 func (p *Proxy) newRun(request Request) *run {
@@ -157,7 +159,7 @@ func (r *run) permitted(err error) bool {
 	if err == nil {
 		return true
 	}
-	if r.attempt.Rule = authorityRule; errors.Is(err, ErrRevoked) {
+	if r.attempt.Rule, r.heldByAuthority = authorityRule, true; errors.Is(err, ErrRevoked) {
 		return r.fail(Revoked, err.Error())
 	}
 	return r.putOff(Unavailable, err.Error())
@@ -168,7 +170,7 @@ func (r *run) takeTokens(ctx context.Context) bool {
 	if decision.Allowed {
 		return true
 	}
-	r.attempt.Rule = "rate:" + decision.Bucket
+	r.attempt.Rule, r.attempt.LaneWaits = "rate:"+decision.Bucket, decision.Bucket == "organization"
 	r.attempt.RetryAfter = max(decision.RetryAfter, time.Millisecond)
 	return r.fail(RateLimited, fmt.Sprintf("the %s's bucket is empty; it has a token again in %s",
 		decision.Bucket, r.attempt.RetryAfter.Round(time.Millisecond)))
@@ -200,7 +202,7 @@ func (r *run) fail(code Code, detail string) bool {
 }
 
 func (r *run) putOff(code Code, detail string) bool {
-	r.attempt.RetryAfter = comeBackAfter
+	r.attempt.RetryAfter, r.attempt.LaneWaits = comeBackAfter, code == Busy
 	return r.fail(code, detail)
 }
 

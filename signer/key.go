@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
-	"errors"
 	"slices"
 	"strings"
 )
@@ -69,7 +68,7 @@ func wholeKey(secret string) (key, error) { return key{shared: []byte(secret)}, 
 func decodedKey(secret string) (key, error) {
 	shared, ok := decodeAfter(secretPrefix, secret)
 	if !ok {
-		return key{}, errors.New("secret: must be whsec_ followed by base64 in this scheme")
+		return key{}, badField("secret", "must be whsec_ followed by base64 in this scheme")
 	}
 	return key{shared: shared}, nil
 }
@@ -80,12 +79,12 @@ func ed25519Key(secret string) (key, error) {
 	}
 	given, ok := decodeAfter(privateKeyPrefix, secret)
 	if !ok || (len(given) != ed25519.SeedSize && len(given) != ed25519.PrivateKeySize) {
-		return key{}, errors.New("secret: must be whsk_ followed by 32 or 64 bytes in base64, " +
+		return key{}, badField("secret", "must be whsk_ followed by 32 or 64 bytes in base64, "+
 			"or a whpk_ key to verify with")
 	}
 	private := ed25519.NewKeyFromSeed(given[:ed25519.SeedSize])
 	if !hmac.Equal(private[:len(given)], given) {
-		return key{}, errors.New("secret: the second half of this whsk_ key is not the public key of its first half")
+		return key{}, badField("secret", "the second half of this whsk_ key is not the public key of its first half")
 	}
 	return key{private: private, public: ed25519.PublicKey(private[ed25519.SeedSize:])}, nil
 }

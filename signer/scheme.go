@@ -3,7 +3,6 @@ package signer
 import (
 	"encoding/base64"
 	"encoding/hex"
-	"errors"
 	"strconv"
 	"strings"
 )
@@ -31,7 +30,7 @@ const (
 // Schemes lists every scheme.
 func Schemes() []Scheme { return []Scheme{Standard, Screenshare, Sent, Stripe, GitHub, Ed25519} }
 
-var errUnknownScheme = errors.New("scheme: must be standard, screenshare, sent, stripe, github or ed25519")
+var errUnknownScheme = badField("scheme", "must be standard, screenshare, sent, stripe, github or ed25519")
 
 // ParseScheme reads a scheme's name in any letter case. The empty name is
 // [Standard].

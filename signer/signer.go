@@ -7,8 +7,6 @@ package signer
 import (
 	"cmp"
 	"encoding/base64"
-	"errors"
-	"fmt"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -53,10 +51,10 @@ func New(scheme Scheme, headerPrefix string, secrets ...string) (*Signer, error)
 	case !known:
 		return nil, errUnknownScheme
 	case headerPrefix != "" && !prefixSyntax.MatchString(headerPrefix):
-		return nil, errors.New(`header_prefix: must be up to 64 letters, digits, "-" and "_" that end in "-" or "_", ` +
+		return nil, badField("header_prefix", `must be up to 64 letters, digits, "-" and "_" that end in "-" or "_", `+
 			`such as "X-Acme-"`)
 	case len(secrets) == 0:
-		return nil, errors.New("secret: is missing")
+		return nil, badField("secret", "is missing")
 	}
 
 	prefix := cmp.Or(headerPrefix, f.prefix)
@@ -71,11 +69,11 @@ func New(scheme Scheme, headerPrefix string, secrets ...string) (*Signer, error)
 		secret = strings.TrimSpace(secret)
 		switch {
 		case secret == "":
-			return nil, errors.New("secret: is empty")
+			return nil, badField("secret", "is empty")
 		case len(secret) > maxSecretBytes:
-			return nil, fmt.Errorf("secret: is longer than %d bytes", maxSecretBytes)
+			return nil, badField("secret", "is longer than %d bytes", maxSecretBytes)
 		case strings.ContainsFunc(secret, unicode.IsControl):
-			return nil, errors.New("secret: has a line break or other control character inside")
+			return nil, badField("secret", "has a line break or other control character inside")
 		}
 		k, err := f.parseKey(secret)
 		if err != nil {
@@ -91,7 +89,7 @@ func New(scheme Scheme, headerPrefix string, secrets ...string) (*Signer, error)
 func CheckID(id string) error {
 	const allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-:"
 	if id == "" || len(id) > 128 || strings.Trim(id, allowed) != "" {
-		return errors.New(`id: must be 1 to 128 of A-Z, a-z, 0-9, "_", "-" and ":"`)
+		return badField("id", `must be 1 to 128 of A-Z, a-z, 0-9, "_", "-" and ":"`)
 	}
 	return nil
 }
@@ -99,11 +97,11 @@ func CheckID(id string) error {
 // Check reports the error that [Signer.Sign] would, without signing.
 func (s *Signer) Check(m Message) error {
 	if s.format.idIsEndpoint && !uuidSyntax.MatchString(m.EndpointID) {
-		return errors.New("endpoint_id: must be the endpoint's UUID in the sent scheme")
+		return badField("endpoint_id", "must be the endpoint's UUID in the sent scheme")
 	}
 	for _, k := range s.keys {
 		if !k.canSign() {
-			return errors.New("secret: a whpk_ key only verifies; signing needs the whsk_ key")
+			return badField("secret", "a whpk_ key only verifies; signing needs the whsk_ key")
 		}
 	}
 	return CheckID(m.ID)

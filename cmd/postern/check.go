@@ -16,6 +16,7 @@ import (
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/resolver"
 )
 
 func init() { commands = append(commands, checkCommand) }
@@ -130,7 +131,7 @@ func newJudge(
 	}
 	rules, err := egress.LoadPolicy(settings, nil)
 	return func(_ context.Context, url string, tenant policy.Tenant) proxy.Attempt {
-		return egress.Judge(rules, url, tenant, nil, addrs)
+		return proxy.Judge(rules, url, tenant, resolver.Answer{Addrs: addrs})
 	}, err
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/kit/diagnose"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/signer"
 )
 
@@ -60,16 +61,17 @@ func (k keyring) explain(header http.Header, body []byte, now time.Time) (diagno
 	})
 }
 
-// byFlag renames the API's field, which starts an error of the libraries, to its flag.
+// byFlag renames the API's field, if an error names one, to its flag.
 func byFlag(err error) error {
 	if err == nil {
 		return nil
 	}
-	field, rest, _ := strings.Cut(err.Error(), ":")
-	if !slices.Contains([]string{"id", "endpoint_id", "header_prefix", "headers", "org", "scheme"}, field) {
-		return err
-	}
-	return fmt.Errorf("--%s:%s", strings.ReplaceAll(field, "_", "-"), rest)
+	return wire.Invalid(err).Renamed(func(field string) string {
+		if !slices.Contains([]string{"id", "endpoint_id", "header_prefix", "headers", "org", "scheme"}, field) {
+			return field
+		}
+		return "--" + strings.ReplaceAll(field, "_", "-")
+	})
 }
 
 func (f *secretFlags) load(in *inputs) (keyring, error) {

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 )
 
 const answerTime = 50 * time.Millisecond
@@ -96,12 +96,12 @@ func BenchmarkBesideABacklog(b *testing.B) {
 		}
 		s := r.serve(settings...)
 		s.CreateEndpoint(r.url("shop", ""))
-		s.AwaitDelivery(s.Publish().Deliveries[0].ID, store.Delivered, 1)
+		s.AwaitDelivery(s.Publish().Deliveries[0].ID, wire.Delivered, 1)
 		var slowest time.Duration
 		for range 50 {
 			time.Sleep(100 * time.Millisecond)
 			start := time.Now()
-			s.AwaitDelivery(s.Publish().Deliveries[0].ID, store.Delivered, 1)
+			s.AwaitDelivery(s.Publish().Deliveries[0].ID, wire.Delivered, 1)
 			slowest = max(slowest, time.Since(start))
 		}
 		b.ReportMetric(milliseconds(slowest), name+"-slowest-ms")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/lab"
+	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/proxy"
@@ -65,7 +66,7 @@ func (r *rig) seed(c contents) string {
 			Profile: e.Profile, Host: e.Host,
 		}
 		tx.AddEvent(event)
-		if tx.AddDelivery(event, d); n < c.delivered {
+		if dispatch.Add(tx, event, d); n < c.delivered {
 			d.Status, d.DueAt = store.Delivered, time.Time{}
 			tx.SaveDelivery(d)
 		}

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
@@ -39,16 +37,16 @@ func (at *host) explains(code proxy.Code) bool {
 
 func (s *soak) checkDeliveries() {
 	var recorded, delivered h.Tally
-	statuses := map[store.Status]int{}
+	statuses := map[wire.Status]int{}
 	for _, at := range s.network.hosts {
 		for _, d := range s.deliveriesTo(at) {
 			recorded.Add(d.EventID)
 			statuses[d.Status]++
 			switch {
-			case d.Status == store.Delivered:
+			case d.Status == wire.Delivered:
 				delivered.Add(d.EventID)
-			case d.Status == store.Cancelled && at == s.network.abandoned:
-			case d.Status == store.Failed && s.failedForCause(at, d):
+			case d.Status == wire.Cancelled && at == s.network.abandoned:
+			case d.Status == wire.Failed && s.failedForCause(at, d):
 			default:
 				s.ledger.object("a delivery is "+string(d.Status)+" with no cause", s.server.Load().Delivery(d.ID))
 			}
@@ -76,9 +74,9 @@ func (s *soak) checkDeliveries() {
 		s.ledger.unsent.Len(), acknowledged.Repeats())
 }
 
-func (s *soak) deliveriesTo(at *host) (rows []outbox.DeliveryRow) {
+func (s *soak) deliveriesTo(at *host) (rows []wire.DeliveryRow) {
 	for cursor := ""; ; {
-		page := h.Decode[outbox.List[outbox.DeliveryRow]](s.server.Load().
+		page := h.Decode[wire.List[wire.DeliveryRow]](s.server.Load().
 			Get("/v1/deliveries?limit=1000&org=" + at.name + cursor).Want(http.StatusOK))
 		if rows = append(rows, page.Items...); page.NextCursor == nil {
 			return rows
@@ -88,7 +86,7 @@ func (s *soak) deliveriesTo(at *host) (rows []outbox.DeliveryRow) {
 }
 
 // failedForCause requires that the whole schedule was spent, on the test's own faults.
-func (s *soak) failedForCause(at *host, d outbox.DeliveryRow) bool {
+func (s *soak) failedForCause(at *host, d wire.DeliveryRow) bool {
 	attempts := s.server.Load().Delivery(d.ID).Attempts
 	return at.symptom != proxy.Delivered && len(attempts) == 1+len(s.schedule(at)) &&
 		!slices.ContainsFunc(attempts, func(a wire.Attempt) bool { return !at.explains(a.Code) })

@@ -15,6 +15,7 @@ import (
 // Guard protects one listener.
 type Guard struct {
 	hasToken  bool
+	token     string
 	tokenHash [sha256.Size]byte
 	unix      bool
 }
@@ -22,7 +23,7 @@ type Guard struct {
 // NewGuard returns the guard of a listener on network "tcp" or "unix". token
 // may be empty only if the listener is local.
 func NewGuard(token, network string) Guard {
-	return Guard{hasToken: token != "", tokenHash: sha256.Sum256([]byte(token)), unix: network == "unix"}
+	return Guard{token: token, hasToken: token != "", tokenHash: sha256.Sum256([]byte(token)), unix: network == "unix"}
 }
 
 // HasToken reports whether callers need a token.

@@ -107,7 +107,7 @@ func (s *Settings) validate() error {
 		"ALLOW_CIDRS": {AllowCIDRs: s.AllowCIDRs}, "DENY_CIDRS": {DenyCIDRs: s.DenyCIDRs},
 	} {
 		if _, err := policy.New(rules); err != nil {
-			check(false, name, "%s", strings.TrimPrefix(err.Error(), strings.ToLower(name)+": "))
+			check(false, name, "%w", WithoutField(err))
 		}
 	}
 	return errors.Join(problems...)

@@ -12,6 +12,8 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/postern/postern/internal/wire"
 )
 
 // Secret is a value that no message may quote.
@@ -189,4 +191,13 @@ func parseServer(text string) (netip.AddrPort, error) {
 		return server, errors.New("is not an IP address, with or without a port")
 	}
 	return server, nil
+}
+
+// WithoutField returns the cause of an error of the public packages, whose name for the field
+// is not the operator's.
+func WithoutField(err error) error {
+	if fault, ok := errors.AsType[wire.FieldError](err); ok {
+		return fault.Unwrap()
+	}
+	return err
 }

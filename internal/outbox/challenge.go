@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/postern/postern/internal/outbox/dispatch"
+	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
@@ -19,27 +21,27 @@ var errDisabled = wire.Problemf(wire.WrongState, "the endpoint is disabled; enab
 
 // VerifyEndpoint sends the ownership challenge, and activates the endpoint if
 // the receiver answers it.
-func (o *Outbox) VerifyEndpoint(ctx context.Context, ref Ref, traceParent string) (Endpoint, error) {
+func (o *Outbox) VerifyEndpoint(ctx context.Context, ref Ref, traceParent string) (wire.Endpoint, error) {
 	asked, err := o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
 		if e.Status == store.EndpointDisabled {
 			return errDisabled
 		}
-		return o.verifying().spend(tx, ownerOf(e))
+		return o.verifying().spend(tx, e.Owner())
 	})
 	if err != nil {
-		return Endpoint{}, err
+		return wire.Endpoint{}, err
 	}
-	challenge := rand.Text()
+	challenge := rand.Text() // Letters and digits, which JSON need not escape.
 	event := &store.Event{
 		ID: wire.NewID("evt_"), Type: "webhook.verification", Form: store.Data,
-		Body: []byte(`{"challenge":` + quote(challenge) + `}`),
+		Body: []byte(`{"challenge":"` + challenge + `"}`),
 	}
 	attempt, err := o.sendOnce(ctx, asked, event, proxy.Labels{Kind: "challenge", TraceParent: traceParent})
 	if err == nil {
 		err = judgeAnswer(&attempt, challenge)
 	}
 	if err != nil {
-		return Endpoint{}, err
+		return wire.Endpoint{}, err
 	}
 
 	e, err := o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
@@ -50,12 +52,12 @@ func (o *Outbox) VerifyEndpoint(ctx context.Context, ref Ref, traceParent string
 			return wire.Problemf(wire.WrongState, "the endpoint's url changed during the challenge; verify it again")
 		}
 		e.Verified = true
-		enable(tx, e)
+		dispatch.Enable(tx, e)
 		tx.SaveEndpoint(e)
 		return nil
 	})
 	if err == nil {
-		err = o.follow(ctx, e)
+		err = o.dispatcher.Follow(ctx, e)
 	}
 	return viewUnlessError(e, err)
 }
@@ -84,20 +86,14 @@ func judgeAnswer(attempt *proxy.Attempt, challenge string) error {
 	return problem
 }
 
-// Test is the body of a test.
-type Test struct {
-	Type string `json:"type,omitempty" doc:"webhook.test unless given."`
-	Content
-}
-
 // TestEndpoint makes one attempt in any state. It is never retried, listed or counted.
-func (o *Outbox) TestEndpoint(ctx context.Context, ref Ref, in Test, traceParent string) (wire.Sent, error) {
+func (o *Outbox) TestEndpoint(ctx context.Context, ref Ref, in wire.Test, traceParent string) (wire.Sent, error) {
 	if in.Data == nil && in.Payload == nil {
 		in.Data = []byte(`{}`)
 	}
 	event := &store.Event{ID: wire.NewID("evt_")}
 	var err error
-	if event.Type, err = parseType("type", cmp.Or(in.Type, "webhook.test")); err != nil {
+	if event.Type, err = profile.ParseType("type", cmp.Or(in.Type, "webhook.test")); err != nil {
 		return wire.Sent{}, err
 	}
 	if err := o.fill(event, in.Content); err != nil {
@@ -109,7 +105,7 @@ func (o *Outbox) TestEndpoint(ctx context.Context, ref Ref, in Test, traceParent
 				return err
 			}
 		}
-		return o.verifying().spend(tx, ownerOf(e))
+		return o.verifying().spend(tx, e.Owner())
 	})
 	if err != nil {
 		return wire.Sent{}, err
@@ -125,10 +121,10 @@ func (o *Outbox) sendOnce(
 	ctx context.Context, e *store.Endpoint, event *store.Event, labels proxy.Labels,
 ) (proxy.Attempt, error) {
 	event.Org, event.CreatedAt = e.Org, o.store.Now()
-	request, err := requestTo(e, event.CreatedAt)
+	request, err := dispatch.RequestTo(e, event.CreatedAt)
 	if err != nil {
 		return proxy.Attempt{}, err
 	}
-	request.ID, request.Body, request.Labels = event.ID, render(event, envelopeOf(e)), labels
+	request.ID, request.Body, request.Labels = event.ID, profile.Render(event, profile.EnvelopeOf(e)), labels
 	return o.config.Pipeline.Send(ctx, request), nil
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/postern/postern/internal/outbox/dispatch"
+	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
@@ -16,34 +18,11 @@ const (
 	redeliveryWindow = 24 * time.Hour
 )
 
-// DeliveryRow is a delivery as a list shows it.
-type DeliveryRow struct {
-	ID            string       `json:"id"`
-	EventID       string       `json:"event_id"`
-	EventType     string       `json:"event_type"`
-	Org           string       `json:"org"`
-	Account       string       `json:"account"`
-	EndpointID    string       `json:"endpoint_id"`
-	Host          string       `json:"host"`
-	Status        store.Status `json:"status" enum:"pending,retrying,delivered,failed,cancelled"`
-	AttemptCount  int          `json:"attempt_count"`
-	LastCode      proxy.Code   `json:"last_code" doc:"Empty before the first attempt."`
-	LastStatus    int          `json:"last_status" doc:"The receiver's status in the latest attempt, or 0."`
-	NextAttemptAt *time.Time   `json:"next_attempt_at" doc:"Null once finished, and while the endpoint awaits its challenge."`
-	CreatedAt     time.Time    `json:"created_at"`
-}
-
-// Delivery is a delivery with its attempts, oldest first.
-type Delivery struct {
-	DeliveryRow
-	Attempts []wire.Attempt `json:"attempts"`
-}
-
-func viewRow(d *store.Delivery) DeliveryRow {
-	row := DeliveryRow{
+func viewRow(d *store.Delivery) wire.DeliveryRow {
+	row := wire.DeliveryRow{
 		ID: d.ID, EventID: d.EventID, EventType: d.EventType, Org: d.Org, Account: d.Account,
-		EndpointID: d.EndpointID, Host: d.Host, Status: d.Status, AttemptCount: d.AttemptCount, LastCode: d.LastCode,
-		LastStatus: d.LastStatus, CreatedAt: d.CreatedAt,
+		EndpointID: d.EndpointID, Host: d.Host, Status: wire.Status(d.Status), AttemptCount: d.AttemptCount,
+		LastCode: d.LastCode, LastStatus: d.LastStatus, CreatedAt: d.CreatedAt,
 	}
 	if d.Parked == 0 {
 		row.NextAttemptAt = orNull(d.DueAt)
@@ -51,8 +30,17 @@ func viewRow(d *store.Delivery) DeliveryRow {
 	return row
 }
 
-func viewDelivery(d *store.Delivery, attempts []wire.Attempt) Delivery {
-	return Delivery{DeliveryRow: viewRow(d), Attempts: append([]wire.Attempt{}, attempts...)}
+func viewDelivery(d *store.Delivery, attempts []store.Attempt) wire.Delivery {
+	view := wire.Delivery{DeliveryRow: viewRow(d), Attempts: make([]wire.Attempt, len(attempts))}
+	for i, a := range attempts {
+		view.Attempts[i] = wire.Attempt{
+			EventID: a.EventID, Code: a.Code, Rule: a.Rule, Detail: a.Detail,
+			StartedAt: a.StartedAt, DurationMS: a.DurationMS, Timing: wire.Timing(a.Timing),
+			Host: a.Host, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
+			Status: a.Status, ResponseBody: a.ResponseBody,
+		}
+	}
+	return view
 }
 
 // DeliveryQuery asks for a page of deliveries.
@@ -62,7 +50,7 @@ type DeliveryQuery struct {
 }
 
 // Deliveries lists deliveries.
-func (o *Outbox) Deliveries(ctx context.Context, query DeliveryQuery) (list List[DeliveryRow], err error) {
+func (o *Outbox) Deliveries(ctx context.Context, query DeliveryQuery) (list wire.List[wire.DeliveryRow], err error) {
 	page, err := query.page()
 	if err != nil {
 		return list, err
@@ -85,13 +73,13 @@ func (o *Outbox) Deliveries(ctx context.Context, query DeliveryQuery) (list List
 		if e := r.Endpoint(filter.EndpointID); e == nil || (Ref{Org: filter.Org}).admits(e.Org) {
 			found = r.Deliveries(filter, page)
 		}
-		list = newList(found, page, func(d *store.Delivery) (int64, DeliveryRow) { return d.Seq, viewRow(d) })
+		list = newList(found, page, func(d *store.Delivery) (int64, wire.DeliveryRow) { return d.Seq, viewRow(d) })
 		return nil
 	})
 	return list, err
 }
 
-func findDelivery(r *store.Reader, ref Ref) (*store.Delivery, []wire.Attempt, error) {
+func findDelivery(r *store.Reader, ref Ref) (*store.Delivery, []store.Attempt, error) {
 	d, attempts := r.DeliveryWithAttempts(ref.id())
 	if d == nil || !ref.admits(d.Org) {
 		return nil, nil, notFound("delivery")
@@ -100,7 +88,7 @@ func findDelivery(r *store.Reader, ref Ref) (*store.Delivery, []wire.Attempt, er
 }
 
 // Delivery returns one delivery.
-func (o *Outbox) Delivery(ctx context.Context, ref Ref) (view Delivery, err error) {
+func (o *Outbox) Delivery(ctx context.Context, ref Ref) (view wire.Delivery, err error) {
 	err = o.store.Read(ctx, func(r *store.Reader) error {
 		d, attempts, err := findDelivery(r, ref)
 		if err == nil {
@@ -122,7 +110,7 @@ func (o *Outbox) Payload(ctx context.Context, ref Ref) (body []byte, contentType
 		if event == nil {
 			return notFound("delivery")
 		}
-		if body = render(event, d.Profile); d.Origin == store.Direct {
+		if body = profile.Render(event, d.Profile); d.Origin == store.Direct {
 			contentType = d.Destination.ContentType
 		}
 		return nil
@@ -132,13 +120,13 @@ func (o *Outbox) Payload(ctx context.Context, ref Ref) (body []byte, contentType
 
 // Redeliver gives a finished delivery one more attempt now, or brings a waiting
 // one's next attempt forward.
-func (o *Outbox) Redeliver(ctx context.Context, ref Ref) (Delivery, error) {
+func (o *Outbox) Redeliver(ctx context.Context, ref Ref) (wire.Delivery, error) {
 	view, err := o.Delivery(ctx, ref)
 	if err != nil {
 		return view, err
 	}
 	var d *store.Delivery
-	var attempts []wire.Attempt
+	var attempts []store.Attempt
 	err = o.store.Write(ctx, store.LockOrg(view.Org, view.Account), func(tx *store.Tx) (err error) {
 		if d, attempts, err = findDelivery(&tx.Reader, ref); err != nil {
 			return err
@@ -146,36 +134,27 @@ func (o *Outbox) Redeliver(ctx context.Context, ref Ref) (Delivery, error) {
 		if err := o.checkRedelivery(tx, d); err != nil {
 			return err
 		}
-		if err := o.managing().spend(tx, subjectOf(d.Sender)); err != nil {
+		if err := o.managing().spend(tx, d.Owner()); err != nil {
 			return err
 		}
 		d.Redeliveries = append(d.Redeliveries, tx.Now)
-		makeDue(d, tx.Now)
+		dispatch.Redeliver.Apply(d, tx.Now)
 		tx.SaveDelivery(d)
 		return nil
 	})
 	if err != nil {
-		return Delivery{}, err
+		return wire.Delivery{}, err
 	}
-	o.finder.expect(d)
+	o.dispatcher.Expect(d)
 	return viewDelivery(d, attempts), nil
 }
 
-func makeDue(d *store.Delivery, now time.Time) {
-	if !d.Waiting() {
-		d.PriorStatus, d.Status = d.Status, store.Retrying
-	}
-	if d.Parked = 0; !d.Waiting() || d.DueAt.After(now) {
-		d.DueAt = now
-	}
-}
-
 func (o *Outbox) checkRedelivery(tx *store.Tx, d *store.Delivery) error {
-	if tx.Revoked(subjectOf(d.Sender)) {
+	if tx.Revoked(d.Owner()) {
 		return errRevoked
 	}
 	if d.Origin != store.Direct {
-		if err := checkActive(endpointOf(&tx.Reader, d)); err != nil {
+		if err := checkActive(tx.EndpointOf(d)); err != nil {
 			return err
 		}
 	}
@@ -194,19 +173,6 @@ func (o *Outbox) checkRedelivery(tx *store.Tx, d *store.Delivery) error {
 	return o.checkBacklog(tx, d.Org, 1)
 }
 
-// endpointOf returns a delivery's endpoint, or nil if that is deleted. An id may
-// be created again by anyone, and another owner inherits nothing.
-func endpointOf(r *store.Reader, d *store.Delivery) *store.Endpoint {
-	return ownEndpoint(r.Endpoint(d.EndpointID), d)
-}
-
-func ownEndpoint(e *store.Endpoint, d *store.Delivery) *store.Endpoint {
-	if e == nil || senderOf(e) != d.Sender {
-		return nil
-	}
-	return e
-}
-
 func checkActive(e *store.Endpoint) error {
 	switch {
 	case e == nil:
@@ -219,22 +185,15 @@ func checkActive(e *store.Endpoint) error {
 	return nil
 }
 
-// EventType is a type that has been published.
-type EventType struct {
-	Type             string    `json:"type"`
-	FirstPublishedAt time.Time `json:"first_published_at"`
-	LastPublishedAt  time.Time `json:"last_published_at"`
-}
-
 // EventTypes lists the types published within the retention period.
-func (o *Outbox) EventTypes(ctx context.Context, query Query) (list List[EventType], err error) {
+func (o *Outbox) EventTypes(ctx context.Context, query Query) (list wire.List[wire.EventType], err error) {
 	page, err := query.page()
 	if err != nil {
 		return list, err
 	}
 	err = o.store.Read(ctx, func(r *store.Reader) error {
-		list = newList(r.EventTypes(query.subject(), page), page, func(t store.EventType) (int64, EventType) {
-			return t.Seq, EventType{Type: t.Name, FirstPublishedAt: t.FirstAt, LastPublishedAt: t.LastAt}
+		list = newList(r.EventTypes(query.tenant(), page), page, func(t store.EventType) (int64, wire.EventType) {
+			return t.Seq, wire.EventType{Type: t.Name, FirstPublishedAt: t.FirstAt, LastPublishedAt: t.LastAt}
 		})
 		return nil
 	})

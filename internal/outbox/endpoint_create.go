@@ -10,32 +10,21 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/postern/postern/internal/outbox/dispatch"
+	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/resolver"
 	"github.com/postern/postern/signer"
 )
 
-// NewEndpoint is the body that creates an endpoint.
-type NewEndpoint struct {
-	Org      string `json:"org"`
-	Account  string `json:"account,omitempty" doc:"Who administers the endpoint."`
-	Name     string `json:"name"`
-	URL      string `json:"url"`
-	Profile  string `json:"profile,omitempty" enum:"standard,screenshare,sent"`
-	Scheme   string `json:"scheme,omitempty" enum:"standard,screenshare,sent,stripe,github,ed25519"`
-	Secret   string `json:"secret,omitempty" doc:"Generated if left out."`
-	ID       string `json:"id,omitempty" doc:"A UUID, which makes the call safe to repeat."`
-	Imported bool   `json:"imported,omitempty" doc:"For migrations: skips DNS, the first challenge and the limit on creates."`
-	EndpointOptions
-}
-
 // CreateEndpoint returns the new endpoint with its secret.
-func (o *Outbox) CreateEndpoint(ctx context.Context, in NewEndpoint) (Endpoint, error) {
-	wanted, err := in.endpoint()
+func (o *Outbox) CreateEndpoint(ctx context.Context, in wire.NewEndpoint) (wire.Endpoint, error) {
+	wanted, err := parseEndpoint(in)
 	if err != nil {
-		return Endpoint{}, err
+		return wire.Endpoint{}, err
 	}
 	// A repeat, or a caller who would be refused anyway, causes no lookup.
 	var stored *store.Endpoint
@@ -43,15 +32,15 @@ func (o *Outbox) CreateEndpoint(ctx context.Context, in NewEndpoint) (Endpoint, 
 		if stored, err = findRepeat(r, wanted); err != nil || stored != nil || in.Imported {
 			return err
 		}
-		return o.managing().check(r, o.store.Now(), ownerOf(wanted))
+		return o.managing().check(r, o.store.Now(), wanted.Owner())
 	})
 	if err == nil && stored == nil {
-		if wanted.Host, err = o.checkTarget(ctx, wanted.URL, ownerOf(wanted), !in.Imported); err == nil {
+		if wanted.Host, err = o.checkTarget(ctx, wanted.URL, wanted.Owner(), !in.Imported); err == nil {
 			stored, err = o.addEndpoint(ctx, wanted, in.Imported)
 		}
 	}
 	if err != nil {
-		return Endpoint{}, err
+		return wire.Endpoint{}, err
 	}
 	view := viewEndpoint(stored)
 	if !stored.Rotated {
@@ -69,17 +58,17 @@ func (o *Outbox) addEndpoint(
 		if stored, err = findRepeat(&tx.Reader, wanted); err != nil || stored != nil {
 			return err
 		}
-		if err := o.checkQuota(tx, ownerOf(wanted)); err != nil {
+		if err := o.checkQuota(tx, wanted.Owner()); err != nil {
 			return err
 		}
 		if !imported {
-			if err := o.managing().spend(tx, ownerOf(wanted)); err != nil {
+			if err := o.managing().spend(tx, wanted.Owner()); err != nil {
 				return err
 			}
 		}
 		stored = new(*wanted)
 		stored.Verified = imported
-		enable(tx, stored)
+		dispatch.Enable(tx, stored)
 		tx.SaveEndpoint(stored)
 		return nil
 	})
@@ -88,7 +77,7 @@ func (o *Outbox) addEndpoint(
 
 // findRepeat returns the endpoint that the same call has already created, if any.
 func findRepeat(r *store.Reader, wanted *store.Endpoint) (*store.Endpoint, error) {
-	if r.Revoked(ownerOf(wanted)) {
+	if r.Revoked(wanted.Owner()) {
 		return nil, errRevoked
 	}
 	stored := r.Endpoint(wanted.ID)
@@ -99,28 +88,29 @@ func findRepeat(r *store.Reader, wanted *store.Endpoint) (*store.Endpoint, error
 	return stored, nil
 }
 
-func (in NewEndpoint) endpoint() (*store.Endpoint, error) {
+func parseEndpoint(in wire.NewEndpoint) (*store.Endpoint, error) {
 	wire.Trim(&in.URL, &in.Profile, &in.Scheme, &in.Secret, &in.ID)
 	if err := checkSender(&in.Org, &in.Account); err != nil {
 		return nil, err
 	}
 	id, err := uuid.Parse(cmp.Or(in.ID, uuid.NewString()))
 	if err != nil {
-		return nil, wire.Invalidf("id: must be a UUID")
+		return nil, wire.BadField("id", "must be a UUID")
 	}
-	profileName := cmp.Or(strings.ToLower(in.Profile), standardProfile)
-	profile, known := profiles[profileName]
+	profileName := cmp.Or(strings.ToLower(in.Profile), profile.Standard)
+	chosen, known := profile.Named(profileName)
 	if !known {
-		return nil, wire.Invalidf("profile: must be standard, screenshare or sent")
+		return nil, wire.BadField("profile", "must be standard, screenshare or sent")
 	}
 
-	e := &store.Endpoint{ID: id.String(), Org: in.Org, Account: in.Account, Spec: profile.defaults}
+	e := &store.Endpoint{ID: id.String(), Org: in.Org, Account: in.Account, Spec: chosen.Defaults}
 	e.Profile, e.URL = profileName, in.URL
 	if e.Scheme, err = signer.ParseScheme(cmp.Or(in.Scheme, string(e.Scheme))); err != nil {
-		return nil, wire.Invalidf("%v", err)
+		return nil, wire.Invalid(err)
 	}
 	e.Secret = cmp.Or(in.Secret, signer.NewSecret(e.Scheme))
-	if err := (EndpointChange{Name: Some(in.Name), EndpointOptions: in.EndpointOptions}).apply(e); err != nil {
+	change := wire.EndpointChange{Name: wire.Some(in.Name), EndpointOptions: in.EndpointOptions}
+	if err := applyChange(change, e); err != nil {
 		return nil, err
 	}
 
@@ -128,41 +118,29 @@ func (in NewEndpoint) endpoint() (*store.Endpoint, error) {
 	asked := e.Spec
 	asked.Secret = in.Secret
 	encoded, err := json.Marshal(struct {
-		store.Subject
+		Org, Account string
 		store.Spec
 		// Only a call that chose the id can be repeated, and so be shown the secret again.
 		ChoseID bool
-	}{ownerOf(e), asked, in.ID != ""})
+	}{e.Org, e.Account, asked, in.ID != ""})
 	digest := sha256.Sum256(encoded)
 	e.CreateDigest = digest[:]
 	return e, err
 }
 
 // checkTarget judges a URL, and with lookUp its DNS answer too. It returns the host.
-func (o *Outbox) checkTarget(ctx context.Context, url string, sender store.Subject, lookUp bool) (string, error) {
-	if url == "" {
-		return "", wire.Invalidf("url: is missing; give the receiver's https:// URL")
+func (o *Outbox) checkTarget(ctx context.Context, url string, owner policy.Tenant, lookUp bool) (string, error) {
+	var check proxy.Attempt
+	switch {
+	case url == "":
+		return "", wire.MissingURL()
+	case lookUp:
+		check = o.config.Pipeline.Check(ctx, url, owner)
+	default:
+		check = proxy.Judge(o.config.Pipeline.Policy(), url, owner, resolver.Answer{})
 	}
-	if lookUp {
-		attempt := o.config.Pipeline.Check(ctx, url, policy.Tenant(sender))
-		if attempt.Code != "" {
-			return "", wire.Refusal(&attempt)
-		}
-		return attempt.Host, nil
+	if check.Code != "" {
+		return "", wire.Refusal(&check)
 	}
-	target, err := o.checkURL(url, sender)
-	return target.Host, err
-}
-
-func (o *Outbox) checkURL(url string, sender store.Subject) (policy.Target, error) {
-	rules := o.config.Pipeline.Policy()
-	target, verdict := rules.CheckURL(url, policy.Tenant(sender))
-	if !verdict.Allowed {
-		return target, wire.Refusal(&proxy.Attempt{
-			Sender: proxy.Sender{Org: sender.Org, Account: sender.Account}, Code: verdict.Code, Rule: verdict.Rule,
-			Detail: verdict.Detail, Scheme: target.Scheme, Host: target.Host, Port: target.Port,
-			PolicyDigest: rules.Digest(),
-		})
-	}
-	return target, nil
+	return check.Host, nil
 }

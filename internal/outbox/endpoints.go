@@ -5,20 +5,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
 )
-
-// Why an endpoint is disabled.
-const (
-	disabledByHand   = "manual"
-	disabledByCount  = "consecutive_failures"
-	disabledAsGone   = "gone"
-	disabledOverTime = "failing_for_days"
-)
-
-// maxPendingSpans bounds an endpoint's memory of when it was pending. Beyond it
-// the oldest two become one, which errs toward not recovering.
-const maxPendingSpans = 64
 
 func findEndpoint(r *store.Reader, ref Ref) (*store.Endpoint, error) {
 	e := r.Endpoint(ref.id())
@@ -59,27 +49,27 @@ func (o *Outbox) asOwner(
 	ctx context.Context, ref Ref, fn func(*store.Tx, *store.Endpoint) error,
 ) (*store.Endpoint, error) {
 	return o.withEndpoint(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
-		if tx.Revoked(ownerOf(e)) {
+		if tx.Revoked(e.Owner()) {
 			return errRevoked
 		}
 		return fn(tx, e)
 	})
 }
 
-func viewUnlessError(e *store.Endpoint, err error) (Endpoint, error) {
+func viewUnlessError(e *store.Endpoint, err error) (wire.Endpoint, error) {
 	if err != nil {
-		return Endpoint{}, err
+		return wire.Endpoint{}, err
 	}
 	return viewEndpoint(e), nil
 }
 
 // Endpoint returns one endpoint.
-func (o *Outbox) Endpoint(ctx context.Context, ref Ref) (Endpoint, error) {
+func (o *Outbox) Endpoint(ctx context.Context, ref Ref) (wire.Endpoint, error) {
 	return viewUnlessError(o.loadEndpoint(ctx, ref))
 }
 
 // Endpoints lists endpoints, of one status unless that is empty.
-func (o *Outbox) Endpoints(ctx context.Context, query Query, status string) (list List[Endpoint], err error) {
+func (o *Outbox) Endpoints(ctx context.Context, query Query, status string) (list wire.List[wire.Endpoint], err error) {
 	page, err := query.page()
 	if err != nil {
 		return list, err
@@ -89,7 +79,7 @@ func (o *Outbox) Endpoints(ctx context.Context, query Query, status string) (lis
 		return list, err
 	}
 	err = o.store.Read(ctx, func(r *store.Reader) error {
-		list = newList(r.Endpoints(query.subject(), wanted, page), page, func(e *store.Endpoint) (int64, Endpoint) {
+		list = newList(r.Endpoints(query.tenant(), wanted, page), page, func(e *store.Endpoint) (int64, wire.Endpoint) {
 			return e.Seq, viewEndpoint(e)
 		})
 		return nil
@@ -98,10 +88,10 @@ func (o *Outbox) Endpoints(ctx context.Context, query Query, status string) (lis
 }
 
 // ChangeEndpoint applies a PATCH.
-func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change EndpointChange) (Endpoint, error) {
+func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change wire.EndpointChange) (wire.Endpoint, error) {
 	before, err := o.loadEndpoint(ctx, ref)
 	if err != nil {
-		return Endpoint{}, err
+		return wire.Endpoint{}, err
 	}
 	url, host := before.URL, before.Host
 	if change.URL.Given {
@@ -112,14 +102,14 @@ func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change EndpointCha
 	if url != before.URL {
 		// A revoked owner causes no lookup.
 		if _, err = o.asOwner(ctx, ref, func(*store.Tx, *store.Endpoint) error { return nil }); err == nil {
-			host, err = o.checkTarget(ctx, url, ownerOf(before), true)
+			host, err = o.checkTarget(ctx, url, before.Owner(), true)
 		}
 		if err != nil {
-			return Endpoint{}, err
+			return wire.Endpoint{}, err
 		}
 	}
 	e, err := o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
-		if err := change.apply(e); err != nil {
+		if err := applyChange(change, e); err != nil {
 			return err
 		}
 		if change.URL.Given && url != e.URL {
@@ -127,49 +117,48 @@ func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change EndpointCha
 			e.ConsecutiveFailures, e.FailingSince = 0, time.Time{}
 		}
 		if e.Status != store.EndpointDisabled {
-			enable(tx, e)
+			dispatch.Enable(tx, e)
 		}
 		tx.SaveEndpoint(e)
 		return nil
 	})
 	if err == nil && (before.Status == store.EndpointPending || before.Host != e.Host) {
-		err = o.follow(ctx, e)
+		err = o.dispatcher.Follow(ctx, e)
 	}
 	return viewUnlessError(e, err)
 }
 
 // EnableEndpoint resets the failure count. It respects quota and challenge.
-func (o *Outbox) EnableEndpoint(ctx context.Context, ref Ref) (Endpoint, error) {
+func (o *Outbox) EnableEndpoint(ctx context.Context, ref Ref) (wire.Endpoint, error) {
 	// If a crash cut the cancelling short, what is left must not come back to life.
 	before, err := o.loadEndpoint(ctx, ref)
 	if err == nil && before.Status == store.EndpointDisabled {
-		err = o.cancelForEndpoint(ctx, before)
+		err = o.dispatcher.CancelForEndpoint(ctx, before)
 	}
 	if err != nil {
-		return Endpoint{}, err
+		return wire.Endpoint{}, err
 	}
 	return viewUnlessError(o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
 		if e.Status == store.EndpointDisabled {
-			if err := o.checkQuota(tx, ownerOf(e)); err != nil {
+			if err := o.checkQuota(tx, e.Owner()); err != nil {
 				return err
 			}
 		}
 		e.Health = store.Health{LastAttemptAt: e.LastAttemptAt, LastSuccessAt: e.LastSuccessAt}
-		enable(tx, e)
+		dispatch.Enable(tx, e)
 		tx.SaveEndpoint(e)
 		return nil
 	}))
 }
 
 // DisableEndpoint also cancels what has not been sent.
-func (o *Outbox) DisableEndpoint(ctx context.Context, ref Ref) (Endpoint, error) {
+func (o *Outbox) DisableEndpoint(ctx context.Context, ref Ref) (wire.Endpoint, error) {
 	e, err := o.withEndpoint(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
-		o.disable(tx, e, disabledByHand)
+		o.dispatcher.Disable(tx, e)
 		return nil
 	})
 	if err == nil {
-		o.noticed.raise()
-		err = o.cancelForEndpoint(ctx, e)
+		err = o.dispatcher.CancelForEndpoint(ctx, e)
 	}
 	return viewUnlessError(e, err)
 }
@@ -178,12 +167,11 @@ func (o *Outbox) DisableEndpoint(ctx context.Context, ref Ref) (Endpoint, error)
 func (o *Outbox) DeleteEndpoint(ctx context.Context, ref Ref) error {
 	// Disabled first, so that the id cannot be created anew while deliveries wait.
 	e, err := o.withEndpoint(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
-		setStatus(tx, e, store.EndpointDisabled, disabledByHand)
-		tx.SaveEndpoint(e)
+		dispatch.Retire(tx, e)
 		return nil
 	})
 	if err == nil {
-		err = o.cancelForEndpoint(ctx, e)
+		err = o.dispatcher.CancelForEndpoint(ctx, e)
 	}
 	if err == nil {
 		_, err = o.withEndpoint(context.WithoutCancel(ctx), ref, func(tx *store.Tx, e *store.Endpoint) error {
@@ -192,37 +180,4 @@ func (o *Outbox) DeleteEndpoint(ctx context.Context, ref Ref) error {
 		})
 	}
 	return err
-}
-
-// enable gives an endpoint the status that its challenge has earned.
-func enable(tx *store.Tx, e *store.Endpoint) {
-	if e.Verify && !e.Verified {
-		setStatus(tx, e, store.EndpointPending, "")
-	} else {
-		setStatus(tx, e, store.EndpointActive, "")
-	}
-}
-
-func (o *Outbox) disable(tx *store.Tx, e *store.Endpoint, reason string) {
-	if e.Status != store.EndpointDisabled {
-		setStatus(tx, e, store.EndpointDisabled, reason)
-		tx.SaveEndpoint(e)
-		o.addNotice(tx, notice{
-			Type: "endpoint.disabled", Org: e.Org, Account: e.Account, EndpointID: e.ID, DisabledReason: reason,
-		})
-	}
-}
-
-func setStatus(tx *store.Tx, e *store.Endpoint, status store.EndpointStatus, reason string) {
-	switch was, is := e.Status == store.EndpointPending, status == store.EndpointPending; {
-	case is && !was:
-		if len(e.PendingSpans) == maxPendingSpans {
-			e.PendingSpans[1].From = e.PendingSpans[0].From
-			e.PendingSpans = e.PendingSpans[1:]
-		}
-		e.PendingSpans = append(e.PendingSpans, store.Span{From: tx.NextSeq()})
-	case was && !is:
-		e.PendingSpans[len(e.PendingSpans)-1].To = tx.NextSeq()
-	}
-	e.Status, e.DisabledReason = status, reason
 }

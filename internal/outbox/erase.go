@@ -5,24 +5,13 @@ import (
 	"context"
 
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
 )
-
-// Erasure is the body of an erasure.
-type Erasure struct {
-	Org     string           `json:"org"`
-	EventID Optional[string] `json:"event_id,omitzero" nullable:"false" doc:"Left out, all that is stored for the organization goes."`
-}
-
-// Erased counts what an erasure removed.
-type Erased struct {
-	Events     int `json:"events"`
-	Deliveries int `json:"deliveries"`
-	Endpoints  int `json:"endpoints"`
-}
 
 // Erase removes one event, or all of an organization. A revocation in force
 // stays, as an erasure must not lift a suspension. It is safe to repeat.
-func (o *Outbox) Erase(ctx context.Context, in Erasure) (erased Erased, err error) {
+func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased, err error) {
 	eventID, err := narrowing("event_id", in.EventID)
 	if err == nil && eventID != "" {
 		err = checkID(eventID)
@@ -32,39 +21,40 @@ func (o *Outbox) Erase(ctx context.Context, in Erasure) (erased Erased, err erro
 	}
 	ctx = context.WithoutCancel(ctx)
 	for more := true; more; {
-		var step Erased
+		var step wire.Erased
 		err := o.store.Write(ctx, store.LockOrg(in.Org, ""), func(tx *store.Tx) error {
-			if step = eraseSome(tx, in.Org, eventID); step.Events < chunk && step.Endpoints < chunk {
+			if step = eraseSome(tx, in.Org, eventID); step.Events < store.Chunk && step.Endpoints < store.Chunk {
 				o.eraseTraces(tx, in.Org, eventID)
 			}
 			return nil
 		})
-		if err := cmp.Or(err, o.life.Err()); err != nil {
+		if err := cmp.Or(err, o.dispatcher.Err()); err != nil {
 			return erased, err
 		}
-		more = step.Events == chunk || step.Endpoints == chunk
-		erased = Erased{
-			erased.Events + step.Events, erased.Deliveries + step.Deliveries, erased.Endpoints + step.Endpoints,
+		more = step.Events == store.Chunk || step.Endpoints == store.Chunk
+		erased = wire.Erased{
+			Events: erased.Events + step.Events, Deliveries: erased.Deliveries + step.Deliveries,
+			Endpoints: erased.Endpoints + step.Endpoints,
 		}
 	}
 	return erased, o.store.Compact(ctx)
 }
 
-func eraseSome(tx *store.Tx, org, eventID string) Erased {
+func eraseSome(tx *store.Tx, org, eventID string) wire.Erased {
 	var events []*store.Event
 	var endpoints []*store.Endpoint
 	if eventID != "" {
-		events = tx.EventsWithID(org, eventID, chunk)
+		events = tx.EventsWithID(org, eventID, store.Chunk)
 	} else {
-		events = tx.EventsAfter(org, 0, chunk)
-		endpoints = tx.Endpoints(store.Subject{Org: org}, "", store.Page{Limit: chunk})
+		events = tx.EventsAfter(org, 0, store.Chunk)
+		endpoints = tx.Endpoints(policy.Tenant{Org: org}, "", store.Page{Limit: store.Chunk})
 	}
 	deliveries := tx.DeliveriesOf(events...)
 	tx.DeleteEvents(events, deliveries)
 	for _, e := range endpoints {
 		tx.DeleteEndpoint(e)
 	}
-	return Erased{Events: len(events), Deliveries: len(deliveries), Endpoints: len(endpoints)}
+	return wire.Erased{Events: len(events), Deliveries: len(deliveries), Endpoints: len(endpoints)}
 }
 
 func (o *Outbox) eraseTraces(tx *store.Tx, org, eventID string) {
@@ -73,7 +63,7 @@ func (o *Outbox) eraseTraces(tx *store.Tx, org, eventID string) {
 		return
 	}
 	for _, g := range []group{o.verifying(), o.managing()} {
-		for _, b := range g.buckets(store.Subject{Org: org}) {
+		for _, b := range g.buckets(policy.Tenant{Org: org}) {
 			tx.ForgetOperations(b.key)
 		}
 	}

@@ -3,6 +3,7 @@ package outbox
 import (
 	"slices"
 
+	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/signer"
@@ -10,7 +11,7 @@ import (
 
 func checkID(id string) error {
 	if err := signer.CheckID(id); err != nil {
-		return wire.Invalidf("%v", err)
+		return wire.Invalid(err)
 	}
 	return nil
 }
@@ -36,7 +37,7 @@ func adoptBodyID(tx *store.Tx, event *store.Event, endpoints []*store.Endpoint) 
 	if event.Form != store.Payload {
 		return nil
 	}
-	needsIt := func(e *store.Endpoint) bool { return needsBodyID(e, event) && subscribes(&e.Spec, event.Type) }
+	needsIt := func(e *store.Endpoint) bool { return needsBodyID(e, event) && profile.Subscribes(&e.Spec, event.Type) }
 	required := slices.ContainsFunc(endpoints, needsIt)
 	if !required && (event.ID != "" || !slices.ContainsFunc(tx.LatestDisabledEndpoints(event.Org), needsIt)) {
 		return nil

@@ -2,36 +2,9 @@ package outbox
 
 import (
 	"regexp"
-	"slices"
-	"strings"
 	"testing"
 	"time"
-
-	"github.com/postern/postern/internal/outbox/store"
 )
-
-// Matching by bytes agrees with matching by parts.
-func FuzzEventType(f *testing.F) {
-	f.Add(" Order.Paid", "order")
-	f.Add("orders.paid", "order")
-	f.Add("a..b", "a.*")
-	f.Fuzz(func(t *testing.T, givenType, givenFamily string) {
-		eventType, typeErr := parseType("type", givenType)
-		family, familyErr := parseType("type", givenFamily)
-		if typeErr != nil || familyErr != nil {
-			return
-		}
-		parts, start := strings.Split(strings.ToLower(eventType), "."), strings.Split(strings.ToLower(family), ".")
-		if slices.Contains(parts, "") || len(eventType) > maxTypeBytes ||
-			strings.ContainsFunc(eventType, func(r rune) bool { return r <= ' ' || r > '~' }) {
-			t.Fatalf("%q passed as %q", givenType, eventType)
-		}
-		want := len(start) <= len(parts) && slices.Equal(parts[:len(start)], start)
-		if got := subscribes(&store.Spec{EventTypes: []string{family}}, eventType); got != want {
-			t.Fatalf("%q matches %q: %t", family, eventType, got)
-		}
-	})
-}
 
 // A wait is within bounds, and reads the same as the API spells it back.
 func FuzzWait(f *testing.F) {

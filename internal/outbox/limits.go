@@ -5,6 +5,7 @@ import (
 
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 )
@@ -34,7 +35,7 @@ type bucket struct {
 	rate      ratelimit.Rate
 }
 
-func (g group) buckets(who store.Subject) []bucket {
+func (g group) buckets(who policy.Tenant) []bucket {
 	var buckets []bucket
 	if g.limits.Org != ratelimit.Off() {
 		buckets = append(buckets, bucket{"organization", g.name + ":org:" + who.Org, g.limits.Org})
@@ -46,7 +47,7 @@ func (g group) buckets(who store.Subject) []bucket {
 }
 
 // check reports whether one more operation would pass a limit.
-func (g group) check(r *store.Reader, now time.Time, who store.Subject) error {
+func (g group) check(r *store.Reader, now time.Time, who policy.Tenant) error {
 	for _, b := range g.buckets(who) {
 		if wait := r.OperationAt(b.key, b.rate.Count).Add(b.rate.Per).Sub(now); wait > 0 {
 			return wire.Problemf(proxy.RateLimited, "%s share a limit of %s for each %s; try again in %s",
@@ -57,7 +58,7 @@ func (g group) check(r *store.Reader, now time.Time, who store.Subject) error {
 }
 
 // spend counts an operation. It writes, so it comes after every other check.
-func (g group) spend(tx *store.Tx, who store.Subject) error {
+func (g group) spend(tx *store.Tx, who policy.Tenant) error {
 	if err := g.check(&tx.Reader, tx.Now, who); err != nil {
 		return err
 	}
@@ -67,15 +68,15 @@ func (g group) spend(tx *store.Tx, who store.Subject) error {
 	return nil
 }
 
-func (o *Outbox) checkQuota(tx *store.Tx, who store.Subject) error {
+func (o *Outbox) checkQuota(tx *store.Tx, who policy.Tenant) error {
 	const full = "this %s has %d endpoints that are not disabled, which is all that POSTERN_ENDPOINT_QUOTA allows; disable or delete one"
-	if count := tx.EnabledEndpoints(store.Subject{Org: who.Org}); count >= o.config.EndpointQuota {
+	if count := tx.EnabledEndpoints(policy.Tenant{Org: who.Org}); count >= o.config.EndpointQuota {
 		return wire.Problemf(wire.QuotaExceeded, full, "organization", count)
 	}
 	if who.Account == "" {
 		return nil
 	}
-	if count := tx.EnabledEndpoints(store.Subject{Account: who.Account}); count >= o.config.EndpointQuota {
+	if count := tx.EnabledEndpoints(policy.Tenant{Account: who.Account}); count >= o.config.EndpointQuota {
 		return wire.Problemf(wire.QuotaExceeded, full, "account", count)
 	}
 	return nil

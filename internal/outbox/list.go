@@ -8,6 +8,7 @@ import (
 
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
 )
 
 const (
@@ -22,31 +23,25 @@ type Query struct {
 	Limit, Cursor string
 }
 
-// List is a page of things, newest first.
-type List[T any] struct {
-	Items      []T     `json:"items"`
-	NextCursor *string `json:"next_cursor" doc:"Pass it as cursor for the next page; null on the last."`
-}
-
-func (q Query) subject() store.Subject { return store.Subject{Org: q.Org, Account: q.Account} }
+func (q Query) tenant() policy.Tenant { return policy.Tenant{Org: q.Org, Account: q.Account} }
 
 // page asks for one row more than is shown, to learn whether more follow.
 func (q Query) page() (store.Page, error) {
 	limit, err := strconv.Atoi(cmp.Or(q.Limit, strconv.Itoa(defaultLimit)))
 	if err != nil || limit < 1 || limit > maxLimit {
-		return store.Page{}, wire.Invalidf("limit: must be a whole number from 1 to %d", maxLimit)
+		return store.Page{}, wire.BadField("limit", "must be a whole number from 1 to %d", maxLimit)
 	}
 	page := store.Page{Limit: limit + 1}
 	if q.Cursor != "" {
 		if page.Before, err = strconv.ParseInt(q.Cursor, 16, 64); err != nil || page.Before <= 0 {
-			return page, wire.Invalidf("cursor: must be the next_cursor of an earlier page")
+			return page, wire.BadField("cursor", "must be the next_cursor of an earlier page")
 		}
 	}
 	return page, nil
 }
 
-func newList[Row, T any](rows []Row, page store.Page, view func(Row) (seq int64, item T)) List[T] {
-	list := List[T]{Items: []T{}}
+func newList[Row, T any](rows []Row, page store.Page, view func(Row) (seq int64, item T)) wire.List[T] {
+	list := wire.List[T]{Items: []T{}}
 	var last int64
 	for _, row := range rows[:min(len(rows), page.Limit-1)] {
 		var item T
@@ -62,7 +57,7 @@ func newList[Row, T any](rows []Row, page store.Page, view func(Row) (seq int64,
 func parseStatus[S ~string](text string, known ...S) (S, error) {
 	status := S(strings.ToLower(text))
 	if status != "" && !slices.Contains(known, status) {
-		return "", wire.Invalidf("status: must be one of %v", known)
+		return "", wire.BadField("status", "must be one of %v", known)
 	}
 	return status, nil
 }

@@ -4,24 +4,16 @@ import (
 	"context"
 	"slices"
 
+	"github.com/postern/postern/internal/outbox/dispatch"
+	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
 )
-
-// Recovery is the body of recover.
-type Recovery struct {
-	Since string `json:"since" format:"date-time"`
-}
-
-// Recovered is the answer of recover.
-type Recovered struct {
-	Queued  int `json:"queued"`
-	Skipped int `json:"skipped" doc:"Missed events whose payload lacks the id that the screenshare scheme needs."`
-}
 
 // Recover queues each stored, matching event that an endpoint did not get, but
 // for those published while it was pending or its owner revoked. It is safe to
 // repeat: what already waits is left alone.
-func (o *Outbox) Recover(ctx context.Context, ref Ref, in Recovery) (recovered Recovered, err error) {
+func (o *Outbox) Recover(ctx context.Context, ref Ref, in wire.Recovery) (recovered wire.Recovered, err error) {
 	since, err := ParseTime("since", in.Since)
 	if err != nil {
 		return recovered, err
@@ -30,7 +22,7 @@ func (o *Outbox) Recover(ctx context.Context, ref Ref, in Recovery) (recovered R
 		if err := checkActive(e); err != nil {
 			return err
 		}
-		return o.managing().spend(tx, ownerOf(e))
+		return o.managing().spend(tx, e.Owner())
 	})
 	// Events after this have their deliveries already, and would keep the job from ending.
 	end := o.store.Now()
@@ -41,7 +33,7 @@ func (o *Outbox) Recover(ctx context.Context, ref Ref, in Recovery) (recovered R
 			if err := checkActive(e); err != nil {
 				return err
 			}
-			events = tx.EventsAfter(e.Org, after, chunk)
+			events = tx.EventsAfter(e.Org, after, store.Chunk)
 			step = o.requeue(tx, e, slices.DeleteFunc(slices.Clone(events), func(event *store.Event) bool {
 				return event.CreatedAt.Before(since)
 			}))
@@ -50,11 +42,11 @@ func (o *Outbox) Recover(ctx context.Context, ref Ref, in Recovery) (recovered R
 		if err != nil {
 			break
 		}
-		o.announce(step.queued)
+		o.dispatcher.Announce(step.queued)
 		recovered.Queued, recovered.Skipped, err = recovered.Queued+len(step.queued),
 			recovered.Skipped+step.skipped, step.full
-		if more = len(events) == chunk && !events[chunk-1].CreatedAt.After(end); more {
-			after = events[chunk-1].Seq
+		if more = len(events) == store.Chunk && !events[store.Chunk-1].CreatedAt.After(end); more {
+			after = events[store.Chunk-1].Seq
 		}
 	}
 	return recovered, err
@@ -71,23 +63,23 @@ type requeued struct {
 // requeue revives the endpoint's own delivery of each missed event, or adds one.
 func (o *Outbox) requeue(tx *store.Tx, e *store.Endpoint, events []*store.Event) (step requeued) {
 	barred := slices.Clone(e.PendingSpans)
-	for _, revocation := range tx.RevocationHistory(ownerOf(e)) {
+	for _, revocation := range tx.RevocationHistory(e.Owner()) {
 		barred = append(barred, revocation.Span)
 	}
 	events = slices.DeleteFunc(events, func(event *store.Event) bool {
-		return event.Scope != "" || !subscribes(&e.Spec, event.Type) ||
+		return event.Scope != "" || !profile.Subscribes(&e.Spec, event.Type) ||
 			slices.ContainsFunc(barred, func(span store.Span) bool { return span.Covers(event.Seq) })
 	})
 	own := map[int64]*store.Delivery{}
 	for _, d := range tx.DeliveriesOf(events...) {
-		if ownEndpoint(e, d) != nil {
+		if e.Owns(d) {
 			own[d.EventSeq] = d
 		}
 	}
 
 	for _, event := range events {
 		d := own[event.Seq]
-		if d != nil && (d.Waiting() || d.Status == store.Delivered) {
+		if d != nil && !dispatch.Recover.Allowed(d) {
 			continue
 		}
 		if needsBodyID(e, event) && !hasItsID(tx.EventAt(event.Seq)) {
@@ -100,9 +92,8 @@ func (o *Outbox) requeue(tx *store.Tx, e *store.Endpoint, events []*store.Event)
 		if d == nil {
 			d = addDelivery(tx, event, e, store.Recovered, "")
 		} else {
-			if d.Status, d.Step, d.DueAt, d.Host = store.Pending, 0, tx.Now, e.Host; d.AttemptCount > 0 {
-				d.Status = store.Retrying
-			}
+			d.Host = e.Host
+			dispatch.Recover.Apply(d, tx.Now)
 			tx.SaveDelivery(d)
 		}
 		step.queued = append(step.queued, d)

@@ -12,14 +12,14 @@ import (
 	"github.com/postern/postern/internal/wire"
 )
 
-var everything = outbox.Recovery{Since: "1970-01-02T00:00:00Z"}
+var everything = wire.Recovery{Since: "1970-01-02T00:00:00Z"}
 
 func TestRecoverSkipsWhatWasPublishedWhilePendingOrRevoked(t *testing.T) {
 	simulate(t, func(s *sim) {
 		ctx := s.t.Context()
 		s.publish(`"id":"too_old"`)
 		time.Sleep(time.Second)
-		since := outbox.Recovery{Since: time.Now().Format(time.RFC3339)}
+		since := wire.Recovery{Since: time.Now().Format(time.RFC3339)}
 		s.publish(`"id":"before_it_existed"`)
 		endpoint := s.create(`"verify":true`, `"account":"ann"`, `"event_types":["order"]`, `"retry_schedule":[]`)
 		s.publish(`"id":"while_pending"`)
@@ -28,12 +28,12 @@ func TestRecoverSkipsWhatWasPublishedWhilePendingOrRevoked(t *testing.T) {
 		s.publish(`"id":"unmatched"`, `"type":"user.created"`)
 		s.answerWith(lab.Status(500))
 		s.publish(`"id":"failed"`)
-		revocation := must(s.Revoke(ctx, outbox.NewRevocation{Org: outbox.Some("acme"), Account: outbox.Some("ann")}))
+		revocation := must(s.Revoke(ctx, wire.NewRevocation{Org: wire.Some("acme"), Account: wire.Some("ann")}))
 		s.publish(`"id":"while_revoked"`)
 		must(s.Lift(ctx, outbox.Ref{ID: revocation.ID}))
 		must(s.DisableEndpoint(ctx, endpoint))
 		inParallel(150, func(n int) {
-			must(s.Publish(ctx, parse[outbox.NewEvent](h.NewEvent(fmt.Sprintf(`"id":"while_disabled_%d"`, n))), ""))
+			must(s.Publish(ctx, parse[wire.NewEvent](h.NewEvent(fmt.Sprintf(`"id":"while_disabled_%d"`, n))), ""))
 		})
 		if code := codeOf(s.Recover(ctx, endpoint, since)); code != wire.WrongState {
 			s.t.Errorf("while disabled: %q", code)
@@ -66,7 +66,7 @@ func TestADisabledScreenshareEndpointRecoversBarePayloads(t *testing.T) {
 		must(s.EnableEndpoint(s.t.Context(), endpoint))
 		s.answerWith(lab.Status(204))
 		recovered := must(s.Recover(s.t.Context(), endpoint, everything))
-		if got := s.received(); recovered != (outbox.Recovered{Queued: 1, Skipped: 1}) || len(got) != 1 ||
+		if got := s.received(); recovered != (wire.Recovered{Queued: 1, Skipped: 1}) || len(got) != 1 ||
 			got[0].Header.Get("X-Screenshare-Event-Id") != "missed" {
 			s.t.Errorf("%+v, and %+v arrived", recovered, got)
 		}

@@ -30,7 +30,7 @@ func TestScreenshareMakesExactlyEightAttemptsAcrossRestarts(t *testing.T) {
 		}
 		time.Sleep(day)
 		s.wantWaits(time.Minute, 5*time.Minute, 15*time.Minute, time.Hour, 3*time.Hour, 6*time.Hour, 12*time.Hour)
-		s.want(delivery, store.Failed, 8)
+		s.want(delivery, wire.Failed, 8)
 		first, last := s.received()[0], s.received()[7]
 		same := func(name string) bool { return first.Header.Get(name) == last.Header.Get(name) }
 		if string(first.Body) != string(last.Body) || !same("X-Screenshare-Event-Id") ||
@@ -42,30 +42,30 @@ func TestScreenshareMakesExactlyEightAttemptsAcrossRestarts(t *testing.T) {
 
 func TestSentDoublesAndDisablesAtTheTenthFailure(t *testing.T) {
 	simulate(t, func(s *sim) {
-		s.config.Notify = s
+		s.background.Notify = s
 		s.restartAfter(0)
 		endpoint := s.create(`"profile":"sent"`, `"retry_count":5`)
 		s.answerWith(lab.Status(500))
 		first := s.publish()
 		time.Sleep(40 * time.Minute)
 		s.wantWaits(time.Minute, 2*time.Minute, 4*time.Minute, 8*time.Minute, 16*time.Minute)
-		s.want(first, store.Failed, 6)
+		s.want(first, wire.Failed, 6)
 
 		second := s.publish()
 		time.Sleep(5 * time.Minute)
-		if e := s.endpoint(endpoint); e.Status != store.EndpointActive || e.ConsecutiveFailures != 9 {
+		if e := s.endpoint(endpoint); e.Status != wire.EndpointActive || e.ConsecutiveFailures != 9 {
 			s.t.Fatalf("%+v", e)
 		}
 		time.Sleep(time.Hour)
-		s.want(second, store.Cancelled, 4)
-		if e := s.endpoint(endpoint); e.Status != store.EndpointDisabled || e.DisabledReason != "consecutive_failures" {
+		s.want(second, wire.Cancelled, 4)
+		if e := s.endpoint(endpoint); e.Status != wire.EndpointDisabled || e.DisabledReason != "consecutive_failures" {
 			s.t.Errorf("%+v", e)
 		}
 		if n := s.notices; len(n) != 3 || n[0] != n[1] || !strings.Contains(n[0], `"delivery.failed"`) ||
 			!strings.Contains(n[2], `"endpoint.disabled"`) {
 			s.t.Errorf("notices: %q", n)
 		}
-		if e := must(s.EnableEndpoint(s.t.Context(), endpoint)); e.Status != store.EndpointActive ||
+		if e := must(s.EnableEndpoint(s.t.Context(), endpoint)); e.Status != wire.EndpointActive ||
 			e.ConsecutiveFailures != 0 {
 			s.t.Errorf("%+v", e)
 		}
@@ -83,7 +83,7 @@ func TestStandardGivesUpOnA410OrAfterFiveDays(t *testing.T) {
 			{0, 500, ""}, {4 * day, 204, ""}, {day, 500, ""}, {5*day - time.Hour, 500, ""},
 			{time.Hour, 500, "failing_for_days"}, {0, 410, "gone"},
 		} {
-			if s.restartAfter(step.after); s.endpoint(endpoint).Status == store.EndpointDisabled {
+			if s.restartAfter(step.after); s.endpoint(endpoint).Status == wire.EndpointDisabled {
 				must(s.EnableEndpoint(s.t.Context(), endpoint))
 			}
 			s.answerWith(lab.Status(step.status))
@@ -118,13 +118,13 @@ func TestRedelivery(t *testing.T) {
 		delivery := s.publish()
 		s.answerWith(lab.Status(204))
 		must(s.Redeliver(s.t.Context(), delivery))
-		s.want(delivery, store.Delivered, 2)
+		s.want(delivery, wire.Delivered, 2)
 
 		s.answerWith(lab.Status(500))
 		for attempts := 3; attempts <= 4; attempts++ {
 			s.restartAfter(time.Hour)
 			must(s.Redeliver(s.t.Context(), delivery))
-			s.want(delivery, store.Delivered, attempts)
+			s.want(delivery, wire.Delivered, attempts)
 		}
 		if _, err := s.Redeliver(s.t.Context(), delivery); codeOf(0, err) != wire.RedeliveryLimit ||
 			wire.AsProblem(err).
@@ -134,12 +134,12 @@ func TestRedelivery(t *testing.T) {
 		s.restartAfter(22 * time.Hour)
 		must(s.Redeliver(s.t.Context(), delivery))
 		time.Sleep(time.Hour)
-		s.want(delivery, store.Delivered, 5)
+		s.want(delivery, wire.Delivered, 5)
 	})
 }
 
 func TestARedeliveryAskedForDuringAnAttemptFollowsIt(t *testing.T) {
-	for schedule, want := range map[string]store.Status{`[]`: store.Failed, `["1h","1h"]`: store.Retrying} {
+	for schedule, want := range map[string]wire.Status{`[]`: wire.Failed, `["1h","1h"]`: wire.Retrying} {
 		t.Run(schedule, func(t *testing.T) {
 			simulate(t, func(s *sim) {
 				s.create(`"retry_schedule":` + schedule)
@@ -161,12 +161,12 @@ func TestRetentionSparesWhatStillWaits(t *testing.T) {
 		s.answerWith(lab.Status(500))
 		waiting := s.publish()
 		s.restartAfter(30*day - time.Hour)
-		s.want(finished, store.Delivered, 1)
+		s.want(finished, wire.Delivered, 1)
 		s.restartAfter(4 * day)
 		if code := codeOf(s.Delivery(s.t.Context(), finished)); code != wire.NotFound {
 			s.t.Errorf("the finished one: %q", code)
 		}
-		s.want(waiting, store.Retrying, 2)
+		s.want(waiting, wire.Retrying, 2)
 
 		s.answerWith(lab.Status(204))
 		s.restartAfter(34 * day)
@@ -187,19 +187,19 @@ func TestOnlyTheReceiversFaultsCount(t *testing.T) {
 		})
 		delivery := s.publish()
 		time.Sleep(2 * time.Minute)
-		s.want(delivery, store.Pending, 0)
+		s.want(delivery, wire.Pending, 0)
 
 		s.network.SetLookup(func(context.Context, string) (resolver.Answer, error) {
 			return resolver.Answer{Addrs: []netip.Addr{netip.MustParseAddr("10.0.0.1")}}, nil
 		})
 		time.Sleep(5 * time.Second)
-		if d := s.want(delivery, store.Retrying, 1); d.LastCode != policy.AddressDenied || s.endpoint(endpoint).
+		if d := s.want(delivery, wire.Retrying, 1); d.LastCode != policy.AddressDenied || s.endpoint(endpoint).
 			ConsecutiveFailures != 0 {
 			s.t.Errorf("%+v", d)
 		}
 		s.network.SetLookup(nil)
 		time.Sleep(2 * time.Minute)
-		s.want(delivery, store.Delivered, 2)
+		s.want(delivery, wire.Delivered, 2)
 	})
 }
 
@@ -211,13 +211,13 @@ func TestAnOverlapEnds(t *testing.T) {
 			s.publish()
 			return len(strings.Fields(s.received()[0].Header.Get("webhook-signature")))
 		}
-		must(s.RotateSecret(s.t.Context(), endpoint, outbox.Rotation{}))
+		must(s.RotateSecret(s.t.Context(), endpoint, wire.Rotation{}))
 		s.restartAfter(day - time.Second)
 		during := signatures()
 		time.Sleep(time.Second)
 		after := signatures()
-		must(s.RotateSecret(s.t.Context(), endpoint, outbox.Rotation{}))
-		must(s.RotateSecret(s.t.Context(), endpoint, outbox.Rotation{Overlap: "0s"}))
+		must(s.RotateSecret(s.t.Context(), endpoint, wire.Rotation{}))
+		must(s.RotateSecret(s.t.Context(), endpoint, wire.Rotation{Overlap: "0s"}))
 		if cutShort := signatures(); during != 2 || after != 1 || cutShort != 1 {
 			s.t.Errorf("%d, %d and %d signatures", during, after, cutShort)
 		}
@@ -247,7 +247,7 @@ func TestARedeliveryInTheSameCommitAsTheResultStartsAtOnce(t *testing.T) {
 			synctest.Wait()
 			close(committing)
 			writes.Wait()
-			s.want(delivery, store.Delivered, 2)
+			s.want(delivery, wire.Delivered, 2)
 		}
 	})
 }

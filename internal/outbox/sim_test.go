@@ -15,9 +15,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/postern/postern/internal/egress/authority"
+	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/testenv/simtime"
@@ -33,10 +34,11 @@ const day = 24 * time.Hour
 // sim is the real outbox, pipeline and SQLite on simulated time.
 type sim struct {
 	*outbox.Outbox
-	t       *testing.T
-	network *lab.Sim
-	path    string
-	config  outbox.Config
+	t          *testing.T
+	network    *lab.Sim
+	path       string
+	config     outbox.Config
+	background dispatch.Config
 	// orgRate is the rate of the organization "bulk", from the next start on.
 	orgRate ratelimit.Rate
 	stop    func()
@@ -66,10 +68,12 @@ func simulate(t *testing.T, test func(s *sim)) {
 	simtime.Test(t, func(t *testing.T) {
 		s := &sim{t: t, path: filepath.Join(t.TempDir(), "db"), answer: lab.Status(204), orgRate: ratelimit.Off()}
 		perMinute := func(count int) ratelimit.Rate { return ratelimit.Rate{Count: count, Per: time.Minute} }
+		s.background = dispatch.Config{
+			Logger: slog.New(slog.DiscardHandler), Retention: 30 * day,
+			Finished: func(wire.Status) {}, Stalled: func(*proxy.Attempt) {},
+		}
 		s.config = outbox.Config{
-			Composer: wire.Composer{MaxBody: 1 << 20}, Logger: slog.New(slog.DiscardHandler),
-			Finished: func(store.Status) {}, Stalled: func(*proxy.Attempt) {},
-			Retention: 30 * day, EndpointQuota: 10, MaxBacklog: 1_000_000,
+			Composer: egress.Composer{MaxBody: 1 << 20}, EndpointQuota: 10, MaxBacklog: 1_000_000,
 			VerifyLimits: outbox.Limits{Account: perMinute(10), Org: perMinute(30)},
 			ManageLimits: outbox.Limits{Account: perMinute(60), Org: perMinute(180)},
 		}
@@ -92,7 +96,7 @@ func (s *sim) start() {
 	p := pipeline{rules: rules}
 	p.Proxy = must(proxy.New(proxy.Config{
 		Policy: p.Policy, Resolver: s.network, Dial: s.network.Dial, RootCAs: s.network.CA.Pool(),
-		Authorize: authority.New(db, nil).Authorize,
+		Authorize: store.NewRevocationCache(db).Authorize,
 		Limiter: must(ratelimit.New(func(org, account string) ratelimit.Limits {
 			limits := ratelimit.Limits{
 				Org: ratelimit.Limit{Rate: ratelimit.Off(), Burst: 1}, Account: ratelimit.Limit{Rate: ratelimit.Off()},
@@ -106,11 +110,13 @@ func (s *sim) start() {
 			return limits
 		})),
 	}))
-	s.config.Store, s.config.Pipeline = db, p
-	s.Outbox = outbox.Start(s.config)
+	s.background.Store, s.background.Pipeline = db, p
+	dispatcher := dispatch.Start(s.background)
+	s.config.Store, s.config.Pipeline, s.config.Dispatcher = db, p, dispatcher
+	s.Outbox = outbox.New(s.config)
 	s.stop = func() {
 		h.Must(s.t, p.Shutdown(s.t.Context()))
-		s.Close()
+		dispatcher.Close()
 		h.Must(s.t, db.Close())
 	}
 	synctest.Wait()
@@ -170,13 +176,13 @@ func parse[T any](text string) (value T) {
 
 func (s *sim) create(fields ...string) outbox.Ref {
 	e := must(s.CreateEndpoint(s.t.Context(),
-		parse[outbox.NewEndpoint](h.NewEndpoint("https://shop.postern-lab/in", fields...))))
+		parse[wire.NewEndpoint](h.NewEndpoint("https://shop.postern-lab/in", fields...))))
 	return outbox.Ref{ID: e.ID}
 }
 
 // publish returns the event's first delivery, once what is due has been tried.
 func (s *sim) publish(fields ...string) (delivery outbox.Ref) {
-	published := must(s.Publish(s.t.Context(), parse[outbox.NewEvent](h.NewEvent(fields...)), ""))
+	published := must(s.Publish(s.t.Context(), parse[wire.NewEvent](h.NewEvent(fields...)), ""))
 	synctest.Wait()
 	if len(published.Deliveries) > 0 {
 		delivery.ID = published.Deliveries[0].ID
@@ -184,12 +190,12 @@ func (s *sim) publish(fields ...string) (delivery outbox.Ref) {
 	return delivery
 }
 
-func (s *sim) endpoint(ref outbox.Ref) outbox.Endpoint {
+func (s *sim) endpoint(ref outbox.Ref) wire.Endpoint {
 	synctest.Wait()
 	return must(s.Endpoint(s.t.Context(), ref))
 }
 
-func (s *sim) want(ref outbox.Ref, status store.Status, attempts int) outbox.Delivery {
+func (s *sim) want(ref outbox.Ref, status wire.Status, attempts int) wire.Delivery {
 	s.t.Helper()
 	synctest.Wait()
 	d, err := s.Delivery(s.t.Context(), ref)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 )
@@ -31,7 +31,7 @@ func inParallel(count int, do func(n int)) {
 }
 
 func (s *sim) enqueue(org, host string, fields ...string) outbox.Ref {
-	in := parse[outbox.NewDelivery](h.Draft("https://"+host+".postern-lab/", append(fields, `"org":"`+org+`"`)...))
+	in := parse[wire.NewDelivery](h.Draft("https://"+host+".postern-lab/", append(fields, `"org":"`+org+`"`)...))
 	return outbox.Ref{ID: must(s.Enqueue(s.t.Context(), in, "")).ID}
 }
 
@@ -55,12 +55,12 @@ func TestABacklogDoesNotDelayAnotherOrganization(t *testing.T) {
 						answer(w, r)
 					}
 				})
-				s.want(s.enqueue("good", "shop"), store.Delivered, 1)
+				s.want(s.enqueue("good", "shop"), wire.Delivered, 1)
 				inParallel(600, func(n int) { s.enqueue("bulk", fmt.Sprint("bulk", n%3)) })
 				for range 10 {
 					delivery := s.enqueue("good", "shop")
 					time.Sleep(249 * time.Millisecond)
-					s.want(delivery, store.Delivered, 1)
+					s.want(delivery, wire.Delivered, 1)
 				}
 				if stats := must(s.Stats(s.t.Context())); stats.Backlog < 500 || stats.OldestDue < 2*time.Second {
 					s.t.Errorf("the backlog was no test: %+v", stats)
@@ -77,7 +77,7 @@ func TestAThrottledAccountLetsOthersInItsLanePass(t *testing.T) {
 		}
 		other := s.enqueue("acme", "shop", `"account":"other"`)
 		time.Sleep(250 * time.Millisecond)
-		s.want(other, store.Delivered, 1)
+		s.want(other, wire.Delivered, 1)
 		if time.Sleep(55 * time.Second); len(s.received()) != 7 {
 			s.t.Errorf("%d arrived", len(s.received()))
 		}
@@ -92,12 +92,12 @@ func TestAMendedURLTakesItsBacklogAlong(t *testing.T) {
 			}
 		})
 		endpoint := s.create()
-		s.want(s.enqueue("acme", "mended"), store.Delivered, 1)
+		s.want(s.enqueue("acme", "mended"), wire.Delivered, 1)
 		inParallel(20, func(int) { s.enqueue("bad", "h") })
-		inParallel(30, func(int) { must(s.Publish(s.t.Context(), parse[outbox.NewEvent](h.NewEvent()), "")) })
+		inParallel(30, func(int) { must(s.Publish(s.t.Context(), parse[wire.NewEvent](h.NewEvent()), "")) })
 		time.Sleep(20 * time.Second)
 		if e := must(s.ChangeEndpoint(s.t.Context(), endpoint,
-			parse[outbox.EndpointChange](`{"url":"https://mended.postern-lab/"}`))); e.ConsecutiveFailures != 0 {
+			parse[wire.EndpointChange](`{"url":"https://mended.postern-lab/"}`))); e.ConsecutiveFailures != 0 {
 			s.t.Errorf("%+v", e)
 		}
 		time.Sleep(time.Second)
@@ -112,11 +112,11 @@ func TestALowerBodyLimitStrandsNothing(t *testing.T) {
 	simulate(t, func(s *sim) {
 		s.answerWith(lab.Status(500))
 		delivery := s.enqueue("acme", "shop")
-		s.want(delivery, store.Retrying, 1)
+		s.want(delivery, wire.Retrying, 1)
 		s.config.Composer.MaxBody = 1
 		s.answerWith(lab.Status(204))
 		s.restartAfter(2 * time.Minute)
-		s.want(delivery, store.Delivered, 2)
+		s.want(delivery, wire.Delivered, 2)
 	})
 }
 
@@ -136,20 +136,20 @@ func TestMoreLanesThanThePipelineTakesAreAllServed(t *testing.T) {
 func TestWhatWaitsForASlotSeesLateChanges(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(s *sim, endpoint outbox.Ref)
-		status store.Status
+		status wire.Status
 		host   string
 	}{
-		"disable": {func(s *sim, e outbox.Ref) { must(s.DisableEndpoint(s.t.Context(), e)) }, store.Cancelled, ""},
+		"disable": {func(s *sim, e outbox.Ref) { must(s.DisableEndpoint(s.t.Context(), e)) }, wire.Cancelled, ""},
 		"delete": {func(s *sim, e outbox.Ref) {
 			h.Must(s.t, s.DeleteEndpoint(s.t.Context(), e))
-		}, store.Cancelled, ""},
+		}, wire.Cancelled, ""},
 		"revoke": {func(s *sim, _ outbox.Ref) {
-			must(s.Revoke(s.t.Context(), outbox.NewRevocation{Account: outbox.Some("ann")}))
-		}, store.Cancelled, ""},
+			must(s.Revoke(s.t.Context(), wire.NewRevocation{Account: wire.Some("ann")}))
+		}, wire.Cancelled, ""},
 		"move": {func(s *sim, e outbox.Ref) {
 			must(s.ChangeEndpoint(s.t.Context(),
-				e, parse[outbox.EndpointChange](`{"url":"https://moved.postern-lab/"}`)))
-		}, store.Delivered, "moved.postern-lab"},
+				e, parse[wire.EndpointChange](`{"url":"https://moved.postern-lab/"}`)))
+		}, wire.Delivered, "moved.postern-lab"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(s *sim) {
@@ -178,14 +178,14 @@ func TestDeliveriesWaitWhileANewURLIsPending(t *testing.T) {
 		s.answerWith(lab.Status(500))
 		delivery := s.publish()
 		must(s.ChangeEndpoint(s.t.Context(), endpoint,
-			parse[outbox.EndpointChange](`{"url":"https://moved.postern-lab/"}`)))
+			parse[wire.EndpointChange](`{"url":"https://moved.postern-lab/"}`)))
 		s.answerWith(lab.Status(204))
 		time.Sleep(3*time.Hour + 30*time.Minute)
-		if d := s.want(delivery, store.Retrying, 1); d.NextAttemptAt != nil || len(s.received()) > 0 {
+		if d := s.want(delivery, wire.Retrying, 1); d.NextAttemptAt != nil || len(s.received()) > 0 {
 			s.t.Fatalf("%+v", d)
 		}
 		must(s.VerifyEndpoint(s.t.Context(), endpoint, ""))
-		if d := s.want(delivery, store.Delivered, 2); d.Attempts[1].Host != "moved.postern-lab" {
+		if d := s.want(delivery, wire.Delivered, 2); d.Attempts[1].Host != "moved.postern-lab" {
 			s.t.Errorf("%+v", d)
 		}
 	})
@@ -195,7 +195,7 @@ func TestCancellingReachesALongBacklog(t *testing.T) {
 	simulate(t, func(s *sim) {
 		endpoint := s.create()
 		s.answerWith(lab.Hang)
-		inParallel(300, func(int) { must(s.Publish(s.t.Context(), parse[outbox.NewEvent](h.NewEvent()), "")) })
+		inParallel(300, func(int) { must(s.Publish(s.t.Context(), parse[wire.NewEvent](h.NewEvent()), "")) })
 		time.Sleep(20 * time.Second)
 		must(s.DisableEndpoint(s.t.Context(), endpoint))
 		backlog := must(s.Stats(s.t.Context())).Backlog
@@ -210,7 +210,7 @@ func TestCancellingReachesALongBacklog(t *testing.T) {
 func TestOperationLimitsSlideAndSurviveARestart(t *testing.T) {
 	simulate(t, func(s *sim) {
 		test := func(endpoint outbox.Ref) proxy.Code {
-			return codeOf(s.TestEndpoint(s.t.Context(), endpoint, outbox.Test{}, ""))
+			return codeOf(s.TestEndpoint(s.t.Context(), endpoint, wire.Test{}, ""))
 		}
 		passed := func(endpoint outbox.Ref) (count int) {
 			for count < 100 && test(endpoint) == "" {
@@ -219,7 +219,7 @@ func TestOperationLimitsSlideAndSurviveARestart(t *testing.T) {
 			return count
 		}
 		owned, shared := s.create(`"account":"ann"`), s.create()
-		must(s.RotateSecret(s.t.Context(), owned, outbox.Rotation{}))
+		must(s.RotateSecret(s.t.Context(), owned, wire.Rotation{}))
 		s.restartAfter(30 * time.Second)
 		got := []int{passed(owned), passed(shared)}
 		time.Sleep(31 * time.Second)

@@ -9,9 +9,9 @@ import (
 
 // consoleRoutes puts /ui in front of next.
 func (s *Server) consoleRoutes(next http.Handler) http.Handler {
-	token := string(s.Settings.Token)
+
 	return console.Mount(console.Config{
-		Guard: auth.NewGuard(token, s.Settings.Listen.Network), Token: token,
+		Guard:    auth.NewGuard(string(s.Settings.Token), s.Settings.Listen.Network),
 		Pipeline: s.pipeline, Outbox: s.outbox, Activity: &s.activity, Record: s.recordCall, Version: s.Version,
 	}, next)
 }

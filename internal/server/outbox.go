@@ -9,6 +9,7 @@ import (
 	"github.com/postern/postern/internal/egress/authority"
 	"github.com/postern/postern/internal/egress/operator"
 	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/server/storage"
 )
 
@@ -22,7 +23,7 @@ func (s *Server) onClose(closer func()) {
 // reachApplication comes before the store, so that a bad URL creates no database.
 func (s *Server) reachApplication(context.Context) (err error) {
 	if s.authz, err = s.service("AUTHZ_URL", s.Settings.AuthzURL, authority.AskTimeout); err == nil {
-		s.notify, err = s.service("NOTIFY_URL", s.Settings.NotifyURL, outbox.NotifyTimeout)
+		s.notify, err = s.service("NOTIFY_URL", s.Settings.NotifyURL, dispatch.NotifyTimeout)
 	}
 	return err
 }
@@ -56,19 +57,22 @@ func (s *Server) startOutbox(context.Context) error {
 		return nil
 	}
 	settings := s.Settings
-	wanted := outbox.Config{
-		Store: s.store, Pipeline: s.pipeline, Composer: s.composer, Logger: s.Logger,
-		Retention: time.Duration(settings.Retention), EndpointQuota: int(settings.EndpointQuota),
-		MaxBacklog:   int(settings.MaxBacklog),
-		VerifyLimits: outbox.Limits{Account: settings.VerifyAccountRate, Org: settings.VerifyOrgRate},
-		ManageLimits: outbox.Limits{Account: settings.ManageAccountRate, Org: settings.ManageOrgRate},
-		Finished:     s.metrics.FinishedDeliveries(), Stalled: s.metrics.PutOff,
+	background := dispatch.Config{
+		Store: s.store, Pipeline: s.pipeline, Keys: s.composer.Keys, Logger: s.Logger,
+		Retention: time.Duration(settings.Retention),
+		Finished:  s.metrics.FinishedDeliveries(), Stalled: s.metrics.PutOff,
 	}
 	if s.notify != nil {
-		wanted.Notify = s.notify
+		background.Notify = s.notify
 	}
-	s.outbox = outbox.Start(wanted)
-	s.onClose(s.outbox.Close)
+	dispatcher := dispatch.Start(background)
+	s.onClose(dispatcher.Close)
+	s.outbox = outbox.New(outbox.Config{
+		Store: s.store, Dispatcher: dispatcher, Pipeline: s.pipeline, Composer: s.composer,
+		EndpointQuota: int(settings.EndpointQuota), MaxBacklog: int(settings.MaxBacklog),
+		VerifyLimits: outbox.Limits{Account: settings.VerifyAccountRate, Org: settings.VerifyOrgRate},
+		ManageLimits: outbox.Limits{Account: settings.ManageAccountRate, Org: settings.ManageOrgRate},
+	})
 
 	s.metrics.Flag("postern_store_failing", "1 while the latest commit has failed.", s.store.Failing)
 	s.outboxGauge("postern_backlog", "Deliveries that wait, in the whole database.", func(stats outbox.Stats) float64 {

@@ -30,7 +30,6 @@ import (
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/telemetry"
-	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 )
@@ -57,7 +56,7 @@ type Server struct {
 	ballast []byte
 
 	intake   *ingress.Intake
-	composer wire.Composer
+	composer egress.Composer
 	metrics  *telemetry.Metrics
 	audit    *audit.Log
 	pipeline *egress.Pipeline
@@ -83,7 +82,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 		ballast: make([]byte, 6<<20),
 		Options: options, intake: ingress.NewIntake(), metrics: telemetry.NewMetrics(options.Version),
 		failed:   make(chan error, 1),
-		composer: wire.Composer{Keys: wire.Keys(options.Settings.KeysDir), MaxBody: int(options.Settings.MaxBody)},
+		composer: egress.Composer{Keys: egress.Keys(options.Settings.KeysDir), MaxBody: int(options.Settings.MaxBody)},
 	}
 	for _, step := range []func(context.Context) error{
 		s.openListeners, s.startTracing, s.reachApplication, s.openStore, s.openAudit, s.buildPipeline, s.buildForward,
@@ -113,8 +112,12 @@ func (s *Server) startTracing(ctx context.Context) (err error) {
 }
 
 func (s *Server) buildPipeline(context.Context) (err error) {
+	var revocations authority.Revocations
+	if s.store != nil {
+		revocations = store.NewRevocationCache(s.store).Authorize
+	}
 	s.pipeline, err = egress.New(s.Settings, egress.Hooks{
-		Authorize: authority.New(s.store, s.authz).Authorize, Limiter: s.shareBuckets,
+		Authorize: authority.New(revocations, s.authz).Authorize, Limiter: s.shareBuckets,
 		Ready: s.audit.Ready, Observe: s.observe, Dial: s.Dial, Listeners: s.boundAddrs(),
 	})
 	if err == nil {

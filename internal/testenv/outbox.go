@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
 )
 
 // NewEndpoint returns a body for /v1/endpoints, with fields as in [Draft].
@@ -19,25 +18,25 @@ func NewEvent(fields ...string) string {
 }
 
 // CreateEndpoint creates a [NewEndpoint].
-func (s *Server) CreateEndpoint(url string, fields ...string) outbox.Endpoint {
+func (s *Server) CreateEndpoint(url string, fields ...string) wire.Endpoint {
 	s.T.Helper()
-	return Decode[outbox.Endpoint](s.Post("/v1/endpoints", NewEndpoint(url, fields...)).Want(http.StatusCreated))
+	return Decode[wire.Endpoint](s.Post("/v1/endpoints", NewEndpoint(url, fields...)).Want(http.StatusCreated))
 }
 
 // Publish publishes a [NewEvent].
-func (s *Server) Publish(fields ...string) outbox.Published {
+func (s *Server) Publish(fields ...string) wire.Published {
 	s.T.Helper()
-	return Decode[outbox.Published](s.Post("/v1/events", NewEvent(fields...)).Want(http.StatusAccepted))
+	return Decode[wire.Published](s.Post("/v1/events", NewEvent(fields...)).Want(http.StatusAccepted))
 }
 
 // Delivery returns a delivery.
-func (s *Server) Delivery(id string) outbox.Delivery {
+func (s *Server) Delivery(id string) wire.Delivery {
 	s.T.Helper()
-	return Decode[outbox.Delivery](s.Get("/v1/deliveries/" + id).Want(http.StatusOK))
+	return Decode[wire.Delivery](s.Get("/v1/deliveries/" + id).Want(http.StatusOK))
 }
 
 // AwaitDelivery waits until a delivery has this status after this many attempts.
-func (s *Server) AwaitDelivery(id string, status store.Status, attempts int) (d outbox.Delivery) {
+func (s *Server) AwaitDelivery(id string, status wire.Status, attempts int) (d wire.Delivery) {
 	s.T.Helper()
 	Eventually(s.T, fmt.Sprintf("delivery %s is %s after %d attempts", id, status, attempts), func() bool {
 		if d = s.Delivery(id); d.AttemptCount > attempts {

@@ -53,7 +53,7 @@ func Decode[In any](body []byte, into *In, optional bool) error {
 		return Invalidf("%.64q: is not a field of this route; /openapi.json lists them", wrong.JSONPointer.LastToken())
 	}
 	field, _, _ := strings.Cut(strings.TrimPrefix(string(wrong.JSONPointer), "/"), "/")
-	return Invalidf("%s: has a value of the wrong type where %s belongs", strings.ToLower(field),
+	return BadField(strings.ToLower(field), "has a value of the wrong type where %s belongs",
 		jsonKind(wrong.GoType))
 }
 
@@ -159,11 +159,11 @@ func ParseQuery(raw string, known []string) (url.Values, error) {
 			return nil, Invalidf("%.64q: is not a query parameter of this route, which takes %s", name,
 				strings.Join(known, ", "))
 		case len(values) > 1:
-			return nil, Invalidf("%s: is given more than once", name)
+			return nil, BadField(name, "is given more than once")
 		case values[0] == "":
-			return nil, Invalidf("%s: is empty; give a value, or leave the parameter out", name)
+			return nil, BadField(name, "is empty; give a value, or leave the parameter out")
 		case !utf8.ValidString(values[0]) || strings.ContainsRune(values[0], 0):
-			return nil, Invalidf("%s: is not valid text", name)
+			return nil, BadField(name, "is not valid text")
 		}
 	}
 	return query, nil

@@ -20,7 +20,7 @@ func (h *Headers) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	*h = make(Headers, len(given))
 	for name, value := range given {
 		if value == nil {
-			return Invalidf("headers: %.64q is null; give just the headers to send, each with its value", name)
+			return BadField("headers", "%.64q is null; give just the headers to send, each with its value", name)
 		}
 		(*h)[name] = *value
 	}
@@ -36,7 +36,7 @@ func (h Headers) HTTP() (http.Header, error) {
 	for name, value := range h {
 		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
 		if _, twice := header[name]; twice {
-			return nil, Invalidf("headers: %.64q is given twice, in different spellings", name)
+			return nil, BadField("headers", "%.64q is given twice, in different spellings", name)
 		}
 		header[name] = []string{strings.TrimSpace(value)}
 	}

@@ -79,6 +79,8 @@ type Problem struct {
 	Retryable bool       `json:"retryable" doc:"Whether the same request may succeed later."`
 	Attempt   *Attempt   `json:"attempt,omitempty"`
 
+	// Fields are those at fault, by their JSON names. Detail starts with them.
+	Fields     []string      `json:"-"`
 	RetryAfter time.Duration `json:"-"`
 	// Check is the grounds of a [Refusal], for the audit log.
 	Check *proxy.Attempt `json:"-"`
@@ -96,7 +98,7 @@ func Problemf(code proxy.Code, format string, args ...any) *Problem {
 	}
 }
 
-// Invalidf returns an invalid_request problem. Its text starts with the field.
+// Invalidf returns an invalid_request problem that is no one field's.
 func Invalidf(format string, args ...any) *Problem {
 	return Problemf(proxy.InvalidRequest, format, args...)
 }
@@ -110,7 +112,7 @@ func Failure(a *proxy.Attempt) *Problem {
 
 // Refusal returns the problem of a target that failed its check, before any attempt.
 func Refusal(check *proxy.Attempt) *Problem {
-	problem := Problemf(check.Code, "url: %s", check.Detail).After(check.RetryAfter)
+	problem := Problemf(check.Code, "%s", check.Detail).In("url").After(check.RetryAfter)
 	problem.Check = check
 	return problem
 }

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/resolver"
 )
 
 // What a policy would do with a past attempt.
@@ -23,11 +23,12 @@ const (
 // Change is a past attempt that a policy would treat differently.
 type Change struct {
 	audit.Place
-	Time time.Time `json:"time"`
-	Tenant
-	EventID string `json:"event_id,omitempty"`
-	Host    string `json:"host"`
-	Port    uint16 `json:"port"`
+	Time    time.Time `json:"time"`
+	Org     string    `json:"org"`
+	Account string    `json:"account,omitempty"`
+	EventID string    `json:"event_id,omitempty"`
+	Host    string    `json:"host"`
+	Port    uint16    `json:"port"`
 	// Was is the attempt's own code.
 	Was proxy.Code `json:"was"`
 	Now string     `json:"now"`
@@ -58,7 +59,7 @@ func Replay(in audit.Input, rules *policy.Policy, tell func(*Change) error) (Tot
 		}
 		*counts[now]++
 		return tell(&Change{
-			Place: at, Time: line.Time, Tenant: Tenant{line.Org, line.Account}, EventID: line.EventID,
+			Place: at, Time: line.Time, Org: line.Org, Account: line.Account, EventID: line.EventID,
 			Host: line.Host, Port: line.Port, Was: line.Code, Now: now, Code: verdict.Code, Rule: verdict.Rule,
 		})
 	})
@@ -91,8 +92,8 @@ func (j *judge) verdict(line *audit.Record) policy.Verdict {
 		return verdict
 	}
 	url := line.Scheme + "://" + net.JoinHostPort(line.Host, strconv.Itoa(int(line.Port)))
-	judged := egress.Judge(j.rules, url, policy.Tenant{Org: line.Org, Account: line.Account},
-		line.CNAMEs, line.Addresses)
+	judged := proxy.Judge(j.rules, url, policy.Tenant{Org: line.Org, Account: line.Account},
+		resolver.Answer{CNAMEs: line.CNAMEs, Addrs: line.Addresses})
 	verdict.Code, verdict.Rule = judged.Code, judged.Rule
 	if len(j.verdicts) < maxVerdicts {
 		j.verdicts[string(j.key)] = verdict

@@ -19,16 +19,6 @@ const maxRows = 100_000
 // Other can be neither a host nor a rule.
 const Other = "(other)"
 
-// Tenant is who sent.
-type Tenant struct {
-	Org     string `json:"org"`
-	Account string `json:"account,omitempty"`
-}
-
-func (t Tenant) compare(other Tenant) int {
-	return cmp.Or(cmp.Compare(t.Org, other.Org), cmp.Compare(t.Account, other.Account))
-}
-
 // Destination sums up one tenant's attempts that dialled one host.
 type Destination struct {
 	destinationKey
@@ -38,9 +28,10 @@ type Destination struct {
 }
 
 type destinationKey struct {
-	Tenant
-	Host string `json:"host"`
-	Port uint16 `json:"port"`
+	Org     string `json:"org"`
+	Account string `json:"account,omitempty"`
+	Host    string `json:"host"`
+	Port    uint16 `json:"port"`
 }
 
 // Refusal sums up what one rule kept one tenant from doing. Nothing was dialled.
@@ -52,9 +43,10 @@ type Refusal struct {
 }
 
 type refusalKey struct {
-	Tenant
-	Code proxy.Code `json:"code"`
-	Rule string     `json:"rule,omitempty"`
+	Org     string     `json:"org"`
+	Account string     `json:"account,omitempty"`
+	Code    proxy.Code `json:"code"`
+	Rule    string     `json:"rule,omitempty"`
 }
 
 // Report is sorted by tenant.
@@ -81,11 +73,13 @@ func Summarize(in audit.Input) (*Report, error) {
 	}
 	t.Destinations = slices.AppendSeq([]*Destination{}, maps.Values(t.destinations))
 	slices.SortFunc(t.Destinations, func(a, b *Destination) int {
-		return cmp.Or(a.compare(b.Tenant), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port))
+		return cmp.Or(cmp.Compare(a.Org, b.Org), cmp.Compare(a.Account, b.Account), cmp.Compare(a.Host, b.Host),
+			cmp.Compare(a.Port, b.Port))
 	})
 	t.Refusals = slices.AppendSeq([]*Refusal{}, maps.Values(t.refusals))
 	slices.SortFunc(t.Refusals, func(a, b *Refusal) int {
-		return cmp.Or(a.compare(b.Tenant), cmp.Compare(a.Code, b.Code), cmp.Compare(a.Rule, b.Rule))
+		return cmp.Or(cmp.Compare(a.Org, b.Org), cmp.Compare(a.Account, b.Account), cmp.Compare(a.Code, b.Code),
+			cmp.Compare(a.Rule, b.Rule))
 	})
 	return &t.Report, nil
 }
@@ -113,7 +107,7 @@ func isAttempt(line *audit.Record) bool {
 }
 
 func (t *tally) addDestination(line *audit.Record) {
-	key, row := rowOf(t.destinations, destinationKey{Tenant{line.Org, line.Account}, line.Host, line.Port},
+	key, row := rowOf(t.destinations, destinationKey{line.Org, line.Account, line.Host, line.Port},
 		destinationKey{Host: Other})
 	row.destinationKey = key
 	switch line.Code {
@@ -127,7 +121,7 @@ func (t *tally) addDestination(line *audit.Record) {
 }
 
 func (t *tally) addRefusal(line *audit.Record) {
-	key := refusalKey{Tenant: Tenant{line.Org, line.Account}, Code: line.Code}
+	key := refusalKey{Org: line.Org, Account: line.Account, Code: line.Code}
 	// On other lines the rule is the one that had allowed the URL.
 	if deniedByPolicy(line.Code) || line.Code == proxy.RateLimited || line.Code == proxy.Revoked {
 		key.Rule = line.Rule

@@ -3,6 +3,7 @@
 package policyfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -125,11 +126,11 @@ func (w *walker) burst(into *int) reader {
 }
 
 func domain(text string) (string, error) {
-	return text, vet(policy.Rules{OwnDomains: []string{text}}, text)
+	return text, vet(policy.Rules{OwnDomains: []string{text}})
 }
 
 func pattern(text string) (string, error) {
-	return text, vet(policy.Rules{HostRules: policy.HostRules{DenyHosts: []string{text}}}, text)
+	return text, vet(policy.Rules{HostRules: policy.HostRules{DenyHosts: []string{text}}})
 }
 
 func prefix(text string) (netip.Prefix, error) {
@@ -137,15 +138,13 @@ func prefix(text string) (netip.Prefix, error) {
 	if err != nil {
 		return parsed, err
 	}
-	return parsed, vet(policy.Rules{DenyCIDRs: []netip.Prefix{parsed}}, parsed.String())
+	return parsed, vet(policy.Rules{DenyCIDRs: []netip.Prefix{parsed}})
 }
 
 // vet has the policy judge one entry alone, so that an error has a line. The
 // error reads on from the quoted entry.
-func vet(rules policy.Rules, entry string) error {
-	if _, err := policy.New(rules); err != nil {
-		_, cause, _ := strings.Cut(err.Error(), fmt.Sprintf("%q ", entry))
-		return errors.New(cause)
-	}
-	return nil
+func vet(rules policy.Rules) error {
+	_, err := policy.New(rules)
+	quoted := config.WithoutField(err)
+	return cmp.Or(errors.Unwrap(quoted), quoted)
 }

@@ -12,42 +12,32 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/egress/operator"
-	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/proxy"
 )
 
 // AskTimeout bounds a question to POSTERN_AUTHZ_URL.
 const AskTimeout = 3 * time.Second
 
-var errRevoked = fmt.Errorf("this organization or account is %w; delete the revocation to send again", proxy.ErrRevoked)
+// Revocations refuses, with [proxy.ErrRevoked], the senders that the application has suspended.
+type Revocations func(context.Context, proxy.Sender) (proxy.Confirm, error)
 
 // Authority is safe for concurrent use.
 type Authority struct {
-	revocations *revocations
+	revocations Revocations
 	application *operator.Service
 }
 
 // New returns an Authority. Either source may be nil.
-func New(revoked *store.Store, application *operator.Service) *Authority {
-	a := &Authority{application: application}
-	if revoked != nil {
-		a.revocations = newRevocations(revoked)
-	}
-	return a
+func New(revocations Revocations, application *operator.Service) *Authority {
+	return &Authority{revocations: revocations, application: application}
 }
 
 // Authorize is the function of [proxy.Config].
 func (a *Authority) Authorize(ctx context.Context, sender proxy.Sender) (confirm proxy.Confirm, err error) {
 	if a.revocations != nil {
-		subject, mark := store.Subject{Org: sender.Org, Account: sender.Account}, a.revocations.store.Mark()
-		if err := a.revocations.check(ctx, subject); err != nil {
-			return nil, err
-		}
-		confirm = func(ctx context.Context) error {
-			return mark.IfStale(ctx, func(ctx context.Context) error { return a.revocations.check(ctx, subject) })
-		}
+		confirm, err = a.revocations(ctx, sender)
 	}
-	if a.application != nil {
+	if err == nil && a.application != nil {
 		err = a.ask(ctx, sender)
 	}
 	return confirm, err

@@ -19,7 +19,7 @@ import (
 type Config struct {
 	Guard    auth.Guard
 	Intake   *ingress.Intake
-	Composer wire.Composer
+	Composer egress.Composer
 	Pipeline *egress.Pipeline
 	// Outbox is nil if there is no database.
 	Outbox  *outbox.Outbox

@@ -3,7 +3,6 @@ package api
 import (
 	"net/http"
 
-	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
 
@@ -16,7 +15,7 @@ func onEndpoint[In, Out any](a *API, op operation, serve func(c *call, in *In) (
 		if err != nil {
 			return out, err
 		}
-		c.acted(e.ID, e.Org, e.Account)
+		c.ActsOn(e.ID, e.Org, e.Account)
 		return serve(c, in)
 	})
 }
@@ -24,25 +23,25 @@ func onEndpoint[In, Out any](a *API, op operation, serve func(c *call, in *In) (
 func (a *API) addEndpointRoutes() {
 	stored(a, operation{pattern: "POST /v1/endpoints", id: "createEndpoint", status: http.StatusCreated, managing: true,
 		summary: "Create an endpoint; only this answer shows its secret"},
-		func(c *call, in *outbox.NewEndpoint) (outbox.Endpoint, error) {
-			c.record.SetTenant(in.Org, in.Account)
+		func(c *call, in *wire.NewEndpoint) (wire.Endpoint, error) {
+			c.Concerns(in.Org, in.Account)
 			e, err := a.Outbox.CreateEndpoint(c.context(), *in)
-			c.acted(e.ID, e.Org, e.Account)
+			c.ActsOn(e.ID, e.Org, e.Account)
 			return e, err
 		})
 	stored(a, operation{
 		pattern: "GET /v1/endpoints", id: "listEndpoints", query: listQuery("status"), summary: "List endpoints",
 	},
-		func(c *call, _ *none) (outbox.List[outbox.Endpoint], error) {
+		func(c *call, _ *none) (wire.List[wire.Endpoint], error) {
 			return a.Outbox.Endpoints(c.context(), c.listing(), c.query.Get("status"))
 		})
 	stored(a, operation{pattern: "GET /v1/endpoints/{id}", id: "getEndpoint", summary: "Show an endpoint"},
-		func(c *call, _ *none) (outbox.Endpoint, error) { return a.Outbox.Endpoint(c.context(), c.ref()) })
+		func(c *call, _ *none) (wire.Endpoint, error) { return a.Outbox.Endpoint(c.context(), c.ref()) })
 
 	onEndpoint(a, operation{
 		pattern: "PATCH /v1/endpoints/{id}", id: "changeEndpoint", summary: "Change the fields that are given",
 	},
-		func(c *call, in *outbox.EndpointChange) (outbox.Endpoint, error) {
+		func(c *call, in *wire.EndpointChange) (wire.Endpoint, error) {
 			return a.Outbox.ChangeEndpoint(c.context(), c.ref(), *in)
 		})
 	onEndpoint(a, operation{pattern: "DELETE /v1/endpoints/{id}", id: "deleteEndpoint", status: http.StatusNoContent,
@@ -51,38 +50,38 @@ func (a *API) addEndpointRoutes() {
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/verify", id: "verifyEndpoint", summary: "Send the ownership challenge",
 	},
-		func(c *call, _ *none) (outbox.Endpoint, error) {
+		func(c *call, _ *none) (wire.Endpoint, error) {
 			return a.Outbox.VerifyEndpoint(c.context(), c.ref(), c.traceParent())
 		})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/test", id: "testEndpoint", optionalBody: true,
 		summary: "Make one signed attempt, in any state",
 	},
-		func(c *call, in *outbox.Test) (wire.Sent, error) {
+		func(c *call, in *wire.Test) (wire.Sent, error) {
 			return a.Outbox.TestEndpoint(c.context(), c.ref(), *in, c.traceParent())
 		})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/enable", id: "enableEndpoint",
 		summary: "Enable an endpoint, and reset its failure count",
 	},
-		func(c *call, _ *none) (outbox.Endpoint, error) { return a.Outbox.EnableEndpoint(c.context(), c.ref()) })
+		func(c *call, _ *none) (wire.Endpoint, error) { return a.Outbox.EnableEndpoint(c.context(), c.ref()) })
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/disable", id: "disableEndpoint",
 		summary: "Disable an endpoint, and cancel what it has not been sent",
 	},
-		func(c *call, _ *none) (outbox.Endpoint, error) { return a.Outbox.DisableEndpoint(c.context(), c.ref()) })
+		func(c *call, _ *none) (wire.Endpoint, error) { return a.Outbox.DisableEndpoint(c.context(), c.ref()) })
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/rotate-secret", id: "rotateSecret", optionalBody: true,
 		summary: "Replace the secret",
 	},
-		func(c *call, in *outbox.Rotation) (outbox.Rotated, error) {
+		func(c *call, in *wire.Rotation) (wire.Rotated, error) {
 			return a.Outbox.RotateSecret(c.context(), c.ref(), *in)
 		})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/recover", id: "recoverEndpoint", status: http.StatusAccepted,
 		summary: "Queue the stored events that the endpoint did not get",
 	},
-		func(c *call, in *outbox.Recovery) (outbox.Recovered, error) {
+		func(c *call, in *wire.Recovery) (wire.Recovered, error) {
 			return a.Outbox.Recover(c.context(), c.ref(), *in)
 		})
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
 
@@ -59,7 +58,7 @@ func (a *API) describe() *huma.OpenAPI {
 	describeOptional[int](schemas)
 	describeOptional[bool](schemas)
 	describeOptional[[]string](schemas)
-	describeOptional[outbox.Filters](schemas)
+	describeOptional[wire.Filters](schemas)
 	describeOptional[wire.Headers](schemas)
 
 	document := &huma.OpenAPI{
@@ -86,7 +85,7 @@ func (a *API) describe() *huma.OpenAPI {
 }
 
 func describeOptional[T any](schemas huma.Registry) {
-	schemas.RegisterTypeAlias(reflect.TypeFor[outbox.Optional[T]](), reflect.TypeFor[*T]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[wire.Optional[T]](), reflect.TypeFor[*T]())
 }
 
 func (op operation) describe(schemas huma.Registry) *huma.Operation {

@@ -18,7 +18,7 @@ func stored[In, Out any](a *API, op operation, serve func(c *call, in *In) (Out,
 			return out, wire.Problemf(wire.NotFound, "this route needs a database, and POSTERN_DATABASE_URL is off; "+
 				"use /v1/send, or turn it on")
 		}
-		c.record.SetTenant(c.query.Get("org"), "")
+		c.Concerns(c.query.Get("org"), "")
 		return serve(c, in)
 	})
 }
@@ -36,39 +36,31 @@ func (c *call) listing() outbox.Query {
 	}
 }
 
-// acted notes what a call acted on, once that is known to exist.
-func (c *call) acted(id, org, account string) {
-	if id != "" {
-		c.record.Object = id
-		c.record.SetTenant(org, account)
-	}
-}
-
 func (a *API) addDeliveryRoutes() {
 	stored(a, operation{pattern: "POST /v1/events", id: "publishEvent", status: http.StatusAccepted,
 		summary: "Store an event, with a delivery for each active, matching endpoint"},
-		func(c *call, in *outbox.NewEvent) (outbox.Published, error) {
-			c.record.SetTenant(in.Org, "")
+		func(c *call, in *wire.NewEvent) (wire.Published, error) {
+			c.Concerns(in.Org, "")
 			return a.Outbox.Publish(c.context(), *in, c.traceParent())
 		})
 	stored(a, operation{
 		pattern: "GET /v1/event-types", id: "listEventTypes", query: listQuery(),
 		summary: "List the types published so far",
 	},
-		func(c *call, _ *none) (outbox.List[outbox.EventType], error) {
+		func(c *call, _ *none) (wire.List[wire.EventType], error) {
 			return a.Outbox.EventTypes(c.context(), c.listing())
 		})
 	stored(a, operation{pattern: "POST /v1/deliveries", id: "createDelivery", status: http.StatusAccepted,
 		summary: "Store one delivery to a URL, and retry it"},
-		func(c *call, in *outbox.NewDelivery) (outbox.Delivery, error) {
-			c.record.SetTenant(in.Org, in.Account)
+		func(c *call, in *wire.NewDelivery) (wire.Delivery, error) {
+			c.Concerns(in.Org, in.Account)
 			return a.Outbox.Enqueue(c.context(), *in, c.traceParent())
 		})
 	stored(a, operation{
 		pattern: "GET /v1/deliveries", id: "listDeliveries",
 		query: listQuery("endpoint_id", "event_id", "status", "since"), summary: "List deliveries",
 	},
-		func(c *call, _ *none) (outbox.List[outbox.DeliveryRow], error) {
+		func(c *call, _ *none) (wire.List[wire.DeliveryRow], error) {
 			return a.Outbox.Deliveries(c.context(), outbox.DeliveryQuery{
 				Query: c.listing(), EndpointID: c.query.Get("endpoint_id"), EventID: c.query.Get("event_id"),
 				Status: c.query.Get("status"), Since: c.query.Get("since"),
@@ -77,7 +69,7 @@ func (a *API) addDeliveryRoutes() {
 	stored(a, operation{
 		pattern: "GET /v1/deliveries/{id}", id: "getDelivery", summary: "Show a delivery and its attempts",
 	},
-		func(c *call, _ *none) (outbox.Delivery, error) { return a.Outbox.Delivery(c.context(), c.ref()) })
+		func(c *call, _ *none) (wire.Delivery, error) { return a.Outbox.Delivery(c.context(), c.ref()) })
 	stored(a, operation{
 		pattern: "GET /v1/deliveries/{id}/payload", id: "getPayload", summary: "Get the bytes that a delivery sends",
 	}, a.payload)
@@ -85,9 +77,9 @@ func (a *API) addDeliveryRoutes() {
 		pattern: "POST /v1/deliveries/{id}/redeliver", id: "redeliver", status: http.StatusAccepted, managing: true,
 		summary: "Make one more attempt now",
 	},
-		func(c *call, _ *none) (outbox.Delivery, error) {
+		func(c *call, _ *none) (wire.Delivery, error) {
 			d, err := a.Outbox.Redeliver(c.context(), c.ref())
-			c.acted(d.ID, d.Org, d.Account)
+			c.ActsOn(d.ID, d.Org, d.Account)
 			return d, err
 		})
 }
@@ -109,16 +101,16 @@ func (a *API) payload(c *call, _ *none) (none, error) {
 func (a *API) addAuthorityRoutes() {
 	stored(a, operation{pattern: "POST /v1/revocations", id: "revoke", status: http.StatusCreated, managing: true,
 		summary: "Suspend an organization, an account, or an account within an organization"},
-		func(c *call, in *outbox.NewRevocation) (outbox.Revocation, error) {
+		func(c *call, in *wire.NewRevocation) (wire.Revocation, error) {
 			r, err := a.Outbox.Revoke(c.context(), *in)
-			c.acted(r.ID, r.Org, r.Account)
+			c.ActsOn(r.ID, r.Org, r.Account)
 			return r, err
 		})
 	stored(a, operation{
 		pattern: "GET /v1/revocations", id: "listRevocations", query: listQuery(),
 		summary: "List the revocations in force",
 	},
-		func(c *call, _ *none) (outbox.List[outbox.Revocation], error) {
+		func(c *call, _ *none) (wire.List[wire.Revocation], error) {
 			return a.Outbox.Revocations(c.context(), c.listing())
 		})
 	stored(a, operation{
@@ -127,18 +119,18 @@ func (a *API) addAuthorityRoutes() {
 	},
 		func(c *call, _ *none) (none, error) {
 			r, err := a.Outbox.Lift(c.context(), c.ref())
-			c.acted(r.ID, r.Org, r.Account)
+			c.ActsOn(r.ID, r.Org, r.Account)
 			return none{}, err
 		})
 	stored(a, operation{
 		pattern: "POST /v1/erasures", id: "erase", managing: true,
 		summary: "Remove an event, or all of an organization",
 	},
-		func(c *call, in *outbox.Erasure) (outbox.Erased, error) {
-			c.record.SetTenant(in.Org, "")
+		func(c *call, in *wire.Erasure) (wire.Erased, error) {
+			c.Concerns(in.Org, "")
 			erased, err := a.Outbox.Erase(c.context(), *in)
 			if err == nil && in.EventID.Value != nil {
-				c.record.EventID = strings.TrimSpace(*in.EventID.Value)
+				c.Line.EventID = strings.TrimSpace(*in.EventID.Value)
 			}
 			return erased, err
 		})

@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/wire"
 )
@@ -36,16 +35,15 @@ type none struct{}
 
 // call is one request under way.
 type call struct {
-	api      *API
-	w        http.ResponseWriter
-	r        *http.Request
-	query    url.Values
-	record   audit.Record
-	managing bool
+	ingress.Call
+	api   *API
+	w     http.ResponseWriter
+	r     *http.Request
+	query url.Values
 }
 
 func (a *API) newCall(w http.ResponseWriter, r *http.Request, route string) *call {
-	return &call{api: a, w: w, r: r, record: audit.OfCall(route, r.RemoteAddr)}
+	return &call{Call: ingress.BeginCall(route, r, a.Record), api: a, w: w, r: r}
 }
 
 // route adds a route whose body decodes into In and whose answer is Out.
@@ -56,15 +54,13 @@ func route[In, Out any](a *API, op operation, serve func(c *call, in *In) (Out, 
 
 	a.mux.HandleFunc(op.pattern, func(w http.ResponseWriter, r *http.Request) {
 		c := a.newCall(w, r, op.pattern)
-		c.managing = op.managing
+		c.Noteworthy = op.managing
 		out, err := run(c, op, serve)
 		if err != nil {
 			c.fail(wire.AsProblem(err))
 			return
 		}
-		if op.managing {
-			a.Record(c.record.Succeeded(op.status))
-		}
+		c.End(op.status, nil)
 		switch {
 		case op.status == http.StatusNoContent:
 			w.WriteHeader(op.status)
@@ -96,9 +92,7 @@ func (c *call) context() context.Context { return c.r.Context() }
 func (c *call) traceParent() string { return ingress.TraceParent(c.r) }
 
 func (c *call) fail(problem *wire.Problem) {
-	if problem.Attempt == nil || c.managing { // An attempt has a line of its own.
-		c.api.Record(c.record.Failed(problem))
-	}
+	c.End(0, problem)
 	problem.Write(c.w)
 	ingress.Drain(c.w, c.r)
 }

@@ -12,7 +12,7 @@ func (a *API) addSendRoutes() {
 func (a *API) send(c *call, in *wire.Draft) (wire.Sent, error) {
 	request, err := a.Composer.Compose(in)
 	if err != nil {
-		c.record.SetTenant(in.Org, in.Account)
+		c.Concerns(in.Org, in.Account)
 		return wire.Sent{}, err
 	}
 	request.Labels = proxy.Labels{Kind: "send", TraceParent: c.traceParent()}

@@ -25,8 +25,7 @@ const (
 // Config is what the pages work with.
 type Config struct {
 	Guard auth.Guard
-	// Token signs the sessions. It is the Guard's.
-	Token    string
+
 	Pipeline *egress.Pipeline
 	// Outbox is nil if there is no database.
 	Outbox   *outbox.Outbox
@@ -86,7 +85,7 @@ func (c *console) open(pattern string, serve handler) {
 	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		v := c.newVisit(w, r)
 		if problem := v.checkCaller(); problem != nil {
-			v.log(problem, 0)
+			v.call.End(0, problem)
 			v.showProblem(problem)
 			return
 		}

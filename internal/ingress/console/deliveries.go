@@ -25,7 +25,7 @@ func (v *visit) deliveries() error {
 		Query: v.listing(), EndpointID: v.query.Get("endpoint_id"), EventID: v.query.Get("event_id"),
 		Status: v.query.Get("status"),
 	}
-	var list outbox.List[outbox.DeliveryRow]
+	var list wire.List[wire.DeliveryRow]
 	var err error
 	if query.Since, err = startOf(v.query.Get("within")); err == nil {
 		list, err = v.Outbox.Deliveries(v.context(), query)
@@ -40,19 +40,19 @@ func startOf(within string) (string, error) {
 	}
 	age, err := time.ParseDuration(strings.ToLower(within))
 	if err != nil || age <= 0 {
-		return "", wire.Invalidf(`within: must be a duration such as "1h"`)
+		return "", wire.BadField("within", `must be a duration such as "1h"`)
 	}
 	return time.Now().Add(-age).UTC().Format(time.RFC3339), nil
 }
 
-func (v *visit) latestDeliveries(org, endpointID string) (table[outbox.DeliveryRow], error) {
+func (v *visit) latestDeliveries(org, endpointID string) (table[wire.DeliveryRow], error) {
 	list, err := v.Outbox.Deliveries(v.context(),
 		outbox.DeliveryQuery{Query: outbox.Query{Org: org, Limit: latestShown}, EndpointID: endpointID})
 	return newTable(v, list.Items, nil), err
 }
 
 type deliveryPage struct {
-	outbox.DeliveryRow
+	wire.DeliveryRow
 	// Attempts are newest first.
 	Attempts []attemptCard
 	// Awaited is set until the attempt that a redelivery asked for has ended.
@@ -95,10 +95,10 @@ func (v *visit) delivery() error {
 func (v *visit) redeliver() error {
 	d, err := v.Outbox.Delivery(v.context(), v.ref())
 	if err == nil {
-		v.on(d.ID, d.Org, d.Account)
+		v.call.ActsOn(d.ID, d.Org, d.Account)
 		d, err = v.Outbox.Redeliver(v.context(), v.ref())
 	}
-	if v.log(err, http.StatusSeeOther); err != nil {
+	if v.call.End(http.StatusSeeOther, err); err != nil {
 		v.fail(err)
 		return v.delivery()
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
 
@@ -45,10 +44,10 @@ func onEndpoint(serve, form handler) handler {
 	return func(v *visit) error {
 		e, err := v.Outbox.Endpoint(v.context(), v.ref())
 		if err == nil {
-			v.on(e.ID, e.Org, e.Account)
+			v.call.ActsOn(e.ID, e.Org, e.Account)
 			err = serve(v)
 		}
-		if v.log(err, v.status); err == nil {
+		if v.call.End(v.status, err); err == nil {
 			return nil
 		}
 		v.fail(err)
@@ -63,8 +62,8 @@ func (v *visit) endpoints() error {
 }
 
 type endpointPage struct {
-	outbox.Endpoint
-	Latest table[outbox.DeliveryRow]
+	wire.Endpoint
+	Latest table[wire.DeliveryRow]
 	// Attempt is that of a test, or of a challenge that failed.
 	Attempt *attemptCard
 }
@@ -98,25 +97,26 @@ func (v *visit) newEndpoint() error { return show(v, "new-endpoint", "New endpoi
 // secretPage needs no further read of the database, whose failure would lose the secret.
 type secretPage struct {
 	ID string
-	outbox.Rotated
+	wire.Rotated
 	Pending bool
 }
 
 func (v *visit) createEndpoint() error {
 	form := v.Form.Get
-	wanted := outbox.NewEndpoint{
+	wanted := wire.NewEndpoint{
 		Org: form("org"), Account: form("account"), Name: form("name"), URL: form("url"), Profile: form("profile"),
 		Scheme: form("scheme"),
-		EndpointOptions: outbox.EndpointOptions{
+		EndpointOptions: wire.EndpointOptions{
 			EventTypes: listOf(form("event_types")), RetrySchedule: listOf(form("retry_schedule")),
 		},
 	}
 	if form("verify") != "" {
-		wanted.Verify = outbox.Some(true)
+		wanted.Verify = wire.Some(true)
 	}
 	e, err := v.Outbox.CreateEndpoint(v.context(), wanted)
-	v.on(e.ID, wanted.Org, wanted.Account)
-	if v.log(err, http.StatusCreated); err != nil {
+	v.call.Concerns(wanted.Org, wanted.Account)
+	v.call.ActsOn(e.ID, e.Org, e.Account)
+	if v.call.End(http.StatusCreated, err); err != nil {
 		v.fail(err)
 		return v.newEndpoint()
 	}
@@ -124,16 +124,16 @@ func (v *visit) createEndpoint() error {
 		v.Org = e.Org
 	}
 	return show(v, "secret", "Endpoint created", secretPage{
-		ID: e.ID, Rotated: outbox.Rotated{Secret: e.Secret, PublicKey: e.PublicKey}, Pending: e.Verify,
+		ID: e.ID, Rotated: wire.Rotated{Secret: e.Secret, PublicKey: e.PublicKey}, Pending: e.Verify,
 	})
 }
 
 // listOf splits at commas and spaces. An empty text leaves the field out.
-func listOf(text string) (list outbox.Optional[[]string]) {
+func listOf(text string) (list wire.Optional[[]string]) {
 	if text == "" {
 		return list
 	}
-	return outbox.Some(strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }))
+	return wire.Some(strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }))
 }
 
 // done leads back to the endpoint, unless the action failed.
@@ -162,14 +162,14 @@ func (v *visit) disable() error {
 func (v *visit) recoverMissed() error {
 	since, err := time.Parse(localTime, v.Form.Get("since"))
 	if err != nil {
-		return wire.Invalidf("since: must be a date and a time in UTC, such as 2026-09-25T03:00")
+		return wire.BadField("since", "must be a date and a time in UTC, such as 2026-09-25T03:00")
 	}
-	recovered, err := v.Outbox.Recover(v.context(), v.ref(), outbox.Recovery{Since: since.Format(time.RFC3339)})
+	recovered, err := v.Outbox.Recover(v.context(), v.ref(), wire.Recovery{Since: since.Format(time.RFC3339)})
 	return v.done(err, "recover", "queued", strconv.Itoa(recovered.Queued))
 }
 
 func (v *visit) test() error {
-	sent, err := v.Outbox.TestEndpoint(v.context(), v.ref(), outbox.Test{}, "")
+	sent, err := v.Outbox.TestEndpoint(v.context(), v.ref(), wire.Test{}, "")
 	if err != nil {
 		return err
 	}
@@ -178,9 +178,9 @@ func (v *visit) test() error {
 }
 
 func (v *visit) rotate() error {
-	rotated, err := v.Outbox.RotateSecret(v.context(), v.ref(), outbox.Rotation{Overlap: v.Form.Get("overlap")})
+	rotated, err := v.Outbox.RotateSecret(v.context(), v.ref(), wire.Rotation{Overlap: v.Form.Get("overlap")})
 	if err != nil {
 		return err
 	}
-	return show(v, "secret", "Secret rotated", secretPage{ID: v.record.Object, Rotated: rotated})
+	return show(v, "secret", "Secret rotated", secretPage{ID: v.call.Line.Object, Rotated: rotated})
 }

@@ -1,13 +1,9 @@
 package console
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
 	"net/http"
 	"net/url"
 	"path"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,7 +15,7 @@ const (
 	sessionLife   = 12 * time.Hour
 )
 
-var errWrongToken = wire.Problemf(wire.Unauthorized, "token: is not the value of POSTERN_TOKEN")
+var errWrongToken = wire.Problemf(wire.Unauthorized, "is not the value of POSTERN_TOKEN").In("token")
 
 // checkCaller refuses a rebound name, and a form from any other origin.
 //
@@ -49,27 +45,11 @@ func (v *visit) admitted() bool {
 
 func (v *visit) hasSession() bool {
 	for _, cookie := range v.r.CookiesNamed(sessionCookie) {
-		if isSession(v.Token, cookie.Value, time.Now()) {
+		if v.Guard.IsSession(cookie.Value) {
 			return true
 		}
 	}
 	return false
-}
-
-// newSession returns its own end, signed. Nothing is stored, so any replica
-// with the same token knows it.
-func newSession(token string, end time.Time) string {
-	until := strconv.FormatInt(end.Unix(), 10)
-	mac := hmac.New(sha256.New, []byte(token))
-	mac.Write([]byte("postern console session until " + until))
-	return until + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
-}
-
-func isSession(token, session string, now time.Time) bool {
-	until, _, _ := strings.Cut(session, ".")
-	seconds, err := strconv.ParseInt(until, 10, 64)
-	return err == nil && now.Unix() < seconds &&
-		hmac.Equal([]byte(session), []byte(newSession(token, time.Unix(seconds, 0))))
 }
 
 // setCookie answers a POST. Postern serves plain HTTP, so only the form's
@@ -96,7 +76,7 @@ func (v *visit) askForToken() error {
 
 func (v *visit) showSignIn(next string) error {
 	if v.Problem != nil {
-		v.log(v.Problem, 0)
+		v.call.End(0, v.Problem)
 	}
 	v.w.Header().Set("WWW-Authenticate", "Bearer")
 	v.status, v.Admitted, v.Notice = http.StatusUnauthorized, false, ""
@@ -110,8 +90,8 @@ func (v *visit) signIn() error {
 			v.fail(errWrongToken)
 			return v.showSignIn(next)
 		}
-		v.setCookie(sessionCookie, newSession(v.Token, time.Now().Add(sessionLife)), sessionLife)
-		v.log(nil, http.StatusSeeOther)
+		v.setCookie(sessionCookie, v.Guard.NewSession(time.Now().Add(sessionLife)), sessionLife)
+		v.call.End(http.StatusSeeOther, nil)
 	}
 	return v.redirect(next)
 }

@@ -23,7 +23,7 @@ type overviewPage struct {
 	Live    bool
 	// Queue is nil if there is no database, or it does not answer.
 	Queue  *outbox.Stats
-	Latest table[outbox.DeliveryRow]
+	Latest table[wire.DeliveryRow]
 }
 
 func (v *visit) overview() error {

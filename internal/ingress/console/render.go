@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -68,7 +69,7 @@ func asset(name string) http.HandlerFunc {
 // field is one labelled control of a form.
 type field struct {
 	Name, Label, Hint, Value string
-	// Invalid is set if the page's problem starts with this field.
+	// Invalid is set if the page's problem names this field.
 	Invalid bool
 	Options []option
 }
@@ -78,7 +79,7 @@ type option struct{ Value, Label string }
 // Field describes a control. The options of a select are pairs of value and label.
 func (v *visit) Field(name, label, hint string, options ...string) field {
 	f := field{Name: name, Label: label, Hint: hint, Value: v.Form.Get(name)}
-	f.Invalid = v.Problem != nil && strings.HasPrefix(v.Problem.Detail, name+":")
+	f.Invalid = v.Problem != nil && slices.Contains(v.Problem.Fields, name)
 	for ; len(options) >= 2; options = options[2:] {
 		f.Value = strings.ToLower(f.Value)
 		f.Options = append(f.Options, option{Value: options[0], Label: options[1]})

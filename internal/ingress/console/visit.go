@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/postern/postern/internal/audit"
+	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
@@ -22,7 +22,7 @@ type visit struct {
 	w      http.ResponseWriter
 	r      *http.Request
 	query  url.Values
-	record audit.Record
+	call   ingress.Call
 	status int
 
 	// Admitted is set for whoever may see the pages, and SignedIn if that is by a cookie.
@@ -36,7 +36,9 @@ type visit struct {
 }
 
 func (c *console) newVisit(w http.ResponseWriter, r *http.Request) *visit {
-	return &visit{console: c, w: w, r: r, status: http.StatusOK, record: audit.OfCall(r.Pattern, r.RemoteAddr)}
+	v := &visit{console: c, w: w, r: r, status: http.StatusOK, call: ingress.BeginCall(r.Pattern, r, c.Record)}
+	v.call.Noteworthy = true // Only actions, sign-ins and refusals end their call.
+	return v
 }
 
 func (v *visit) readInput() error {
@@ -127,20 +129,5 @@ func (v *visit) fail(err error) {
 	if err != nil {
 		v.Problem = wire.AsProblem(err)
 		v.status = v.Problem.Status
-	}
-}
-
-// on notes what an action concerns, for its audit line.
-func (v *visit) on(id, org, account string) {
-	v.record.Object = id
-	v.record.SetTenant(org, account)
-}
-
-// log writes the audit line: that of err, or else a success with this status.
-func (v *visit) log(err error, status int) {
-	if err != nil {
-		v.Record(v.record.Failed(wire.AsProblem(err)))
-	} else {
-		v.Record(v.record.Succeeded(status))
 	}
 }

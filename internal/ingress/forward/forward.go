@@ -21,7 +21,7 @@ import (
 type Config struct {
 	Guard    auth.Guard
 	Intake   *ingress.Intake
-	Composer wire.Composer
+	Composer egress.Composer
 	Pipeline *egress.Pipeline
 	// Headers pass through, in both directions.
 	Headers []string
@@ -63,13 +63,13 @@ func New(config Config) (*Handler, error) {
 // exchange is one request under way.
 type exchange struct {
 	*Handler
-	w      http.ResponseWriter
-	r      *http.Request
-	record audit.Record
+	ingress.Call
+	w http.ResponseWriter
+	r *http.Request
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{Handler: h, w: w, r: r, record: audit.OfCall("proxy", r.RemoteAddr)}
+	x := &exchange{Handler: h, w: w, r: r, Call: ingress.BeginCall("proxy", r, h.RecordCall)}
 	user, err := x.admit()
 	switch {
 	case err != nil:
@@ -133,9 +133,7 @@ func withStatus(problem *wire.Problem, status int) *wire.Problem {
 }
 
 func (x *exchange) refuse(problem *wire.Problem) {
-	if problem.Attempt == nil { // An attempt has a line of its own.
-		x.RecordCall(x.record.Failed(problem))
-	}
+	x.End(0, problem)
 	if x.r.Method == http.MethodConnect {
 		// What follows may be bytes that were meant for the tunnel.
 		x.w.Header().Set("Connection", "close")

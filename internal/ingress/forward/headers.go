@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -33,7 +34,7 @@ func readEnvelope(header http.Header) (wire.Envelope, error) {
 			return e, wire.Invalidf("%.64s: is not a header of Postern's, which are %s", name,
 				strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		case known && len(values) > 1:
-			return e, wire.Invalidf("%s: is given more than once", name)
+			return e, wire.BadField(name, "is given more than once")
 		case known:
 			*field = strings.TrimSpace(values[0])
 		}
@@ -41,19 +42,15 @@ func readEnvelope(header http.Header) (wire.Envelope, error) {
 	return e, nil
 }
 
-// headerNames respells the API's fields, with which problems start.
+// headerNames respells the API's fields.
 var headerNames = map[string]string{
 	"org": "Postern-Org", "account": "Postern-Account", "key": "Postern-Key", "secret": "Postern-Secret",
-	"secret, key": "Postern-Secret, Postern-Key", "scheme": "Postern-Scheme", "id": "Postern-Id",
+	"scheme": "Postern-Scheme", "id": "Postern-Id",
 	"endpoint_id": "Postern-Endpoint-Id", "header_prefix": "Postern-Header-Prefix", "content_type": "Content-Type",
 }
 
 func inHeaderTerms(err error) error {
-	problem := wire.AsProblem(err)
-	if field, rest, _ := strings.Cut(problem.Detail, ": "); headerNames[field] != "" {
-		problem.Detail = headerNames[field] + ": " + rest
-	}
-	return problem
+	return wire.AsProblem(err).Renamed(func(field string) string { return cmp.Or(headerNames[field], field) })
 }
 
 // passable checks the operator's list by the pipeline's own rule, so that a bad
@@ -71,7 +68,7 @@ func passable(listed []string) ([]string, error) {
 		}
 	}
 	if err := probe.Validate(); err != nil {
-		return nil, errors.New(strings.TrimPrefix(err.Error(), "headers: "))
+		return nil, cmp.Or(errors.Unwrap(err), err) // Without the API's name for the field.
 	}
 	return names, nil
 }

@@ -16,7 +16,7 @@ func (x *exchange) post() error {
 	if err != nil {
 		return err
 	}
-	x.record.SetTenant(envelope.Org, envelope.Account)
+	x.Concerns(envelope.Org, envelope.Account)
 	envelope.URL, envelope.ContentType, envelope.Headers = x.target(), x.r.Header.Get("Content-Type"), wire.Headers{}
 	for _, name := range x.Headers {
 		if values := endToEnd(x.r.Header, name); len(values) > 0 {
@@ -24,12 +24,12 @@ func (x *exchange) post() error {
 		}
 	}
 	if envelope.Headers["Authorization"] != "" && x.Guard.HasBearer(x.r) {
-		return wire.Invalidf("Authorization: holds POSTERN_TOKEN, and would reach the receiver; " +
+		return wire.BadField("Authorization", "holds POSTERN_TOKEN, and would reach the receiver; "+
 			"give the token only as the proxy's password")
 	}
 	if encoding := x.r.Header.Get("Content-Encoding"); encoding != "" && envelope.Headers["Content-Encoding"] == "" &&
 		!strings.EqualFold(encoding, "identity") {
-		return wire.Invalidf("Content-Encoding: would be dropped, and the receiver could not read the body; " +
+		return wire.BadField("Content-Encoding", "would be dropped, and the receiver could not read the body; "+
 			"send it plain, or list the header in POSTERN_PROXY_HEADERS")
 	}
 

@@ -37,12 +37,12 @@ func (x *exchange) connect(user string) error {
 		return wire.Invalidf("the proxy's user name is the token; " +
 			"give the organization as the name, and the token as the password")
 	case e.Org != "" && e.Org != sender.Org:
-		return wire.Invalidf("Postern-Org: differs from the proxy's user name; give one of them")
+		return wire.BadField("Postern-Org", "differs from the proxy's user name; give one of them")
 	case e.Secret+e.Key != "":
 		return wire.Invalidf("Postern-Secret, Postern-Key: a tunnel cannot be signed; " +
 			"post to http://host/path, which leaves as HTTPS")
 	}
-	x.record.SetTenant(sender.Org, sender.Account)
+	x.Concerns(sender.Org, sender.Account)
 	if err := x.reserveTunnel(); err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
@@ -204,7 +204,7 @@ func (t Target) event(sign proxy.Signer, eventType, data string) proxy.Request {
 
 // envelope wraps data as the profile of the scheme's name does.
 func (t Target) envelope(id, eventType, data string) []byte {
-	return outbox.Wrap(t.Scheme, &store.Event{
+	return profile.Wrap(t.Scheme, &store.Event{
 		Org: t.Org, ID: id, Type: eventType, Form: store.Data, CreatedAt: time.Now(), Body: []byte(data),
 	})
 }

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/lab"
-	"github.com/postern/postern/internal/outbox"
-	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
@@ -117,22 +115,22 @@ func (s *Stage) retry(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	schedule := []string{"100ms", "200ms", "400ms"}
-	d, err := post[outbox.Delivery](ctx, s, "/v1/deliveries",
-		outbox.NewDelivery{Draft: s.draft(restarting.URL("/webhooks"), ""), RetrySchedule: schedule})
+	d, err := post[wire.Delivery](ctx, s, "/v1/deliveries",
+		wire.NewDelivery{Draft: s.draft(restarting.URL("/webhooks"), ""), RetrySchedule: schedule})
 	if err != nil {
 		return err
 	}
 	s.say("   stored, with retries after %v", schedule)
-	for d.Status == store.Pending || d.Status == store.Retrying {
+	for d.Status == wire.Pending || d.Status == wire.Retrying {
 		time.Sleep(25 * time.Millisecond)
-		if d, err = call[outbox.Delivery](ctx, s, http.MethodGet, "/v1/deliveries/"+d.ID, nil); err != nil {
+		if d, err = call[wire.Delivery](ctx, s, http.MethodGet, "/v1/deliveries/"+d.ID, nil); err != nil {
 			return err
 		}
 	}
 	for _, attempt := range d.Attempts {
 		s.tell(attempt)
 	}
-	if d.Status != store.Delivered {
+	if d.Status != wire.Delivered {
 		return fmt.Errorf("the delivery is %s", d.Status)
 	}
 	s.say("   delivered at attempt %d", d.AttemptCount)

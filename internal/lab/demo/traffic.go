@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
 
@@ -76,17 +75,17 @@ func (s *Stage) Keep(ctx context.Context) error {
 // seed makes one of everything, so that no page starts empty.
 func (s *Stage) seed(ctx context.Context) error {
 	for _, e := range endpoints {
-		if _, err := post[outbox.Endpoint](ctx, s, "/v1/endpoints", outbox.NewEndpoint{
+		if _, err := post[wire.Endpoint](ctx, s, "/v1/endpoints", wire.NewEndpoint{
 			Org: e.org, Account: e.account, Name: e.name, URL: labURL(e.host), Profile: e.profile,
-			EndpointOptions: outbox.EndpointOptions{
-				EventTypes: outbox.Some([]string{e.family}), RetrySchedule: outbox.Some([]string{"5s", "20s"}),
+			EndpointOptions: wire.EndpointOptions{
+				EventTypes: wire.Some([]string{e.family}), RetrySchedule: wire.Some([]string{"5s", "20s"}),
 			},
 		}); err != nil {
 			return err
 		}
 	}
-	_, err := post[outbox.Delivery](ctx, s, "/v1/deliveries",
-		outbox.NewDelivery{Draft: s.draft(labURL("down"), ""), RetrySchedule: []string{"100ms"}})
+	_, err := post[wire.Delivery](ctx, s, "/v1/deliveries",
+		wire.NewDelivery{Draft: s.draft(labURL("down"), ""), RetrySchedule: []string{"100ms"}})
 	errs := []error{err}
 	for n, event := range events {
 		errs = append(errs, s.publish(ctx, event.org, event.kind, n))
@@ -117,8 +116,8 @@ func (s *Stage) step(ctx context.Context, n int) error {
 
 func (s *Stage) publish(ctx context.Context, org, kind string, n int) error {
 	data := fmt.Appendf(nil, `{"number":%d,"amount":%d,"currency":"EUR"}`, 1042+n, 500+n*37%9000)
-	_, err := post[outbox.Published](ctx, s, "/v1/events", outbox.NewEvent{
-		Org: org, Type: kind, Content: outbox.Content{Data: data},
+	_, err := post[wire.Published](ctx, s, "/v1/events", wire.NewEvent{
+		Org: org, Type: kind, Content: wire.Content{Data: data},
 	})
 	return unlessProblem(err)
 }

@@ -9,9 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
-	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
 
@@ -73,7 +74,7 @@ func add(tx *store.Tx, lane store.Lane, account string, body []byte) *store.Deli
 		Sender: proxy.Sender{Org: lane.Org, Account: account, EndpointID: lane.Host},
 		Origin: store.Published, Host: lane.Host,
 	}
-	tx.AddDelivery(event, d)
+	dispatch.Add(tx, event, d)
 	return d
 }
 
@@ -100,7 +101,7 @@ func (s suite) settle(c store.Claimed) (held bool) {
 	s.write(func(tx *store.Tx) {
 		if d := tx.Held([]store.Claim{c.Claim})[c.Claim]; d != nil {
 			held, d.Status, d.DueAt = true, store.Delivered, time.Time{}
-			tx.Settle(d, &wire.Attempt{Code: proxy.Delivered, ResponseBody: "nul \x00 and ' \n"})
+			tx.Settle(d, &store.Attempt{Code: proxy.Delivered, ResponseBody: "nul \x00 and ' \n"})
 		}
 	})
 	s.Forget(s.Context(), []store.Claim{c.Claim})
@@ -178,7 +179,7 @@ func locking(s suite) {
 		group.Go(func() {
 			org := fmt.Sprint("org", i)
 			err := s.Write(s.Context(), store.LockOrg(org, "ann"), func(tx *store.Tx) error {
-				if tx.EnabledEndpoints(store.Subject{Account: "ann"}) < 10 {
+				if tx.EnabledEndpoints(policy.Tenant{Account: "ann"}) < 10 {
 					tx.SaveEndpoint(&store.Endpoint{ID: org, Org: org, Account: "ann", Status: store.EndpointActive})
 				}
 				return nil
@@ -190,7 +191,7 @@ func locking(s suite) {
 	}
 	group.Wait()
 	s.read(func(r *store.Reader) {
-		if count := r.EnabledEndpoints(store.Subject{Account: "ann"}); count != 10 {
+		if count := r.EnabledEndpoints(policy.Tenant{Account: "ann"}); count != 10 {
 			s.Errorf("%d endpoints", count)
 		}
 	})

@@ -7,14 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
 
 // Status is how far a delivery has come.
 type Status string
 
-// The statuses of a delivery. The first two are waiting.
+// The statuses of a delivery. Package dispatch alone moves one between them.
 const (
 	Pending   Status = "pending"
 	Retrying  Status = "retrying"
@@ -70,14 +70,11 @@ type Delivery struct {
 	storedAsWaiting bool
 }
 
-// Destination is stored as encrypted JSON. Its field names are part of the format.
-type Destination struct {
-	wire.Envelope
-	RetrySchedule []time.Duration `json:"retry_schedule"`
-}
-
 // Waiting reports whether the delivery has an attempt ahead.
 func (d *Delivery) Waiting() bool { return !d.DueAt.IsZero() }
+
+// Owner returns on whose behalf the delivery goes.
+func (d *Delivery) Owner() policy.Tenant { return policy.Tenant{Org: d.Org, Account: d.Account} }
 
 // Lane returns the lane in which the delivery waits.
 func (d *Delivery) Lane() Lane { return Lane{Org: d.Org, Host: d.Host} }
@@ -113,13 +110,13 @@ func (r *Reader) Delivery(id string) *Delivery {
 }
 
 // DeliveryWithAttempts is [Reader.Delivery] and its attempts, oldest first.
-func (r *Reader) DeliveryWithAttempts(id string) (*Delivery, []wire.Attempt) {
+func (r *Reader) DeliveryWithAttempts(id string) (*Delivery, []Attempt) {
 	var lines string
 	d := first(rows(r, func(scan scanner) (*Delivery, error) { return r.scanDelivery(scan.and(&lines)) },
 		`SELECT `+deliveryColumns+`, attempts FROM deliveries d WHERE seq = ? AND id = ?`, seqOf(id), id))
-	attempts := []wire.Attempt{}
+	attempts := []Attempt{}
 	for line := range strings.Lines(lines) {
-		var attempt wire.Attempt
+		var attempt Attempt
 		r.fail(json.Unmarshal([]byte(line), &attempt))
 		attempts = append(attempts, attempt)
 	}
@@ -194,9 +191,9 @@ func (f Filter) conditions(page Page) *conditions {
 	return where
 }
 
-// AddDelivery stores a new delivery of an event, pending and due now.
+// AddDelivery stores a new delivery of an event.
 func (tx *Tx) AddDelivery(e *Event, d *Delivery) {
-	d.Seq, d.CreatedAt, d.DueAt, d.Status = tx.NextSeq(), tx.Now, tx.Now, Pending
+	d.Seq, d.CreatedAt = tx.NextSeq(), tx.Now
 	d.ID, d.EventSeq, d.EventID, d.EventType = newID("dlv_", d.Seq), e.Seq, e.ID, e.Type
 	var sealed []byte
 	if d.Origin == Direct {
@@ -205,10 +202,11 @@ func (tx *Tx) AddDelivery(e *Event, d *Delivery) {
 		tx.fail(err)
 	}
 	tx.countBacklog(d)
-	tx.exec(`INSERT INTO deliveries (seq, id, event_seq, event_id, event_type, org, account, endpoint_id, origin, profile,
-		trace_parent, created_at, host, status, due_at, sealed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?)`,
+	tx.exec(`INSERT INTO deliveries (seq, id, event_seq, event_id, event_type, org, account, endpoint_id, origin,
+		profile, trace_parent, created_at, host, status, due_at, sealed)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		d.Seq, d.ID, d.EventSeq, d.EventID, d.EventType, d.Org, d.Account, d.EndpointID, string(d.Origin), d.Profile,
-		d.TraceParent, d.CreatedAt.UnixMicro(), d.Host, d.DueAt.UnixMicro(), sealed)
+		d.TraceParent, d.CreatedAt.UnixMicro(), d.Host, string(d.Status), micros(d.DueAt), sealed)
 }
 
 // SaveDelivery stores a change to a delivery. A claim on it stays.
@@ -219,7 +217,7 @@ func (tx *Tx) SaveDelivery(d *Delivery) {
 
 // Settle stores what became of a claimed delivery, with its attempt if one was
 // made. The claim must be among [Tx.Held], and is released after the commit.
-func (tx *Tx) Settle(d *Delivery, attempt *wire.Attempt) {
+func (tx *Tx) Settle(d *Delivery, attempt *Attempt) {
 	line := ""
 	if attempt != nil {
 		encoded, err := json.Marshal(attempt)

@@ -3,7 +3,8 @@ package store
 import (
 	"time"
 
-	"github.com/postern/postern/signer"
+	"github.com/postern/postern/policy"
+	"github.com/postern/postern/proxy"
 )
 
 // EndpointStatus says whether an endpoint gets events.
@@ -30,55 +31,25 @@ type Endpoint struct {
 	Spec
 }
 
+// Owner returns the organization, and the account that administers the endpoint.
+func (e *Endpoint) Owner() policy.Tenant { return policy.Tenant{Org: e.Org, Account: e.Account} }
+
+// Sender returns on whose behalf the endpoint's deliveries go.
+func (e *Endpoint) Sender() proxy.Sender {
+	return proxy.Sender{Org: e.Org, Account: e.Account, EndpointID: e.ID}
+}
+
+// Owns reports whether a delivery is this endpoint's, which may be nil. An id may be created
+// again by anyone, and another owner inherits nothing.
+func (e *Endpoint) Owns(d *Delivery) bool {
+	return e != nil && d.Origin != Direct && e.Sender() == d.Sender
+}
+
 // Health is how an endpoint's attempts have gone.
 type Health struct {
 	ConsecutiveFailures                        int
 	FailingSince, LastAttemptAt, LastSuccessAt time.Time
 }
-
-// Spec is stored as encrypted JSON. Its field names are part of the format.
-type Spec struct {
-	Name         string              `json:"name"`
-	URL          string              `json:"url"`
-	Host         string              `json:"host"`
-	Profile      string              `json:"profile"`
-	Scheme       signer.Scheme       `json:"scheme"`
-	HeaderPrefix string              `json:"header_prefix,omitempty"`
-	Secret       string              `json:"secret"`
-	OldSecrets   []OldSecret         `json:"old_secrets,omitempty"`
-	Headers      map[string]string   `json:"headers,omitempty"`
-	EventTypes   []string            `json:"event_types,omitempty"`
-	EventFilters map[string][]string `json:"event_filters,omitempty"`
-
-	RetrySchedule []time.Duration `json:"retry_schedule"`
-	Timeout       time.Duration   `json:"timeout,omitempty"`
-	DisableAfter  int             `json:"disable_after,omitempty"`
-
-	Verify bool `json:"verify"`
-	// Verified is set once URL has passed the challenge.
-	Verified bool `json:"verified"`
-	// PendingSpans are when the endpoint was pending, oldest first.
-	PendingSpans []Span `json:"pending_spans,omitempty"`
-
-	// CreateDigest tells a repeat of the call that created the endpoint.
-	CreateDigest []byte `json:"create_digest,omitempty"`
-	Rotated      bool   `json:"rotated,omitempty"`
-}
-
-// OldSecret still signs until its overlap ends.
-type OldSecret struct {
-	Secret string    `json:"secret"`
-	Until  time.Time `json:"until"`
-}
-
-// Span is a stretch of seqs. To is 0 while it lasts.
-type Span struct {
-	From int64 `json:"from"`
-	To   int64 `json:"to"`
-}
-
-// Covers reports whether seq lies in the span.
-func (s Span) Covers(seq int64) bool { return seq >= s.From && (s.To == 0 || seq < s.To) }
 
 const selectEndpoints = `SELECT seq, id, org, account, status, disabled_reason, version, created_at,
 	consecutive_failures, failing_since, last_attempt_at, last_success_at, sealed FROM endpoints`
@@ -100,12 +71,20 @@ func (r *Reader) Endpoint(id string) *Endpoint {
 	return first(rows(r, r.scanEndpoint, selectEndpoints+` WHERE id = ?`, id))
 }
 
+// EndpointOf returns a delivery's endpoint, or nil if that is deleted.
+func (r *Reader) EndpointOf(d *Delivery) *Endpoint {
+	if e := r.Endpoint(d.EndpointID); e.Owns(d) {
+		return e
+	}
+	return nil
+}
+
 // Endpoints lists endpoints. An empty field of of matches all.
-func (r *Reader) Endpoints(of Subject, status EndpointStatus, page Page) []*Endpoint {
-	where := of.conditions()
+func (r *Reader) Endpoints(of policy.Tenant, status EndpointStatus, page Page) []*Endpoint {
+	where := conditionsOf(of)
 	where.addUnlessEmpty("status = ?", string(status))
 	order := "seq"
-	if of != (Subject{}) {
+	if of != (policy.Tenant{}) {
 		order = "seq + 0" // Sorting one tenant's few beats walking everyone's in order.
 	}
 	where.add(order+" < ?", page.before())
@@ -115,8 +94,8 @@ func (r *Reader) Endpoints(of Subject, status EndpointStatus, page Page) []*Endp
 
 // EnabledEndpoints counts the endpoints of an organization, or of an account,
 // that are not disabled.
-func (r *Reader) EnabledEndpoints(of Subject) int {
-	where := of.conditions()
+func (r *Reader) EnabledEndpoints(of policy.Tenant) int {
+	where := conditionsOf(of)
 	where.add("status IN ('pending', 'active')")
 	return first(rows(r, column[int], `SELECT count(*) FROM endpoints`+where.String(), where.args...))
 }

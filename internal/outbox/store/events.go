@@ -1,6 +1,10 @@
 package store
 
-import "time"
+import (
+	"time"
+
+	"github.com/postern/postern/policy"
+)
 
 // Form says what an event's body is.
 type Form string
@@ -114,7 +118,7 @@ type EventType struct {
 
 // EventTypes lists types, by when each first appeared. An account stands for
 // the organizations in which it has endpoints.
-func (r *Reader) EventTypes(of Subject, page Page) []EventType {
+func (r *Reader) EventTypes(of policy.Tenant, page Page) []EventType {
 	where := &conditions{terms: []string{"type <> ''"}}
 	where.addUnlessEmpty("org = ?", of.Org)
 	where.addUnlessEmpty("org IN (SELECT org FROM endpoints WHERE account = ?)", of.Account)

@@ -1,13 +1,13 @@
 package store
 
-import "time"
+import (
+	"time"
 
-// Subject is an organization, an account, or an account within an organization.
-type Subject struct {
-	Org, Account string
-}
+	"github.com/postern/postern/policy"
+)
 
-func (s Subject) conditions() *conditions {
+// conditionsOf matches a tenant. An empty field of it matches all.
+func conditionsOf(s policy.Tenant) *conditions {
 	where := &conditions{}
 	where.addUnlessEmpty("org = ?", s.Org)
 	where.addUnlessEmpty("account = ?", s.Account)
@@ -20,7 +20,7 @@ type Revocation struct {
 	// Span begins at the revocation's own seq.
 	Span
 	ID string
-	Subject
+	policy.Tenant
 	CreatedAt time.Time
 }
 
@@ -38,14 +38,14 @@ func (r *Reader) Revocation(id string) *Revocation {
 }
 
 // RevocationOf returns the revocation in force of exactly this subject, or nil.
-func (r *Reader) RevocationOf(subject Subject) *Revocation {
+func (r *Reader) RevocationOf(subject policy.Tenant) *Revocation {
 	return first(rows(r, scanRevocation, selectRevocations+` WHERE org = ? AND account = ? AND lifted_seq = 0`,
 		subject.Org, subject.Account))
 }
 
 // Revocations lists those in force. An empty field of of matches all.
-func (r *Reader) Revocations(of Subject, page Page) []*Revocation {
-	where := of.conditions()
+func (r *Reader) Revocations(of policy.Tenant, page Page) []*Revocation {
+	where := conditionsOf(of)
 	where.add("lifted_seq = 0 AND seq < ?", page.before())
 	return rows(r, scanRevocation, selectRevocations+where.String()+` ORDER BY seq DESC LIMIT ?`,
 		append(where.args, page.Limit)...)
@@ -55,13 +55,13 @@ func (r *Reader) Revocations(of Subject, page Page) []*Revocation {
 const concerning = ` WHERE org IN (?, '') AND account IN (?, '')`
 
 // Revoked reports whether any revocation in force concerns a sender.
-func (r *Reader) Revoked(sender Subject) bool {
+func (r *Reader) Revoked(sender policy.Tenant) bool {
 	return len(rows(r, column[int64], `SELECT seq FROM revocations`+concerning+` AND lifted_seq = 0`, sender.Org,
 		sender.Account)) > 0
 }
 
 // Revoked is [Reader.Revoked], asked once for each sender.
-func (tx *Tx) Revoked(sender Subject) bool {
+func (tx *Tx) Revoked(sender policy.Tenant) bool {
 	revoked, known := tx.revoked[sender]
 	if !known {
 		revoked = tx.Reader.Revoked(sender)
@@ -71,14 +71,14 @@ func (tx *Tx) Revoked(sender Subject) bool {
 }
 
 // RevocationHistory lists all revocations that concern a sender, lifted or not.
-func (r *Reader) RevocationHistory(sender Subject) []*Revocation {
+func (r *Reader) RevocationHistory(sender policy.Tenant) []*Revocation {
 	return rows(r, scanRevocation, selectRevocations+concerning, sender.Org, sender.Account)
 }
 
 // Revoke adds a revocation.
-func (tx *Tx) Revoke(subject Subject) *Revocation {
+func (tx *Tx) Revoke(subject policy.Tenant) *Revocation {
 	seq := tx.NextSeq()
-	r := &Revocation{Span: Span{From: seq}, ID: newID("rev_", seq), Subject: subject, CreatedAt: tx.Now}
+	r := &Revocation{Span: Span{From: seq}, ID: newID("rev_", seq), Tenant: subject, CreatedAt: tx.Now}
 	tx.revocationsChanged()
 	tx.exec(`INSERT INTO revocations (seq, lifted_seq, id, org, account, created_at) VALUES (?, 0, ?, ?, ?, ?)`,
 		seq, r.ID, r.Org, r.Account, r.CreatedAt.UnixMicro())

@@ -7,6 +7,8 @@ import (
 	"hash/crc32"
 	"sync/atomic"
 	"time"
+
+	"github.com/postern/postern/policy"
 )
 
 const (
@@ -56,7 +58,7 @@ type Tx struct {
 	changed     bool
 	// What the writes of a group would each ask for, or each write.
 	endpoints  map[orgStatus][]*Endpoint
-	revoked    map[Subject]bool
+	revoked    map[policy.Tenant]bool
 	backlogs   map[string]*backlog
 	eventTypes map[orgType]int64
 }
@@ -203,7 +205,7 @@ func (s *Store) writeFailed(err error) error {
 func (s *Store) newTx(transaction transaction) *Tx {
 	return &Tx{
 		Reader: Reader{store: s, session: transaction}, Now: s.Now(), transaction: transaction,
-		endpoints: map[orgStatus][]*Endpoint{}, revoked: map[Subject]bool{},
+		endpoints: map[orgStatus][]*Endpoint{}, revoked: map[policy.Tenant]bool{},
 		backlogs: map[string]*backlog{}, eventTypes: map[orgType]int64{},
 	}
 }
@@ -224,3 +226,7 @@ func (tx *Tx) commit() error {
 	}
 	return tx.transaction.commit()
 }
+
+// Chunk is how many rows one step of a long job takes, so that others' writes
+// get in between.
+const Chunk = 128

@@ -1,8 +1,7 @@
-package outbox
+package dispatch
 
 import (
 	"math/rand/v2"
-	"net/http"
 	"slices"
 	"time"
 
@@ -24,7 +23,7 @@ const (
 type result struct {
 	*pulled
 	kind    resultKind
-	attempt *wire.Attempt
+	attempt *store.Attempt
 	// wait is for putOff, or else what the receiver asked for.
 	wait time.Duration
 }
@@ -40,22 +39,28 @@ const (
 )
 
 func newAttemptResult(p *pulled, attempt *proxy.Attempt) result {
-	return result{pulled: p, kind: attempted, attempt: new(wire.NewAttempt(attempt)), wait: attempt.RetryAfter}
+	a := wire.NewAttempt(attempt) // No more is kept than is shown.
+	return result{pulled: p, kind: attempted, wait: attempt.RetryAfter, attempt: &store.Attempt{
+		EventID: a.EventID, Code: a.Code, Rule: a.Rule, Detail: a.Detail,
+		StartedAt: a.StartedAt, DurationMS: a.DurationMS, Timing: store.Timing(a.Timing),
+		Host: a.Host, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
+		Status: a.Status, ResponseBody: a.ResponseBody,
+	}}
 }
 
 // settlement applies a batch of results within one write.
 type settlement struct {
-	outbox    *Outbox
-	tx        *store.Tx
-	endpoints map[string]*store.Endpoint
+	dispatcher *Dispatcher
+	tx         *store.Tx
+	endpoints  map[string]*store.Endpoint
 
 	changed  []*store.Delivery
 	disabled []*store.Endpoint
 	noticed  bool
 }
 
-func newSettlement(o *Outbox, tx *store.Tx) *settlement {
-	return &settlement{outbox: o, tx: tx, endpoints: map[string]*store.Endpoint{}}
+func newSettlement(dp *Dispatcher, tx *store.Tx) *settlement {
+	return &settlement{dispatcher: dp, tx: tx, endpoints: map[string]*store.Endpoint{}}
 }
 
 func (s *settlement) endpointOf(d *store.Delivery) *store.Endpoint {
@@ -67,7 +72,10 @@ func (s *settlement) endpointOf(d *store.Delivery) *store.Endpoint {
 		e = s.tx.Endpoint(d.EndpointID)
 		s.endpoints[d.EndpointID] = e
 	}
-	return ownEndpoint(e, d)
+	if !e.Owns(d) {
+		return nil
+	}
+	return e
 }
 
 func (s *settlement) saveHealth() {
@@ -91,24 +99,24 @@ func (s *settlement) settle(d *store.Delivery, r result) {
 	}
 	switch {
 	case r.kind == attempted && r.attempt.Code == proxy.Delivered:
-		finish(d, store.Delivered) // Even if it was cancelled while on the wire.
+		Deliver.Apply(d, s.tx.Now)
 	case !wasWaiting:
 	case r.kind == attempted:
 		s.retryOrFail(d, e, r.wait)
 		// A redelivery that was asked for while this attempt was under way follows it.
 		if !slices.EqualFunc(d.Redeliveries, r.delivery.Redeliveries, time.Time.Equal) {
-			makeDue(d, s.tx.Now)
+			Redeliver.Apply(d, s.tx.Now)
 		}
 	case r.kind == cancel:
-		finish(d, store.Cancelled)
+		Cancel.Apply(d, s.tx.Now)
 	case r.kind == putOff:
-		d.DueAt = s.tx.Now.Add(r.wait)
+		PutOff.Apply(d, s.tx.Now.Add(r.wait))
 	case e != nil && e.Status == store.EndpointPending:
-		d.DueAt, d.Parked = s.tx.Now.Add(parkedWait), 1
+		Park.Apply(d, s.tx.Now.Add(parkedWait))
 	}
 	if d.Waiting() && d.Origin != store.Direct {
 		if e == nil || e.Status == store.EndpointDisabled {
-			finish(d, store.Cancelled)
+			Cancel.Apply(d, s.tx.Now)
 		} else {
 			d.Host = e.Host
 		}
@@ -128,51 +136,22 @@ func (s *settlement) retryOrFail(d *store.Delivery, e *store.Endpoint, asked tim
 	case e != nil:
 		schedule = e.RetrySchedule
 	default:
-		finish(d, store.Cancelled)
+		Cancel.Apply(d, s.tx.Now)
 		return
 	}
 	if d.Step < len(schedule) {
 		wait := max(schedule[d.Step], min(asked, slices.Max(schedule)))
 		jitter := rand.N(wait/10 + 1) //nolint:gosec // It only spreads load.
-		d.Status, d.DueAt, d.Parked, d.Step = store.Retrying, s.tx.Now.Add(wait+jitter), 0, d.Step+1
+		Retry.Apply(d, s.tx.Now.Add(wait+jitter))
 		return
 	}
 	failedBefore := d.PriorStatus == store.Failed
-	if finish(d, store.Failed); d.Status == store.Failed && !failedBefore {
+	if Fail.Apply(d, s.tx.Now); d.Status == store.Failed && !failedBefore {
 		s.noticed = true
-		s.outbox.addNotice(s.tx, notice{
+		s.dispatcher.addNotice(s.tx, notice{
 			Type: "delivery.failed", Org: d.Org, Account: d.Account, EndpointID: d.EndpointID,
 			DeliveryID: d.ID, EventID: d.EventID, EventType: d.EventType, LastCode: d.LastCode,
 			LastStatus: d.LastStatus,
 		})
 	}
-}
-
-func (s *settlement) judgeEndpoint(e *store.Endpoint, attempt *wire.Attempt) {
-	now := s.tx.Now
-	e.LastAttemptAt = now
-	if attempt.Code == proxy.Delivered {
-		e.Health = store.Health{LastAttemptAt: now, LastSuccessAt: now}
-		return
-	}
-	// A refusal by the policy is the operator's doing, not the receiver's.
-	if wire.IsRefusal(attempt.Code) || e.Status == store.EndpointDisabled {
-		return
-	}
-	if e.ConsecutiveFailures++; e.FailingSince.IsZero() {
-		e.FailingSince = now
-	}
-	var reason string
-	switch givesUp := profiles[e.Profile].givesUp; {
-	case e.DisableAfter > 0 && e.ConsecutiveFailures >= e.DisableAfter:
-		reason = disabledByCount
-	case givesUp && attempt.Status == http.StatusGone:
-		reason = disabledAsGone
-	case givesUp && now.Sub(e.FailingSince) >= giveUpAfter:
-		reason = disabledOverTime
-	default:
-		return
-	}
-	s.outbox.disable(s.tx, e, reason)
-	s.disabled, s.noticed = append(s.disabled, e), true
 }

@@ -1,4 +1,4 @@
-package outbox
+package dispatch
 
 import (
 	"context"
@@ -20,8 +20,8 @@ const (
 // recorder stores results in batches. While commits fail it holds them, with
 // their claims, so that nothing is attempted twice for want of disk.
 type recorder struct {
-	outbox *Outbox
-	wake   signal
+	dispatcher *Dispatcher
+	wake       signal
 	// cancelling has a token for each endpoint whose deliveries are being cancelled.
 	cancelling chan struct{}
 
@@ -31,8 +31,10 @@ type recorder struct {
 	progress chan struct{}
 }
 
-func newRecorder(o *Outbox) *recorder {
-	return &recorder{outbox: o, wake: newSignal(), cancelling: make(chan struct{}, 64), progress: make(chan struct{})}
+func newRecorder(dp *Dispatcher) *recorder {
+	return &recorder{
+		dispatcher: dp, wake: newSignal(), cancelling: make(chan struct{}, 64), progress: make(chan struct{}),
+	}
 }
 
 func (r *recorder) add(result result) {
@@ -44,7 +46,7 @@ func (r *recorder) add(result result) {
 
 // awaitRoom reports whether more may be claimed.
 func (r *recorder) awaitRoom(ctx context.Context) bool {
-	for ctx.Err() == nil && !r.outbox.store.Failing() {
+	for ctx.Err() == nil && !r.dispatcher.store.Failing() {
 		r.mu.Lock()
 		held, progress := len(r.results), r.progress
 		r.mu.Unlock()
@@ -60,20 +62,20 @@ func (r *recorder) awaitRoom(ctx context.Context) bool {
 }
 
 func (r *recorder) run() {
-	o := r.outbox
+	dp := r.dispatcher
 	for open := true; open; {
-		open = o.sleep(time.Hour, r.wake)
+		open = dp.sleep(time.Hour, r.wake)
 		for batch := r.peek(); len(batch) > 0; batch = r.peek() {
 			err := r.record(batch)
 			r.advance(batch, err == nil)
 			if err == nil {
 				if len(batch) >= busyBatch && len(batch) < maxRecorded {
-					o.sleep(gatherPause, nil)
+					dp.sleep(gatherPause, nil)
 				}
 				continue
 			}
-			o.config.Logger.Warn("storing results failed; they are held, and nothing new is claimed", "error", err)
-			if !o.sleep(time.Second, nil) {
+			dp.config.Logger.Warn("storing results failed; they are held, and nothing new is claimed", "error", err)
+			if !dp.sleep(time.Second, nil) {
 				return // Their claims end with the process, and they are attempted again.
 			}
 		}
@@ -98,16 +100,16 @@ func (r *recorder) advance(batch []result, recorded bool) {
 }
 
 func (r *recorder) record(batch []result) error {
-	o, ctx := r.outbox, context.Background()
+	dp, ctx := r.dispatcher, context.Background()
 	var locks store.Locks
 	claims, deliveries := make([]store.Claim, len(batch)), make([]*store.Delivery, len(batch))
 	for i, result := range batch {
 		claims[i], deliveries[i], locks.Orgs = result.claim, result.delivery, append(locks.Orgs, result.delivery.Org)
 	}
 	var s *settlement
-	mark := o.store.Mark()
-	err := o.store.Write(ctx, locks, func(tx *store.Tx) error {
-		s = newSettlement(o, tx)
+	mark := dp.store.Mark()
+	err := dp.store.Write(ctx, locks, func(tx *store.Tx) error {
+		s = newSettlement(dp, tx)
 		held := tx.Held(claims)
 		for _, result := range batch {
 			// One that is gone was erased, or its claim has passed to another replica.
@@ -121,11 +123,11 @@ func (r *recorder) record(batch []result) error {
 	if err != nil {
 		return err
 	}
-	o.store.Forget(ctx, claims)
-	o.announce(s.changed)
-	o.finder.expectAgain(mark, deliveries...)
+	dp.store.Forget(ctx, claims)
+	dp.Announce(s.changed)
+	dp.finder.expectAgain(mark, deliveries...)
 	if s.noticed {
-		o.noticed.raise()
+		dp.noticed.raise()
 	}
 	for _, e := range s.disabled {
 		r.cancelInBackground(e)
@@ -138,10 +140,10 @@ func (r *recorder) record(batch []result) error {
 func (r *recorder) cancelInBackground(e *store.Endpoint) {
 	select {
 	case r.cancelling <- struct{}{}:
-		r.outbox.workers.Go(func() {
+		r.dispatcher.workers.Go(func() {
 			defer func() { <-r.cancelling }()
-			r.outbox.warn("cancelling the deliveries of a disabled endpoint",
-				r.outbox.cancelForEndpoint(r.outbox.life, e))
+			r.dispatcher.warn("cancelling the deliveries of a disabled endpoint",
+				r.dispatcher.CancelForEndpoint(r.dispatcher.life, e))
 		})
 	default:
 	}

@@ -1,4 +1,4 @@
-package outbox
+package dispatch
 
 import (
 	"slices"
@@ -8,51 +8,51 @@ import (
 )
 
 // keepTidy removes what has outlived the retention period, and gives its space back.
-func (o *Outbox) keepTidy() {
-	every := min(max(o.config.Retention/10, time.Second), 10*time.Minute)
-	for more := true; more; more = o.sleep(every, nil) {
-		o.warn("removing old events", o.expire())
+func (dp *Dispatcher) keepTidy() {
+	every := min(max(dp.config.Retention/10, time.Second), 10*time.Minute)
+	for more := true; more; more = dp.sleep(every, nil) {
+		dp.warn("removing old events", dp.expire())
 	}
 }
 
-func (o *Outbox) expire() error {
-	cutoff := o.store.Now().Add(-o.config.Retention)
+func (dp *Dispatcher) expire() error {
+	cutoff := dp.store.Now().Add(-dp.config.Retention)
 	removed := 0
 	for after, more := int64(0), true; more; {
 		var old []*store.Event
-		err := o.store.Read(o.life, func(r *store.Reader) error {
-			old = r.EventsBetween(after, store.SeqAt(cutoff), chunk)
+		err := dp.store.Read(dp.life, func(r *store.Reader) error {
+			old = r.EventsBetween(after, store.SeqAt(cutoff), store.Chunk)
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		if more = len(old) == chunk; len(old) == 0 {
+		if more = len(old) == store.Chunk; len(old) == 0 {
 			break
 		}
-		count, err := o.removeFinished(old)
+		count, err := dp.removeFinished(old)
 		if err != nil {
 			return err
 		}
 		after, removed = old[len(old)-1].Seq, removed+count
 	}
-	err := o.store.Write(o.life, store.Locks{Other: "expiry"}, func(tx *store.Tx) error {
+	err := dp.store.Write(dp.life, store.Locks{Other: "expiry"}, func(tx *store.Tx) error {
 		tx.Expire(cutoff)
 		return nil
 	})
 	if err != nil || removed == 0 {
 		return err
 	}
-	return o.store.Compact(o.life)
+	return dp.store.Compact(dp.life)
 }
 
 // removeFinished spares each event of which a delivery still waits.
-func (o *Outbox) removeFinished(old []*store.Event) (removed int, err error) {
+func (dp *Dispatcher) removeFinished(old []*store.Event) (removed int, err error) {
 	var locks store.Locks
 	for _, event := range old {
 		locks.Orgs = append(locks.Orgs, event.Org)
 	}
-	err = o.store.Write(o.life, locks, func(tx *store.Tx) error {
+	err = dp.store.Write(dp.life, locks, func(tx *store.Tx) error {
 		deliveries := tx.DeliveriesOf(old...)
 		spared := map[int64]bool{}
 		for _, d := range deliveries {

@@ -1,4 +1,4 @@
-package wire
+package egress
 
 import (
 	"errors"
@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/postern/postern/internal/wire"
 )
 
 // maxKeyBytes is more than any secret, so a file that was cut is refused as too long.
@@ -20,14 +22,14 @@ type Keys string
 // the folder. Errors do not quote the name, which may be a misplaced secret.
 func (k Keys) Read(name string) (string, error) {
 	if k == "" {
-		return "", Invalidf("key: needs POSTERN_KEYS_DIR, which is not set; set it, or give secret")
+		return "", wire.BadField("key", "needs POSTERN_KEYS_DIR, which is not set; set it, or give secret")
 	}
 	if !filepath.IsLocal(name) {
-		return "", Invalidf("key: must name a file inside POSTERN_KEYS_DIR")
+		return "", wire.BadField("key", "must name a file inside POSTERN_KEYS_DIR")
 	}
 	file, err := os.OpenInRoot(string(k), name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", Invalidf("key: POSTERN_KEYS_DIR has no such file")
+		return "", wire.BadField("key", "POSTERN_KEYS_DIR has no such file")
 	}
 	var secret []byte
 	if err == nil {
@@ -38,7 +40,7 @@ func (k Keys) Read(name string) (string, error) {
 		err = failure.Err
 	}
 	if err != nil {
-		return "", Invalidf("key: is not a readable file inside POSTERN_KEYS_DIR: %v", err)
+		return "", wire.BadField("key", "is not a readable file inside POSTERN_KEYS_DIR: %v", err)
 	}
 	return strings.TrimPrefix(string(secret), "\uFEFF"), nil
 }

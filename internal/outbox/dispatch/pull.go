@@ -1,4 +1,4 @@
-package outbox
+package dispatch
 
 import (
 	"context"
@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
@@ -16,8 +16,8 @@ var (
 	errOutdated  = errors.New("the delivery changed while it waited, and will be pulled again")
 )
 
-// queue is the Outbox as the pipeline sees it.
-type queue struct{ *Outbox }
+// queue is the Dispatcher as the pipeline sees it.
+type queue struct{ *Dispatcher }
 
 // Pull implements [proxy.Queue].
 func (q queue) Pull(ctx context.Context, lane proxy.Lane, limit int) (deliveries []proxy.Delivery, more bool) {
@@ -48,7 +48,7 @@ func (q queue) Pull(ctx context.Context, lane proxy.Lane, limit int) (deliveries
 	}
 
 	for _, c := range claimed {
-		p := &pulled{outbox: q.Outbox, claim: c.Claim, delivery: c.Delivery, mark: mark}
+		p := &pulled{dispatcher: q.Dispatcher, claim: c.Claim, delivery: c.Delivery, mark: mark}
 		if request, ok := p.prepare(c.Event, endpoints[c.Delivery.EndpointID]); ok {
 			deliveries = append(deliveries, proxy.Delivery{Request: request, Done: p.done})
 		}
@@ -80,10 +80,10 @@ func (q queue) currentEndpoint(r *store.Reader, id string) *store.Endpoint {
 
 // pulled is a claimed delivery on its way through the pipeline.
 type pulled struct {
-	outbox   *Outbox
-	claim    store.Claim
-	delivery *store.Delivery
-	mark     store.Mark
+	dispatcher *Dispatcher
+	claim      store.Claim
+	delivery   *store.Delivery
+	mark       store.Mark
 	// url and version are those of the endpoint, when the request was made.
 	url      string
 	version  int64
@@ -95,22 +95,26 @@ type pulled struct {
 func (p *pulled) prepare(event *store.Event, e *store.Endpoint) (request proxy.Request, ok bool) {
 	d := p.delivery
 	var err error
-	if d.Origin == store.Direct {
-		// The body was accepted once, whatever the limit has since become.
-		composer := wire.Composer{Keys: p.outbox.config.Composer.Keys, MaxBody: len(event.Body)}
-		request, err = composer.Address(&d.Destination.Envelope, "body", event.Body)
-	} else if e = ownEndpoint(e, d); e != nil && e.Status == store.EndpointActive && e.Host == d.Host {
+	switch {
+	case d.Origin == store.Direct:
+		request, err = directRequest(p.dispatcher.config.Keys, d)
+	case e.Owns(d) && e.Status == store.EndpointActive && e.Host == d.Host:
 		p.url, p.version = e.URL, e.Version
-		request, err = requestTo(e, p.outbox.store.Now())
-		request.ID, request.Body = event.ID, render(event, d.Profile)
-	} else {
-		p.outbox.recorder.add(result{pulled: p, kind: followEndpoint})
+		request, err = RequestTo(e, p.dispatcher.store.Now())
+	default:
+		p.dispatcher.recorder.add(result{pulled: p, kind: followEndpoint})
 		return request, false
+	}
+	if err == nil {
+		request.ID, request.Body = event.ID, profile.Render(event, d.Profile)
+		if d.Origin == store.Direct { // Its key file may have changed since it was accepted.
+			err = request.Validate()
+		}
 	}
 	if err != nil {
 		// Such as a key file that has gone. That is the operator's to mend, and spends nothing.
-		p.outbox.stallWarnings.Do(func() { p.outbox.warn("preparing delivery "+d.ID, err) })
-		p.outbox.recorder.add(result{pulled: p, kind: putOff, wait: longestPutOff})
+		p.dispatcher.stallWarnings.Do(func() { p.dispatcher.warn("preparing delivery "+d.ID, err) })
+		p.dispatcher.recorder.add(result{pulled: p, kind: putOff, wait: longestPutOff})
 		return request, false
 	}
 	request.Labels = proxy.Labels{Kind: "delivery", DeliveryID: d.ID, TraceParent: d.TraceParent}
@@ -121,7 +125,7 @@ func (p *pulled) prepare(event *store.Event, e *store.Endpoint) (request proxy.R
 // confirm runs with the slot held, just before signing.
 func (p *pulled) confirm(ctx context.Context) error {
 	return p.mark.IfStale(ctx, func(ctx context.Context) error {
-		return p.outbox.store.Peek(ctx, func(r *store.Reader) error {
+		return p.dispatcher.store.Peek(ctx, func(r *store.Reader) error {
 			d := r.Holding(p.claim)
 			err := errOutdated
 			switch {
@@ -131,7 +135,7 @@ func (p *pulled) confirm(ctx context.Context) error {
 			case d.Origin == store.Direct:
 				return nil
 			default:
-				if e := endpointOf(r, d); e != nil && e.Version == p.version {
+				if e := r.EndpointOf(d); e != nil && e.Version == p.version {
 					return nil
 				}
 			}
@@ -142,25 +146,25 @@ func (p *pulled) confirm(ctx context.Context) error {
 }
 
 func (p *pulled) done(attempt proxy.Attempt) {
-	o := p.outbox
-	wholeLaneWaits := attempt.Code == proxy.Busy || attempt.Rule == "rate:organization"
+	dp := p.dispatcher
+
 	switch {
-	case p.outdated.Load(), wholeLaneWaits && p.mark.Stale():
-		o.recorder.add(result{pulled: p, kind: followEndpoint})
-	case wholeLaneWaits:
-		o.store.Release(context.Background(), []store.Claim{p.claim})
-		o.finder.offer(p.delivery.Lane())
-		o.finder.expectAgain(p.mark, p.delivery)
+	case p.outdated.Load(), attempt.LaneWaits && p.mark.Stale():
+		dp.recorder.add(result{pulled: p, kind: followEndpoint})
+	case attempt.LaneWaits:
+		dp.store.Release(context.Background(), []store.Claim{p.claim})
+		dp.finder.offer(p.delivery.Lane())
+		dp.finder.expectAgain(p.mark, p.delivery)
 	case attempt.Deferred():
 		// The trouble may be its account's alone, so it goes behind the rest of its lane.
-		o.recorder.add(result{pulled: p, kind: putOff, wait: min(attempt.RetryAfter, longestPutOff)})
+		dp.recorder.add(result{pulled: p, kind: putOff, wait: min(attempt.RetryAfter, longestPutOff)})
 		if attempt.Code == proxy.Unavailable {
-			o.config.Stalled(&attempt)
-			o.stallWarnings.Do(func() { o.config.Logger.Warn("deliveries are waiting", "cause", attempt.Detail) })
+			dp.config.Stalled(&attempt)
+			dp.stallWarnings.Do(func() { dp.config.Logger.Warn("deliveries are waiting", "cause", attempt.Detail) })
 		}
 	case attempt.Code == proxy.Revoked:
-		o.recorder.add(result{pulled: p, kind: cancel})
+		dp.recorder.add(result{pulled: p, kind: cancel})
 	default:
-		o.recorder.add(newAttemptResult(p, &attempt))
+		dp.recorder.add(newAttemptResult(p, &attempt))
 	}
 }

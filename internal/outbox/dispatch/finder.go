@@ -1,4 +1,4 @@
-package outbox
+package dispatch
 
 import (
 	"cmp"
@@ -23,7 +23,7 @@ const (
 // New work is offered as it is committed, and retries as the clock reaches
 // them. A sweep of all lanes serves the start, and whenever an offer was lost.
 type finder struct {
-	outbox     *Outbox
+	dispatcher *Dispatcher
 	wake, lost signal
 
 	mu sync.Mutex
@@ -31,14 +31,16 @@ type finder struct {
 	nextLook time.Time
 }
 
-func newFinder(o *Outbox) *finder { return &finder{outbox: o, wake: newSignal(), lost: newSignal()} }
+func newFinder(dp *Dispatcher) *finder {
+	return &finder{dispatcher: dp, wake: newSignal(), lost: newSignal()}
+}
 
 // expect sees to it that a committed delivery is offered when it is due.
 func (f *finder) expect(d *store.Delivery) {
 	if !d.Waiting() {
 		return
 	}
-	if !d.DueAt.After(f.outbox.store.Now()) {
+	if !d.DueAt.After(f.dispatcher.store.Now()) {
 		f.offer(d.Lane())
 		return
 	}
@@ -53,11 +55,11 @@ func (f *finder) expect(d *store.Delivery) {
 // since mark, its claim may have hidden it from the offer that followed. A shared
 // database is polled anyway.
 func (f *finder) expectAgain(mark store.Mark, deliveries ...*store.Delivery) {
-	s := f.outbox.store
+	s := f.dispatcher.store
 	if s.Shared() || !mark.Stale() {
 		return
 	}
-	err := s.Read(f.outbox.life, func(r *store.Reader) error {
+	err := s.Read(f.dispatcher.life, func(r *store.Reader) error {
 		deliveries = r.Reload(deliveries)
 		return nil
 	})
@@ -71,7 +73,7 @@ func (f *finder) expectAgain(mark store.Mark, deliveries ...*store.Delivery) {
 }
 
 func (f *finder) offer(lane store.Lane) bool {
-	accepted := f.outbox.config.Pipeline.Offer(lane, queue{f.outbox})
+	accepted := f.dispatcher.config.Pipeline.Offer(lane, queue{f.dispatcher})
 	if !accepted {
 		f.lost.raise()
 	}
@@ -85,32 +87,32 @@ func (f *finder) setNextLook(at time.Time) {
 }
 
 func (f *finder) watchClock() {
-	o := f.outbox
+	dp := f.dispatcher
 	// What is due before this is the first sweep's to find, so that must not begin sooner.
-	read := store.Due{At: o.store.Now()}
+	read := store.Due{At: dp.store.Now()}
 	f.lost.raise()
-	for wait := time.Duration(0); o.sleep(wait, f.wake); {
+	for wait := time.Duration(0); dp.sleep(wait, f.wake); {
 		f.setNextLook(time.Time{})
 		var err error
 		if wait, err = f.offerNewlyDue(&read); err != nil {
 			// The probe makes an outage show even while nothing is being written.
-			o.warn("looking for due deliveries", cmp.Or(o.store.Probe(o.life), err))
+			dp.warn("looking for due deliveries", cmp.Or(dp.store.Probe(dp.life), err))
 			wait = time.Second
 		}
-		f.setNextLook(o.store.Now().Add(wait))
+		f.setNextLook(dp.store.Now().Add(wait))
 	}
 }
 
 // offerNewlyDue reads on in the order of due times, and returns how long it is
 // until there is more to read.
 func (f *finder) offerNewlyDue(read *store.Due) (wait time.Duration, err error) {
-	s := f.outbox.store
+	s := f.dispatcher.store
 	now := s.Now()
 	if now.Before(read.At) { // The clock was set back.
 		*read = store.Due{At: now}
 	}
 	var next, oldest []store.Due
-	err = s.Read(f.outbox.life, func(r *store.Reader) error {
+	err = s.Read(f.dispatcher.life, func(r *store.Reader) error {
 		if next = r.DueAfter(*read, duePage); s.Shared() {
 			oldest = r.DueAfter(store.Due{}, duePage) // A dead replica's claims are usually among these.
 		}
@@ -143,28 +145,28 @@ func (f *finder) offerNewlyDue(read *store.Due) (wait time.Duration, err error) 
 }
 
 func (f *finder) sweepWhenAsked() {
-	o := f.outbox
+	dp := f.dispatcher
 	resume := map[string]string{}
 	every := sweepEvery
-	if o.store.Shared() {
+	if dp.store.Shared() {
 		every = sharedSweepEvery
 	}
-	for o.sleep(every, f.lost) {
+	for dp.sleep(every, f.lost) {
 		// While commits fail nothing is claimed, so there is no point in offering.
-		for o.store.Failing() && o.store.Probe(o.life) != nil {
-			if !o.sleep(time.Second, nil) {
+		for dp.store.Failing() && dp.store.Probe(dp.life) != nil {
+			if !dp.sleep(time.Second, nil) {
 				return
 			}
 		}
 		began := time.Now()
 		var err error
 		if resume, err = f.sweep(resume); err != nil {
-			o.warn("looking for due deliveries", err)
-			o.sleep(time.Second, nil)
+			dp.warn("looking for due deliveries", err)
+			dp.sleep(time.Second, nil)
 			f.lost.raise()
 		}
 		// However often it is asked, sweeping takes a fifth of a core at most.
-		o.sleep(max(100*time.Millisecond, 4*time.Since(began)), nil)
+		dp.sleep(max(100*time.Millisecond, 4*time.Since(began)), nil)
 	}
 }
 
@@ -173,13 +175,13 @@ func (f *finder) sweepWhenAsked() {
 // so that late names get their turn too.
 func (f *finder) sweep(resume map[string]string) (map[string]string, error) {
 	const maxResumes = 1 << 12
-	s, stopped := f.outbox.store, map[string]string{}
+	s, stopped := f.dispatcher.store, map[string]string{}
 	if len(resume) > 0 {
 		f.lost.raise() // The hosts that this sweep skips need one more.
 	}
 	for from := (store.Lane{}); ; {
 		var lanes []store.Due
-		err := s.Read(f.outbox.life, func(r *store.Reader) error {
+		err := s.Read(f.dispatcher.life, func(r *store.Reader) error {
 			lanes = r.LanesFrom(from)
 			return nil
 		})

@@ -1,4 +1,4 @@
-package console
+package auth
 
 import (
 	"strings"
@@ -7,6 +7,7 @@ import (
 )
 
 func TestSessionEndsAndCannotBeExtended(t *testing.T) {
+	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	session := newSession("token", noon)
 	if !isSession("token", session, noon.Add(-time.Second)) || isSession("token", session, noon) {
 		t.Error("a session must last until its end, and no longer")

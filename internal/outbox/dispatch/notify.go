@@ -1,4 +1,4 @@
-package outbox
+package dispatch
 
 import (
 	"context"
@@ -43,8 +43,8 @@ type notice struct {
 
 // addNotice shares the commit of the change that it tells of, so that no crash
 // can come between them.
-func (o *Outbox) addNotice(tx *store.Tx, n notice) {
-	if o.config.Notify != nil {
+func (dp *Dispatcher) addNotice(tx *store.Tx, n notice) {
+	if dp.config.Notify != nil {
 		n.ID, n.CreatedAt = wire.NewID("ntc_"), tx.Now
 		body, _ := json.Marshal(n) // Strings, numbers and the present time always encode.
 		tx.AddNotice(n.Org, n.EventID, body)
@@ -52,14 +52,14 @@ func (o *Outbox) addNotice(tx *store.Tx, n notice) {
 }
 
 // sendNotices tries each notice until it gets a 2xx, or outlives the retention period.
-func (o *Outbox) sendNotices() {
-	for wait := time.Duration(0); o.sleep(wait, o.noticed); {
-		due, next, err := o.takeNotices()
+func (dp *Dispatcher) sendNotices() {
+	for wait := time.Duration(0); dp.sleep(wait, dp.noticed); {
+		due, next, err := dp.takeNotices()
 		if wait = next; err == nil && len(due) > 0 {
-			wait, err = 0, o.tell(due)
+			wait, err = 0, dp.tell(due)
 		}
 		if err != nil {
-			o.warn("telling POSTERN_NOTIFY_URL", err)
+			dp.warn("telling POSTERN_NOTIFY_URL", err)
 			wait = time.Second
 		}
 	}
@@ -67,8 +67,8 @@ func (o *Outbox) sendNotices() {
 
 // takeNotices puts the due ones off before they are sent, which keeps other
 // replicas from sending them too. next is the wait until there is more to do.
-func (o *Outbox) takeNotices() (due []store.Notice, next time.Duration, err error) {
-	err = o.store.Write(o.life, store.Locks{Other: "notices"}, func(tx *store.Tx) error {
+func (dp *Dispatcher) takeNotices() (due []store.Notice, next time.Duration, err error) {
+	err = dp.store.Write(dp.life, store.Locks{Other: "notices"}, func(tx *store.Tx) error {
 		due, next = nil, 10*time.Second // Another replica may have left one behind.
 		for _, n := range tx.Notices(noticesAtOnce) {
 			if n.DueAt.After(tx.Now) {
@@ -84,20 +84,20 @@ func (o *Outbox) takeNotices() (due []store.Notice, next time.Duration, err erro
 	return due, next, err
 }
 
-func (o *Outbox) tell(due []store.Notice) (failure error) {
+func (dp *Dispatcher) tell(due []store.Notice) (failure error) {
 	failures := make([]error, len(due))
 	var posts sync.WaitGroup
 	for i, n := range due {
 		posts.Go(func() {
 			var status int
-			if status, _, failures[i] = o.config.Notify.Post(o.life, n.Body); failures[i] == nil && status/100 != 2 {
+			if status, _, failures[i] = dp.config.Notify.Post(dp.life, n.Body); failures[i] == nil && status/100 != 2 {
 				failures[i] = fmt.Errorf("it answered %d", status)
 			}
 		})
 	}
 	posts.Wait()
 
-	err := o.store.Write(context.WithoutCancel(o.life), store.Locks{Other: "notices"}, func(tx *store.Tx) error {
+	err := dp.store.Write(context.WithoutCancel(dp.life), store.Locks{Other: "notices"}, func(tx *store.Tx) error {
 		for i, n := range due {
 			if failures[i] == nil {
 				tx.DeleteNotice(n)

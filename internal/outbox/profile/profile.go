@@ -1,4 +1,6 @@
-package outbox
+// Package profile has each protocol's defaults and envelope, and decides which events an
+// endpoint gets. It is pure.
+package profile
 
 import (
 	"encoding/json"
@@ -10,45 +12,51 @@ import (
 	"github.com/postern/postern/signer"
 )
 
+// The names of the profiles.
 const (
-	standardProfile    = "standard"
-	screenshareProfile = "screenshare"
+	Standard    = "standard"
+	Screenshare = "screenshare"
+	Sent        = "sent"
 )
 
-// profile is a protocol's defaults, and its envelope.
-type profile struct {
-	defaults store.Spec
-	overlap  time.Duration
-	// givesUp disables an endpoint on a 410, or after days of only failures.
-	givesUp bool
+// Profile is a protocol's defaults, and its envelope.
+type Profile struct {
+	Defaults store.Spec
+	// Overlap is how long an old secret signs too, unless a rotation says otherwise.
+	Overlap time.Duration
+	// GivesUp disables an endpoint on a 410, or after days of only failures.
+	GivesUp bool
 	// wrap returns what stands before and after the data. Stored events are
 	// wrapped anew for each attempt, so its output must never change.
 	wrap func(e *store.Event) (before, after string)
 }
 
-var longSchedule = []time.Duration{
-	time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour,
+// LongSchedule returns the usual waits between attempts.
+func LongSchedule() []time.Duration {
+	return []time.Duration{
+		time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour,
+	}
 }
 
-var profiles = map[string]profile{
-	standardProfile: {
-		defaults: store.Spec{Scheme: signer.Standard, RetrySchedule: longSchedule},
-		overlap:  24 * time.Hour, givesUp: true,
+var profiles = map[string]Profile{
+	Standard: {
+		Defaults: store.Spec{Scheme: signer.Standard, RetrySchedule: LongSchedule()},
+		Overlap:  24 * time.Hour, GivesUp: true,
 		wrap: func(e *store.Event) (string, string) {
 			return `{"type":` + quote(e.Type) + `,"timestamp":` + quoteTime(e.CreatedAt) + `,"data":`, `}`
 		},
 	},
-	screenshareProfile: {
-		defaults: store.Spec{Scheme: signer.Screenshare, RetrySchedule: longSchedule, Verify: true},
+	Screenshare: {
+		Defaults: store.Spec{Scheme: signer.Screenshare, RetrySchedule: LongSchedule(), Verify: true},
 		wrap: func(e *store.Event) (string, string) {
 			return `{"id":` + quote(e.ID) + `,"type":` + quote(e.Type) +
 				`,"api_version":"v1","partner_id":` + quote(e.Org) +
 				`,"created_at":` + quoteTime(e.CreatedAt) + `,"data":`, `}`
 		},
 	},
-	"sent": {
-		defaults: store.Spec{
-			Scheme: signer.Sent, RetrySchedule: doubling(3), Timeout: 30 * time.Second, DisableAfter: 10,
+	Sent: {
+		Defaults: store.Spec{
+			Scheme: signer.Sent, RetrySchedule: Doubling(3), Timeout: 30 * time.Second, DisableAfter: 10,
 		},
 		wrap: func(e *store.Event) (string, string) {
 			family, _, dotted := strings.Cut(e.Type, ".")
@@ -60,8 +68,17 @@ var profiles = map[string]profile{
 	},
 }
 
-// doubling is the schedule that a retry_count stands for.
-func doubling(retries int) []time.Duration {
+// Named returns a profile, and whether there is one of that name.
+func Named(name string) (Profile, bool) {
+	p, known := profiles[name]
+	return p, known
+}
+
+// Of returns an endpoint's profile.
+func Of(e *store.Endpoint) Profile { return profiles[e.Profile] }
+
+// Doubling is the schedule that a retry_count stands for.
+func Doubling(retries int) []time.Duration {
 	schedule := make([]time.Duration, retries)
 	for i := range schedule {
 		schedule[i] = min(time.Minute<<i, time.Hour)
@@ -69,11 +86,11 @@ func doubling(retries int) []time.Duration {
 	return schedule
 }
 
-// envelopeOf names the profile whose envelope an endpoint gets. Receivers of the
+// EnvelopeOf names the profile whose envelope an endpoint gets. Receivers of the
 // Screenshare scheme need the event's id in the body, whatever the profile.
-func envelopeOf(e *store.Endpoint) string {
+func EnvelopeOf(e *store.Endpoint) string {
 	if e.Scheme == signer.Screenshare {
-		return screenshareProfile
+		return Screenshare
 	}
 	return e.Profile
 }
@@ -81,14 +98,14 @@ func envelopeOf(e *store.Endpoint) string {
 // Wrap returns data in the envelope that receivers of a scheme expect.
 func Wrap(scheme signer.Scheme, event *store.Event) []byte {
 	if _, known := profiles[string(scheme)]; known {
-		return render(event, string(scheme))
+		return Render(event, string(scheme))
 	}
-	return render(event, standardProfile)
+	return Render(event, Standard)
 }
 
-// render returns the bytes to send. It joins text, since encoding the data
+// Render returns the bytes to send. It joins text, since encoding the data
 // again would change its spacing and its escapes.
-func render(e *store.Event, profileName string) []byte {
+func Render(e *store.Event, profileName string) []byte {
 	if e.Form == store.Payload {
 		return e.Body
 	}

@@ -1,4 +1,4 @@
-package outbox
+package profile
 
 import (
 	"regexp"
@@ -16,52 +16,51 @@ const (
 
 var typeSyntax = regexp.MustCompile(`^[A-Za-z0-9_:/-]+(\.[A-Za-z0-9_:/-]+)*$`)
 
-func parseType(field, name string) (string, error) {
+// ParseType checks and trims an event type, or a family of them. Its problem names field.
+func ParseType(field, name string) (string, error) {
 	name = strings.TrimSpace(name)
 	switch {
 	case name == "":
-		return "", wire.Invalidf(`%s: a type is missing; give one such as "order.paid"`, field)
+		return "", wire.BadField(field, `a type is missing; give one such as "order.paid"`)
 	case strings.Contains(name, "*"):
-		return "", wire.Invalidf(`%s: has no wildcards; a family such as "order" covers all of its types`, field)
+		return "", wire.BadField(field, `has no wildcards; a family such as "order" covers all of its types`)
 	case len(name) > maxTypeBytes || !typeSyntax.MatchString(name):
-		return "", wire.Invalidf(
-			`%s: a type is up to %d letters, digits, "_", "-", ":" and "/", in parts joined by dots`,
-			field, maxTypeBytes)
+		return "", wire.BadField(field,
+			`a type is up to %d letters, digits, "_", "-", ":" and "/", in parts joined by dots`, maxTypeBytes)
 	}
 	return name, nil
 }
 
-func parseTypes(field string, names []string) ([]string, error) {
+// ParseTypes is [ParseType] for a list.
+func ParseTypes(field string, names []string) ([]string, error) {
 	if len(names) == 0 || len(names) > maxTypes {
-		return nil, wire.Invalidf("%s: a list has 1 to %d entries; leave it out to match all", field, maxTypes)
+		return nil, wire.BadField(field, "a list has 1 to %d entries; leave it out to match all", maxTypes)
 	}
 	parsed := make([]string, len(names))
 	for i, name := range names {
 		var err error
-		if parsed[i], err = parseType(field, name); err != nil {
+		if parsed[i], err = ParseType(field, name); err != nil {
 			return nil, err
 		}
 	}
 	return parsed, nil
 }
 
-// Filters narrows each family that it names to some of its suffixes.
-type Filters map[string][]string
-
-func (f Filters) parse() (Filters, error) {
+// ParseFilters checks and tidies an endpoint's event_filters.
+func ParseFilters(f wire.Filters) (wire.Filters, error) {
 	const field = "event_filters"
-	parsed, total := Filters{}, 0
+	parsed, total := wire.Filters{}, 0
 	for family, suffixes := range f {
-		family, err := parseType(field, family)
+		family, err := ParseType(field, family)
 		if err != nil {
 			return nil, err
 		}
 		for other := range parsed {
 			if strings.EqualFold(other, family) {
-				return nil, wire.Invalidf("%s: %q is given twice, in different spellings", field, family)
+				return nil, wire.BadField(field, "%q is given twice, in different spellings", family)
 			}
 		}
-		if parsed[family], err = parseTypes(field, suffixes); err != nil {
+		if parsed[family], err = ParseTypes(field, suffixes); err != nil {
 			return nil, err
 		}
 		for i, name := range parsed[family] {
@@ -70,7 +69,7 @@ func (f Filters) parse() (Filters, error) {
 			}
 		}
 		if total += len(suffixes); total > maxTypes {
-			return nil, wire.Invalidf("%s: has more than %d suffixes in all", field, maxTypes)
+			return nil, wire.BadField(field, "has more than %d suffixes in all", maxTypes)
 		}
 	}
 	return parsed, nil
@@ -94,7 +93,8 @@ func withinAny(eventType string, families []string) bool {
 	})
 }
 
-func subscribes(spec *store.Spec, eventType string) bool {
+// Subscribes reports whether an endpoint wants events of a type.
+func Subscribes(spec *store.Spec, eventType string) bool {
 	for family, suffixes := range spec.EventFilters {
 		if suffix, found := within(eventType, family); found && !withinAny(suffix, suffixes) {
 			return false

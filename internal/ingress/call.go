@@ -1,0 +1,66 @@
+package ingress
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/internal/audit"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/proxy"
+)
+
+// Call is one request under way, as the audit log will tell of it. Every way in has one for
+// each request, and ends it.
+type Call struct {
+	Line audit.Record
+	// Noteworthy gives the call a line however it ends. Without it, only a failure has one, and
+	// not even that if an attempt's own line tells of it.
+	Noteworthy bool
+
+	record func(audit.Record)
+}
+
+// BeginCall is for a request that has just come in.
+func BeginCall(route string, r *http.Request, record func(audit.Record)) Call {
+	line := audit.Record{Time: time.Now().UTC(), Kind: audit.KindCall, Route: route, Caller: r.RemoteAddr}
+	return Call{Line: line, record: record}
+}
+
+// Concerns notes whom the call concerns, unless the names are not fit to be logged.
+func (c *Call) Concerns(org, account string) {
+	org, account = strings.TrimSpace(org), strings.TrimSpace(account)
+	if (proxy.Sender{Org: cmp.Or(org, account), Account: account}).Validate() == nil {
+		c.Line.Org, c.Line.Account = org, account
+	}
+}
+
+// ActsOn notes what the call acts on. It does nothing for an empty id, which is that of a thing not found.
+func (c *Call) ActsOn(id, org, account string) {
+	if id != "" {
+		c.Line.Object = id
+		c.Concerns(org, account)
+	}
+}
+
+// End writes the line: that of err, or else a success with this status.
+func (c *Call) End(status int, err error) {
+	if err == nil && !c.Noteworthy {
+		return
+	}
+	line := c.Line
+	line.Code, line.Status, line.DurationMS = audit.OK, status, time.Since(line.Time).Milliseconds()
+	if err != nil {
+		problem := wire.AsProblem(err)
+		if problem.Attempt != nil && !c.Noteworthy {
+			return
+		}
+		line.Code, line.Status = problem.Code, problem.Status
+		if check := problem.Check; check != nil {
+			line.Scheme, line.Host, line.Port, line.Rule = check.Scheme, check.Host, check.Port, check.Rule
+			line.CNAMEs, line.Addresses = check.CNAMEs, check.Addresses
+		}
+	}
+	c.record(line)
+}

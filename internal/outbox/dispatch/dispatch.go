@@ -1,0 +1,120 @@
+// Package dispatch delivers in the background what the outbox has stored.
+//
+// It has no scheduler. It offers the pipeline the lanes that have due work, and
+// the pipeline pulls each delivery shortly before its turn.
+package dispatch
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
+
+	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/proxy"
+)
+
+// Pipeline is what a Dispatcher needs of the one way out.
+type Pipeline interface {
+	Offer(lane proxy.Lane, queue proxy.Queue) bool
+}
+
+// Config is what a Dispatcher works with.
+type Config struct {
+	Store     *store.Store
+	Pipeline  Pipeline
+	Keys      egress.Keys
+	Logger    *slog.Logger
+	Retention time.Duration
+
+	// Notify, if set, is told of disabled endpoints and failed deliveries.
+	Notify Notifiable
+	// Finished is told of each delivery that reaches a final status, and Stalled
+	// of each that is put off as unavailable.
+	Finished func(wire.Status)
+	Stalled  func(*proxy.Attempt)
+}
+
+// Dispatcher is safe for concurrent use.
+type Dispatcher struct {
+	config         Config
+	store          *store.Store
+	knownEndpoints *lru.Cache[string, knownEndpoint]
+
+	finder        *finder
+	recorder      *recorder
+	noticed       signal
+	stallWarnings rate.Sometimes
+
+	// life ends when Close is called.
+	life    context.Context //nolint:containedctx // It stands for the Dispatcher's life.
+	endLife context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Start resumes the work that the store holds.
+func Start(config Config) *Dispatcher {
+	dp := &Dispatcher{config: config, store: config.Store, noticed: newSignal()}
+	dp.knownEndpoints, _ = lru.New[string, knownEndpoint](maxKnownEndpoints) // Fails only for a size below 1.
+	dp.stallWarnings.Interval = 10 * time.Second
+	dp.life, dp.endLife = context.WithCancel(context.Background())
+	dp.finder, dp.recorder = newFinder(dp), newRecorder(dp)
+	dp.workers.Go(dp.finder.watchClock)
+	dp.workers.Go(dp.finder.sweepWhenAsked)
+	dp.workers.Go(dp.recorder.run)
+	dp.workers.Go(dp.keepTidy)
+	if config.Notify != nil {
+		dp.workers.Go(dp.sendNotices)
+	}
+	return dp
+}
+
+// Close stores the results that are in, and stops. Shut the pipeline down
+// first, and close the store afterwards.
+func (dp *Dispatcher) Close() {
+	dp.endLife()
+	dp.workers.Wait()
+}
+
+// Err is not nil once Close has been called, so that a long job can end early.
+func (dp *Dispatcher) Err() error { return dp.life.Err() }
+
+// Expect sees to it that a committed delivery is attempted when it is due.
+func (dp *Dispatcher) Expect(d *store.Delivery) { dp.finder.expect(d) }
+
+// signal wakes a loop. Any number of raises before it looks count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// sleep waits for a while, or for wake, which may be nil. It reports false once
+// the Dispatcher is closing.
+func (dp *Dispatcher) sleep(wait time.Duration, wake signal) bool {
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-wake:
+	case <-dp.life.Done():
+	}
+	return dp.life.Err() == nil
+}
+
+// warn logs a failure of background work, which will be tried again.
+func (dp *Dispatcher) warn(doing string, err error) {
+	if err != nil && dp.life.Err() == nil {
+		dp.config.Logger.Warn(doing+" failed", "error", err)
+	}
+}

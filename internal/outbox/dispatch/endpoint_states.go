@@ -1,0 +1,93 @@
+package dispatch
+
+import (
+	"net/http"
+
+	"github.com/postern/postern/internal/outbox/profile"
+	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/proxy"
+)
+
+// Why an endpoint is disabled.
+const (
+	disabledByHand   = "manual"
+	disabledByCount  = "consecutive_failures"
+	disabledAsGone   = "gone"
+	disabledOverTime = "failing_for_days"
+)
+
+// maxPendingSpans bounds an endpoint's memory of when it was pending. Beyond it
+// the oldest two become one, which errs toward not recovering.
+const maxPendingSpans = 64
+
+// Enable gives an endpoint the status that its challenge has earned.
+func Enable(tx *store.Tx, e *store.Endpoint) {
+	if e.Verify && !e.Verified {
+		setStatus(tx, e, store.EndpointPending, "")
+	} else {
+		setStatus(tx, e, store.EndpointActive, "")
+	}
+}
+
+// Disable is for a call that asks for it. After the commit, call [Dispatcher.CancelForEndpoint].
+func (dp *Dispatcher) Disable(tx *store.Tx, e *store.Endpoint) { dp.disable(tx, e, disabledByHand) }
+
+// Retire is Disable for an endpoint that is about to be deleted, of which nobody is told.
+func Retire(tx *store.Tx, e *store.Endpoint) {
+	setStatus(tx, e, store.EndpointDisabled, disabledByHand)
+	tx.SaveEndpoint(e)
+}
+
+func (dp *Dispatcher) disable(tx *store.Tx, e *store.Endpoint, reason string) {
+	if e.Status != store.EndpointDisabled {
+		setStatus(tx, e, store.EndpointDisabled, reason)
+		tx.SaveEndpoint(e)
+		dp.addNotice(tx, notice{
+			Type: "endpoint.disabled", Org: e.Org, Account: e.Account, EndpointID: e.ID, DisabledReason: reason,
+		})
+	}
+}
+
+func setStatus(tx *store.Tx, e *store.Endpoint, status store.EndpointStatus, reason string) {
+	switch was, is := e.Status == store.EndpointPending, status == store.EndpointPending; {
+	case is && !was:
+		if len(e.PendingSpans) == maxPendingSpans {
+			e.PendingSpans[1].From = e.PendingSpans[0].From
+			e.PendingSpans = e.PendingSpans[1:]
+		}
+		e.PendingSpans = append(e.PendingSpans, store.Span{From: tx.NextSeq()})
+	case was && !is:
+		e.PendingSpans[len(e.PendingSpans)-1].To = tx.NextSeq()
+	}
+	e.Status, e.DisabledReason = status, reason
+}
+
+func (s *settlement) judgeEndpoint(e *store.Endpoint, attempt *store.Attempt) {
+	now := s.tx.Now
+	e.LastAttemptAt = now
+	if attempt.Code == proxy.Delivered {
+		e.Health = store.Health{LastAttemptAt: now, LastSuccessAt: now}
+		return
+	}
+	// A refusal by the policy is the operator's doing, not the receiver's.
+	if wire.IsRefusal(attempt.Code) || e.Status == store.EndpointDisabled {
+		return
+	}
+	if e.ConsecutiveFailures++; e.FailingSince.IsZero() {
+		e.FailingSince = now
+	}
+	var reason string
+	switch givesUp := profile.Of(e).GivesUp; {
+	case e.DisableAfter > 0 && e.ConsecutiveFailures >= e.DisableAfter:
+		reason = disabledByCount
+	case givesUp && attempt.Status == http.StatusGone:
+		reason = disabledAsGone
+	case givesUp && now.Sub(e.FailingSince) >= giveUpAfter:
+		reason = disabledOverTime
+	default:
+		return
+	}
+	s.dispatcher.disable(s.tx, e, reason)
+	s.disabled, s.noticed = append(s.disabled, e), true
+}

@@ -1,0 +1,112 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/postern/postern/signer"
+)
+
+// EndpointStatus says whether an endpoint gets events.
+type EndpointStatus string
+
+// The statuses of an endpoint.
+const (
+	EndpointPending  EndpointStatus = "pending"
+	EndpointActive   EndpointStatus = "active"
+	EndpointDisabled EndpointStatus = "disabled"
+)
+
+// NewEndpoint is the body that creates an endpoint.
+type NewEndpoint struct {
+	Org      string `json:"org"`
+	Account  string `json:"account,omitempty" doc:"Who administers the endpoint."`
+	Name     string `json:"name"`
+	URL      string `json:"url"`
+	Profile  string `json:"profile,omitempty" enum:"standard,screenshare,sent"`
+	Scheme   string `json:"scheme,omitempty" enum:"standard,screenshare,sent,stripe,github,ed25519"`
+	Secret   string `json:"secret,omitempty" doc:"Generated if left out."`
+	ID       string `json:"id,omitempty" doc:"A UUID, which makes the call safe to repeat."`
+	Imported bool   `json:"imported,omitempty" doc:"For migrations: skips DNS, the first challenge and the limit on creates."`
+	EndpointOptions
+}
+
+// EndpointOptions are the fields of an endpoint that a profile has defaults for,
+// or that may be empty. null goes back to the default.
+type EndpointOptions struct {
+	EventTypes     Optional[[]string] `json:"event_types,omitzero" doc:"Types or families to get; all if left out."`
+	EventFilters   Optional[Filters]  `json:"event_filters,omitzero" nullable:"true" doc:"Narrows a family to some suffixes."`
+	Headers        Optional[Headers]  `json:"headers,omitzero" nullable:"true" doc:"The receiver's own headers, all of them. Values are never shown again."`
+	HeaderPrefix   Optional[string]   `json:"header_prefix,omitzero"`
+	Verify         Optional[bool]     `json:"verify,omitzero" doc:"Whether a URL must pass the challenge first."`
+	RetrySchedule  Optional[[]string] `json:"retry_schedule,omitzero" doc:"The waits between attempts, such as [\"1m\", \"5m\"]."`
+	RetryCount     Optional[int]      `json:"retry_count,omitzero" doc:"1 to 5 retries, 1m apart and doubling. Give this or retry_schedule."`
+	TimeoutSeconds Optional[int]      `json:"timeout_seconds,omitzero" doc:"5 to 120."`
+	DisableAfter   Optional[int]      `json:"disable_after,omitzero" doc:"Failed attempts in a row that disable the endpoint; 0 for never."`
+}
+
+// EndpointChange is the body of a PATCH.
+type EndpointChange struct {
+	Name Optional[string] `json:"name,omitzero"`
+	URL  Optional[string] `json:"url,omitzero" doc:"A new URL is checked, and challenged again."`
+	EndpointOptions
+}
+
+// Filters narrows each family that it names to some of its suffixes.
+type Filters map[string][]string
+
+// Endpoint is an endpoint as callers see it.
+type Endpoint struct {
+	ID                  string         `json:"id"`
+	Org                 string         `json:"org"`
+	Account             string         `json:"account"`
+	Name                string         `json:"name"`
+	URL                 string         `json:"url"`
+	Status              EndpointStatus `json:"status" enum:"pending,active,disabled"`
+	DisabledReason      string         `json:"disabled_reason" enum:",manual,consecutive_failures,gone,failing_for_days"`
+	Profile             string         `json:"profile"`
+	Scheme              signer.Scheme  `json:"scheme"`
+	HeaderPrefix        string         `json:"header_prefix,omitempty"`
+	Secret              string         `json:"secret,omitempty" doc:"Shown only in the answer that creates the endpoint."`
+	PublicKey           string         `json:"public_key,omitempty" doc:"For the ed25519 scheme."`
+	HeaderNames         []string       `json:"header_names,omitempty"`
+	EventTypes          []string       `json:"event_types,omitempty"`
+	EventFilters        Filters        `json:"event_filters,omitempty"`
+	Verify              bool           `json:"verify"`
+	RetrySchedule       []string       `json:"retry_schedule"`
+	RetryCount          int            `json:"retry_count"`
+	TimeoutSeconds      int            `json:"timeout_seconds,omitempty" doc:"Left out where POSTERN_TIMEOUT applies."`
+	DisableAfter        int            `json:"disable_after,omitempty"`
+	ConsecutiveFailures int            `json:"consecutive_failures"`
+	LastAttemptAt       *time.Time     `json:"last_attempt_at"`
+	LastSuccessAt       *time.Time     `json:"last_success_at"`
+	CreatedAt           time.Time      `json:"created_at"`
+}
+
+// Test is the body of a test.
+type Test struct {
+	Type string `json:"type,omitempty" doc:"webhook.test unless given."`
+	Content
+}
+
+// Rotation is the body of rotate-secret.
+type Rotation struct {
+	Overlap string `json:"overlap,omitempty" doc:"How long the old secret signs too, such as \"24h\" or \"0s\"."`
+	Secret  string `json:"secret,omitempty" doc:"Generated if left out."`
+}
+
+// Rotated is the answer of rotate-secret.
+type Rotated struct {
+	Secret    string `json:"secret"`
+	PublicKey string `json:"public_key,omitempty"`
+}
+
+// Recovery is the body of recover.
+type Recovery struct {
+	Since string `json:"since" format:"date-time"`
+}
+
+// Recovered is the answer of recover.
+type Recovered struct {
+	Queued  int `json:"queued"`
+	Skipped int `json:"skipped" doc:"Missed events whose payload lacks the id that the screenshare scheme needs."`
+}

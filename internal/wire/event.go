@@ -1,0 +1,52 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// NewEvent is the body that publishes an event.
+type NewEvent struct {
+	Org  string `json:"org"`
+	Type string `json:"type" doc:"Such as order.paid."`
+	ID   string `json:"id,omitempty" doc:"Makes the call safe to repeat; generated if left out."`
+	Content
+}
+
+// Content is an event's body, in one of two forms.
+type Content struct {
+	Data    json.RawMessage `json:"data,omitempty" doc:"Any JSON value; it goes into each endpoint's envelope. Give this or payload."`
+	Payload json.RawMessage `json:"payload,omitempty" doc:"Any JSON value, sent bare and byte for byte. Give this or data."`
+}
+
+// Published is the answer to an event.
+type Published struct {
+	ID         string   `json:"id"`
+	Deliveries []Queued `json:"deliveries"`
+}
+
+// Queued is one delivery of a published event.
+type Queued struct {
+	ID         string `json:"id"`
+	EndpointID string `json:"endpoint_id"`
+}
+
+// EventType is a type that has been published.
+type EventType struct {
+	Type             string    `json:"type"`
+	FirstPublishedAt time.Time `json:"first_published_at"`
+	LastPublishedAt  time.Time `json:"last_published_at"`
+}
+
+// Erasure is the body of an erasure.
+type Erasure struct {
+	Org     string           `json:"org"`
+	EventID Optional[string] `json:"event_id,omitzero" nullable:"false" doc:"Left out, all that is stored for the organization goes."`
+}
+
+// Erased counts what an erasure removed.
+type Erased struct {
+	Events     int `json:"events"`
+	Deliveries int `json:"deliveries"`
+	Endpoints  int `json:"endpoints"`
+}

@@ -1,0 +1,7 @@
+package wire
+
+// List is a page of things, newest first.
+type List[T any] struct {
+	Items      []T     `json:"items"`
+	NextCursor *string `json:"next_cursor" doc:"Pass it as cursor for the next page; null on the last."`
+}
