@@ -122,7 +122,7 @@ func New(config Config) (*Proxy, error) {
 	p := &Proxy{
 		config: config,
 		slots: slots.New(slots.Config{
-			Slots: config.Concurrency, Quick: config.Timeout / 8,
+			Slots: config.Concurrency, Timeout: config.Timeout,
 			PaceCount: config.DispatchRate.Count, PacePer: config.DispatchRate.Per,
 		}),
 		pool: pool.New(config.Dial, &tls.Config{

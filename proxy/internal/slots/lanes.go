@@ -5,27 +5,14 @@ import (
 	"time"
 )
 
-// line is one of the queues in which organizations, and within each its lanes,
-// wait their turn. Keeping the kinds apart means that nobody walks past
-// thousands of hanging lanes to find a quick one.
-type line int
-
-const (
-	quickSends line = iota
-	slowSends
-	quickOffers
-	slowOffers
-	lineCount
-)
-
 type org struct {
-	name    string
-	seen    bool      // it has had its very first attempt
-	quickAt time.Time // when a quick host of its last answered
-	lanes   int
-	held    int
-	slow    int
-	queues  [lineCount]queue
+	name string
+	orgRecord
+	newcomer *list.Element // its place among the newcomers, if it is one
+	lanes    int
+	held     int
+	slow     int
+	queues   [lineCount]queue
 
 	offers  int
 	tickets int
@@ -33,15 +20,9 @@ type org struct {
 	pauses  int
 }
 
-// queue is an organization's stand in one line.
-type queue struct {
-	lanes list.List // of *lane, in turn
-	place *list.Element
-	turn  uint64
-}
-
 type lane struct {
 	key     Key
+	digest  Digest
 	org     *org
 	record  record
 	overrun bool // an attempt on the wire is too old to be quick
@@ -75,22 +56,26 @@ func (s *Scheduler) lane(key Key) *lane {
 	if l := s.lanes[key]; l != nil {
 		return l
 	}
+	l := &lane{key: key, digest: key.digest(), window: 1}
+	if l.record = s.history.load(l.digest); l.record.quick {
+		l.window = s.config.Slots
+	}
 	o := s.orgs[key.Org]
 	if o == nil {
 		o = &org{name: key.Org}
-		o.quickAt, o.seen = s.history.orgs.Get(key.Org)
 		s.orgs[key.Org] = o
+		var seen bool
+		if o.orgRecord, seen = s.history.orgs.Get(key.Org); !seen && !l.record.quick {
+			o.slowTurn, o.newcomer = time.Now(), s.newcomers.orgs.PushBack(o)
+		}
 	}
-	l := &lane{key: key, org: o, record: s.history.load(key), window: 1}
-	if l.record.quick() {
-		l.window = s.config.Slots
-	}
+	l.org = o
 	o.lanes++
 	s.lanes[key] = l
 	return l
 }
 
-func (l *lane) quick() bool { return !l.org.seen || l.record.quick() && !l.overrun }
+func (l *lane) quick() bool { return l.record.quick && !l.overrun }
 
 // settle puts a lane in just the lines where its state says it belongs, and
 // forgets it once it is idle. It follows every change to a lane.
@@ -109,56 +94,8 @@ func (s *Scheduler) settle(l *lane) {
 		delete(s.lanes, l.key)
 		if l.org.lanes--; l.org.lanes == 0 {
 			delete(s.orgs, l.key.Org)
+			s.newcomers.remove(l.org)
+			s.history.orgs.Add(l.key.Org, l.org.orgRecord)
 		}
 	}
-}
-
-func (s *Scheduler) settleQuickLanes(o *org) {
-	for _, line := range [...]line{quickSends, quickOffers} {
-		for e := o.queues[line].lanes.Front(); e != nil; {
-			l := at[lane](e)
-			e = e.Next()
-			s.settle(l)
-		}
-	}
-}
-
-func (s *Scheduler) stand(l *lane, line line, stands bool) {
-	q := &l.org.queues[line]
-	switch {
-	case stands && l.places[line] == nil:
-		l.places[line] = q.lanes.PushBack(l)
-	case !stands && l.places[line] != nil:
-		q.lanes.Remove(l.places[line])
-		l.places[line] = nil
-	}
-	s.standOrg(l.org, line)
-}
-
-func (s *Scheduler) standOrg(o *org, line line) {
-	q := &o.queues[line]
-	stands := q.lanes.Len() > 0
-	if line == quickOffers || line == slowOffers {
-		stands = stands && o.pauses == 0 && o.tickets <= s.orgLookahead()
-	}
-	switch {
-	case stands && q.place == nil:
-		q.place, q.turn = s.lines[line].PushBack(o), s.nextTurn()
-	case !stands && q.place != nil:
-		s.lines[line].Remove(q.place)
-		q.place = nil
-	}
-}
-
-// sendToBack ends the turn of a lane and of its organization in a line.
-func (s *Scheduler) sendToBack(l *lane, line line) {
-	q := &l.org.queues[line]
-	q.lanes.MoveToBack(l.places[line])
-	s.lines[line].MoveToBack(q.place)
-	q.turn = s.nextTurn()
-}
-
-func (s *Scheduler) nextTurn() uint64 {
-	s.turn++
-	return s.turn
 }

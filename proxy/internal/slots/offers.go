@@ -49,7 +49,7 @@ func (s *Scheduler) Offer(key Key, pull Pull) bool {
 // hasRoomFor keeps as much room again for known quick hosts and for each
 // organization's first lane, so that others' backlogs do not shut them out.
 func (s *Scheduler) hasRoomFor(l *lane) bool {
-	if l.record.quick() || l.org.offers == 0 {
+	if l.record.quick || l.org.offers == 0 {
 		return s.lookahead.offers < 2*maxOffers
 	}
 	return s.lookahead.offers < maxOffers && l.org.offers < maxOffersPerOrg
@@ -82,7 +82,7 @@ func (s *Scheduler) pullRoom() int {
 
 func (s *Scheduler) pullAhead() {
 	ahead := time.Duration(s.config.Slots) * horizon
-	for s.lines[quickOffers].Len() > 0 {
+	for len(s.lines[quickOffers]) > 0 {
 		o := s.leastAhead()
 		l := at[lane](o.queues[quickOffers].lanes.Front())
 		cost := horizon / 2
@@ -110,8 +110,7 @@ func (s *Scheduler) pullAhead() {
 
 func (s *Scheduler) leastAhead() *org {
 	var best *org
-	for e := s.lines[quickOffers].Front(); e != nil; e = e.Next() {
-		o := at[org](e)
+	for _, o := range s.lines[quickOffers] {
 		if o.tickets == 0 {
 			return o
 		}
@@ -122,11 +121,12 @@ func (s *Scheduler) leastAhead() *org {
 	return best
 }
 
-func (s *Scheduler) reserve(l *lane) {
+func (s *Scheduler) reserve(l *lane) *Slot {
 	ticket := s.newTicket(l, 0)
 	ticket.reserved = &Slot{scheduler: s, lane: l, ticket: ticket}
 	s.hold(ticket.reserved, true)
 	s.startPull(l, []*Ticket{ticket})
+	return ticket.reserved
 }
 
 func (s *Scheduler) startPull(l *lane, tickets []*Ticket) {

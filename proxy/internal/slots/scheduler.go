@@ -3,9 +3,10 @@
 //
 //   - The organization holding fewest slots goes next; ties, and each one's
 //     hosts, go in turn.
-//   - With more than one slot, attempts that are not quick hold at most all but
-//     one. So does any one organization while another has sent within a minute,
-//     and then one of those stays free for its quick hosts, if it has lately had any.
+//   - Attempts that are not quick leave one slot to the hosts that are. Half of
+//     their slots go first to the organization that is newest.
+//   - An organization leaves one slot while another has sent within a minute, and
+//     then keeps one of its own for its quick hosts, if it has lately had any.
 package slots
 
 import (
@@ -30,8 +31,8 @@ type Key struct {
 // Config sizes a Scheduler.
 type Config struct {
 	Slots int
-	// Quick is the time below which an attempt counts as quick.
-	Quick time.Duration
+	// Timeout is the usual limit of an attempt, by which hosts are judged.
+	Timeout time.Duration
 	// PaceCount, unless 0, is the most pulled attempts that start in any PacePer.
 	PaceCount int
 	PacePer   time.Duration
@@ -41,16 +42,17 @@ type Config struct {
 type Scheduler struct {
 	config Config
 
-	mu      sync.Mutex
-	closed  bool
-	orgs    map[string]*org // those that hold, wait or offer
-	lanes   map[Key]*lane
-	lines   [lineCount]list.List // of *org, in turn
-	turn    uint64
-	held    list.List // of *Slot
-	slow    int       // held slots that are not quick
-	waiting int
-	history history
+	mu        sync.Mutex
+	closed    bool
+	orgs      map[string]*org // those that hold, wait or offer
+	lanes     map[Key]*lane
+	lines     [lineCount][]*org // in turn
+	turns     uint64
+	held      list.List // of *Slot
+	slow      int       // held slots that are not quick
+	waiting   int
+	history   *history
+	newcomers newcomers
 	// senders are the two latest distinct organizations to send, newest first.
 	senders   [2]sender
 	lookahead lookahead
@@ -72,6 +74,7 @@ type Slot struct {
 	ticket    *Ticket
 	since     time.Time
 	slow      bool
+	outOfTurn bool
 	onWire    bool // false while waiting, and while only reserved
 }
 
@@ -136,14 +139,15 @@ func (slot *Slot) Release(sent bool) {
 	s := slot.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	l, took := slot.lane, time.Since(slot.since)
 	if sent {
-		took := time.Since(slot.since)
-		slot.lane.record = slot.lane.record.add(took, took < s.config.Quick)
-		s.history.save(slot.lane.key, slot.lane.record)
-		if o := slot.lane.org; slot.lane.record.quick() {
-			o.quickAt = time.Now()
-			s.history.saveOrg(o)
+		l.record = l.record.add(took, s.config.Timeout)
+		if s.history.save(l.digest, l.record); l.record.quick {
+			l.org.quickAt = time.Now()
 		}
+	}
+	if slot.slow {
+		s.delaySlowTurn(l.org, took)
 	}
 	s.free(slot)
 	s.dispatch()
@@ -180,11 +184,7 @@ func (s *Scheduler) start(slot *Slot) {
 	slot.onWire, slot.since = true, time.Now()
 	l := slot.lane
 	s.noteSender(l.key.Org)
-	if !l.org.seen {
-		l.org.seen = true
-		s.history.saveOrg(l.org)
-		s.settleQuickLanes(l.org)
-	}
+	s.newcomers.remove(l.org)
 	s.settle(l)
 	if slot.ticket != nil {
 		s.leaveDeck(slot.ticket, true)
@@ -208,6 +208,9 @@ func (s *Scheduler) free(slot *Slot) {
 		l.org.slow--
 		s.slow--
 	}
+	if slot.outOfTurn {
+		s.newcomers.held--
+	}
 	l.overrun = false // noticeOverruns sets it again if another slot earns it.
 	s.settle(l)
 }
@@ -215,7 +218,7 @@ func (s *Scheduler) free(slot *Slot) {
 // noticeOverruns needs no timer: an overrun only ever forbids, so it is enough
 // to see it before the next decision.
 func (s *Scheduler) noticeOverruns() {
-	limit := time.Now().Add(-s.config.Quick)
+	limit := time.Now().Add(-s.config.Timeout / quickPart)
 	for e := s.held.Front(); e != nil; e = e.Next() {
 		slot := at[Slot](e)
 		if slot.onWire && !slot.lane.overrun && !slot.since.After(limit) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,7 +20,7 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 		simtime.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			span := func() time.Duration { return time.Duration(1<<random.IntN(13)) * time.Millisecond }
-			s := New(Config{Slots: 1 + random.IntN(4), Quick: time.Second})
+			s := New(Config{Slots: 1 + random.IntN(4), Timeout: 8 * time.Second})
 			var group sync.WaitGroup
 			var held atomic.Int64
 			use := func(slot *Slot, took time.Duration) {
@@ -65,7 +66,8 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 			group.Wait()
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if len(s.orgs)+len(s.lanes)+s.held.Len()+s.slow+s.waiting != 0 || s.lookahead != (lookahead{}) {
+			if len(s.orgs)+len(s.lanes)+s.held.Len()+s.slow+s.waiting+s.newcomers.held+s.newcomers.orgs.Len()+
+				len(slices.Concat(s.lines[:]...)) != 0 || s.lookahead != (lookahead{}) {
 				t.Errorf("seed %d: %d organizations, %d lanes, %d slow, %d waiting, lookahead %+v", seed, len(s.orgs),
 					len(s.lanes), s.slow, s.waiting, s.lookahead)
 			}
@@ -74,7 +76,7 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 }
 
 func TestOffersAreBoundedButShutNobodyOut(t *testing.T) {
-	s := New(Config{Slots: 1, Quick: time.Hour})
+	s := New(Config{Slots: 1, Timeout: time.Hour})
 	defer s.Close()
 	known := Key{Org: "wide", Host: "known"}
 	for _, release := range []bool{true, false} { // The second slot stays held, so nothing is pulled.

@@ -118,6 +118,7 @@ func (t *Ticket) Close(spent bool, pause time.Duration) {
 	if pause > 0 {
 		s.pause(s.lane(t.lane.key), min(pause, maxPause))
 	}
+	s.newcomers.remove(t.lane.org)
 	s.leaveDeck(t, spent)
 	s.dispatch()
 }

@@ -16,19 +16,37 @@ func (s *Scheduler) dispatch() {
 		if l == nil {
 			break
 		}
-		s.sendToBack(l, line)
-		if line == slowOffers {
-			s.reserve(l)
-			continue
+		if line.slow() {
+			s.grantSlow(l, line)
+		} else {
+			s.grant(l, line)
 		}
-		slot := at[Slot](l.waiters.Front())
-		l.waiters.Remove(slot.place)
-		s.waiting--
-		s.hold(slot, line == slowSends)
-		s.start(slot)
-		close(slot.granted)
 	}
 	s.pullAhead()
+}
+
+func (s *Scheduler) grantSlow(inTurn *lane, line line) {
+	newcomer, itsLine := s.latestNewcomer()
+	if s.newcomers.wentLast = newcomer != nil; newcomer == nil {
+		s.grant(inTurn, line)
+		return
+	}
+	s.grant(newcomer, itsLine).outOfTurn = true
+	s.newcomers.held++
+}
+
+func (s *Scheduler) grant(l *lane, line line) *Slot {
+	s.sendToBack(l, line)
+	if line == slowOffers {
+		return s.reserve(l)
+	}
+	slot := at[Slot](l.waiters.Front())
+	l.waiters.Remove(slot.place)
+	s.waiting--
+	s.hold(slot, line.slow())
+	s.start(slot)
+	close(slot.granted)
+	return slot
 }
 
 // next picks the lane whose turn it is, and the line in which it stood.
@@ -36,12 +54,12 @@ func (s *Scheduler) next() (*lane, line) {
 	var best *org
 	var bestLine line
 	for _, line := range [...]line{quickSends, slowSends, slowOffers} {
-		if line != quickSends && s.slow >= s.share() || line == slowOffers && s.pullRoom() == 0 {
+		if line.slow() && s.slowHaveTheirShare() || line == slowOffers && s.pullRoom() == 0 {
 			continue
 		}
 		o := s.firstIn(line)
 		if o != nil && (best == nil || o.held < best.held ||
-			o.held == best.held && o.queues[line].turn < best.queues[bestLine].turn) {
+			o.held == best.held && o.queues[line].turn.compare(best.queues[bestLine].turn) < 0) {
 			best, bestLine = o, line
 		}
 	}
@@ -59,13 +77,12 @@ func (s *Scheduler) next() (*lane, line) {
 func (s *Scheduler) firstIn(line line) *org {
 	var best *org
 	fewest := 0
-	for e := s.lines[line].Front(); e != nil; e = e.Next() {
-		o := at[org](e)
+	for _, o := range s.lines[line] {
 		if s.hasItsShare(o, line) {
 			continue
 		}
 		holds := o.held
-		if line != quickSends {
+		if line.slow() {
 			holds = o.slow
 		}
 		if holds == 0 {
@@ -81,10 +98,15 @@ func (s *Scheduler) firstIn(line line) *org {
 // share is the most that one organization, or all slow attempts, may hold.
 func (s *Scheduler) share() int { return max(1, s.config.Slots-1) }
 
+// slowHaveTheirShare keeps no slot free while there is no quick host to keep it for.
+func (s *Scheduler) slowHaveTheirShare() bool {
+	return s.slow >= s.share() && s.history.quick.Len() > 0
+}
+
 // hasItsShare also keeps an organization's slow hosts from taking all of its
 // share while it has a quick one.
 func (s *Scheduler) hasItsShare(o *org, line line) bool {
-	sparesOne := line != quickSends && o.slow >= max(1, s.share()-1) && time.Since(o.quickAt) < crowdWindow
+	sparesOne := line.slow() && o.slow >= max(1, s.share()-1) && time.Since(o.quickAt) < crowdWindow
 	return (o.held >= s.share() || sparesOne) && s.crowded(o.name)
 }
 
