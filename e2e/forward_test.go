@@ -74,7 +74,7 @@ func TestAPlainPostLeavesSigned(t *testing.T) {
 		t.Errorf("the receiver got %s %v %s", got.RequestURI, got.Header, got.Body)
 	}
 	for name := range got.Header {
-		if !slices.Contains(strings.Fields("Content-Length Content-Type User-Agent X-Listed Webhook-Id "+
+		if !slices.Contains(strings.Fields("Accept Content-Length Content-Type User-Agent X-Listed Webhook-Id "+
 			"Webhook-Timestamp Webhook-Signature"), name) {
 			t.Errorf("%s reached the receiver", name)
 		}

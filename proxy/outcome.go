@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
+	"net/mail"
+	"regexp"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -31,14 +33,20 @@ func (r *run) judgeResponse() {
 	r.attempt.RetryAfter = parseRetryAfter(response.Header.Get("Retry-After"))
 }
 
-// parseRetryAfter reads both forms of RFC 9110, section 10.2.3.
+// delaySeconds also takes a fraction, a unit, and a value that a proxy has doubled.
+var delaySeconds = regexp.MustCompile(`^(\d+(?:\.\d*)?)s?(?:,|$)`)
+
+// parseRetryAfter reads both forms of RFC 9110, section 10.2.3, and their common misspellings.
 func parseRetryAfter(value string) time.Duration {
-	if strings.Trim(value, "0123456789") == "" {
-		seconds, _ := strconv.ParseUint(value, 10, 32) // Too many give the most, and none gives 0.
-		return time.Duration(seconds) * time.Second
+	if match := delaySeconds.FindStringSubmatch(value); match != nil {
+		seconds, _ := strconv.ParseFloat(match[1], 64) // Too many give infinity.
+		return time.Duration(min(math.Ceil(seconds), math.MaxUint32)) * time.Second
 	}
-	if at, err := http.ParseTime(value); err == nil {
-		return max(0, time.Until(at))
+	parseISO := func(value string) (time.Time, error) { return time.Parse(time.RFC3339, value) }
+	for _, parse := range []func(string) (time.Time, error){http.ParseTime, mail.ParseDate, parseISO} {
+		if at, err := parse(value); err == nil {
+			return max(0, time.Until(at))
+		}
 	}
 	return 0
 }
@@ -61,9 +69,12 @@ func (r *run) judgeError(ctx context.Context, err error) {
 	case certificateErr != nil:
 		r.fail(TLSFailed, fmt.Sprintf("the certificate of %s is not valid (%.200v); "+
 			"mend it, or add its authority with POSTERN_CA_FILE", host, certificateErr.Err))
-	case socketErr != nil && socketErr.Op == "remote error":
+	case pool.IsAlert(err):
 		r.fail(TLSFailed, fmt.Sprintf("%s refused the handshake (%v); "+
 			"check its TLS versions, and whether it wants a client certificate", host, socketErr.Err))
+	case socketErr != nil && socketErr.Op == "local error":
+		r.fail(TLSFailed,
+			fmt.Sprintf("%s broke the rules of TLS, or started a third handshake (%v)", host, socketErr.Err))
 	case errors.Is(err, pool.ErrHandshake):
 		r.fail(TLSFailed,
 			fmt.Sprintf("%s did not complete a TLS handshake; check that port %d speaks HTTPS", host, r.target.Port))

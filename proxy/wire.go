@@ -37,9 +37,12 @@ func (r *run) transmit() {
 	}
 	// The receiver may have closed an idle connection just as it was taken.
 	// That earns one new connection; the id stays, and delivery is at least once.
-	if conn == nil || err != nil && ctx.Err() == nil {
+	// More are made only while the receiver says that it has not processed the request.
+	var terms pool.Terms
+	failed := func() bool { return err != nil && ctx.Err() == nil }
+	for again := conn == nil || failed(); again; again = failed() && terms.Amend() {
 		start := time.Now()
-		conn, r.attempt.Address, err = connections.Connect(ctx, origin, r.attempt.Addresses)
+		conn, r.attempt.Address, err = connections.Connect(ctx, origin, r.attempt.Addresses, &terms)
 		r.attempt.Phases.Connect = since(start)
 		if err == nil {
 			err = r.exchange(ctx, conn, header)
@@ -58,8 +61,9 @@ func (r *run) transmit() {
 func (r *run) timeout() time.Duration { return cmp.Or(r.request.Timeout, r.proxy.config.Timeout) }
 
 func (r *run) signedHeader() (http.Header, error) {
-	header := make(http.Header, len(r.request.Header)+5)
+	header := make(http.Header, len(r.request.Header)+6)
 	header["User-Agent"] = []string{userAgent}
+	header["Accept"] = []string{"*/*"} // Some firewalls refuse a request without it.
 	for name, values := range r.request.Header {
 		header[http.CanonicalHeaderKey(name)] = values
 	}

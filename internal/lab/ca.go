@@ -27,7 +27,7 @@ func NewCA() (*CA, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := template("Postern lab")
+	root := template("Postern lab " + rand.Text()[:8]) // Authorities are told apart by name.
 	root.IsCA, root.BasicConstraintsValid, root.KeyUsage = true, true, x509.KeyUsageCertSign
 	der, err := x509.CreateCertificate(rand.Reader, root, root, key.Public(), key)
 	if err != nil {

@@ -36,9 +36,10 @@ type Origin struct {
 
 // Pool is safe for concurrent use.
 type Pool struct {
-	dial      Dial
-	transport *http.Transport
-	maxIdle   int
+	dial         Dial
+	tls          *tls.Config
+	http1, http2 *http.Transport
+	maxIdle      int
 
 	mu     sync.Mutex
 	closed bool
@@ -62,18 +63,24 @@ type socketKey struct{}
 
 // New returns a Pool that keeps at most maxIdle idle connections in all.
 func New(dial Dial, config *tls.Config, maxIdle int) *Pool {
-	var protocols http.Protocols
-	protocols.SetHTTP1(true)
-	protocols.SetHTTP2(true)
-	transport := &http.Transport{
-		// The transport only ever gets a socket that is already connected.
+	var http1, http2 http.Protocols
+	http1.SetHTTP1(true)
+	http2.SetUnencryptedHTTP2(true)
+	return &Pool{
+		dial: dial, tls: config, http1: newTransport(http1), http2: newTransport(http2),
+		maxIdle: maxIdle, idle: map[Origin][]*Conn{},
+	}
+}
+
+// newTransport only ever gets a connection that is already made and secured.
+func newTransport(protocols http.Protocols) *http.Transport {
+	return &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			if socket, ok := ctx.Value(socketKey{}).(net.Conn); ok {
 				return socket, nil
 			}
 			return nil, errors.New("no checked connection")
 		},
-		TLSClientConfig:        config,
 		Protocols:              &protocols,
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: maxHeaderBytes,
@@ -84,7 +91,6 @@ func New(dial Dial, config *tls.Config, maxIdle int) *Pool {
 			MaxReadFrameSize:          16 << 10,
 		},
 	}
-	return &Pool{dial: dial, transport: transport, maxIdle: maxIdle, idle: map[Origin][]*Conn{}}
 }
 
 // Take returns an idle connection whose address is one of addrs, or nil.
@@ -107,19 +113,35 @@ func (p *Pool) Take(origin Origin, addrs []netip.Addr) *Conn {
 
 // Connect makes a new connection to one of addrs. If only the handshake fails,
 // the error wraps [ErrHandshake] and the address is returned too.
-func (p *Pool) Connect(ctx context.Context, origin Origin, addrs []netip.Addr) (*Conn, netip.Addr, error) {
+func (p *Pool) Connect(
+	ctx context.Context, origin Origin, addrs []netip.Addr, terms *Terms,
+) (*Conn, netip.Addr, error) {
 	socket, addr, err := p.Dial(ctx, addrs, origin.Port)
 	if err != nil {
 		return nil, addr, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	address := net.JoinHostPort(origin.Host, strconv.Itoa(int(origin.Port)))
-	client, err := p.transport.NewClientConn(context.WithValue(ctx, socketKey{}, socket), origin.Scheme, address)
+	client, err := p.speak(ctx, socket, origin, terms)
 	if err != nil {
 		_ = socket.Close()
 		return nil, addr, fmt.Errorf("%w: %w", ErrHandshake, err)
 	}
 	return &Conn{ClientConn: client, Addr: addr, origin: origin, socket: socket}, addr, nil
+}
+
+func (p *Pool) speak(ctx context.Context, socket net.Conn, origin Origin, terms *Terms) (*http.ClientConn, error) {
+	transport := p.http1
+	if origin.Scheme != "http" {
+		secured, err := terms.secure(ctx, socket, origin.Host, p.tls)
+		if err != nil {
+			return nil, err
+		}
+		if socket = secured; secured.http2 {
+			transport = p.http2
+		}
+	}
+	address := net.JoinHostPort(origin.Host, strconv.Itoa(int(origin.Port)))
+	return transport.NewClientConn(context.WithValue(ctx, socketKey{}, socket), "http", address)
 }
 
 // Put gives back a connection whose response was read to its end.

@@ -1,0 +1,86 @@
+package pool
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"slices"
+
+	"golang.org/x/net/http2"
+)
+
+// Terms are what one attempt asks of its new connections. The zero value suits the first.
+type Terms struct {
+	// declined counts the connections on which HTTP/2 turned the request away.
+	declined int
+	// onlyHTTP1 offers no HTTP/2, and onlyListed shows no certificate whose issuer the receiver did not name.
+	onlyHTTP1, onlyListed bool
+
+	latest *session
+}
+
+// Amend is for after a failure. It reports whether the receiver said that it had
+// not processed the request, and other terms are left to try. It does so three times at most.
+func (t *Terms) Amend() bool {
+	if t.latest == nil {
+		return false
+	}
+	heard := t.latest.heard()
+	t.latest = nil
+	switch {
+	case heard.alert && heard.showedUnlisted: // The certificate may have been optional.
+		t.onlyListed = true
+	case heard.wantsHTTP1:
+		t.onlyHTTP1 = true
+	case heard.unprocessed:
+		t.declined++
+		t.onlyHTTP1 = t.declined > 1
+	default:
+		return false
+	}
+	return true
+}
+
+// secure makes the TLS handshake.
+func (t *Terms) secure(ctx context.Context, socket net.Conn, host string, base *tls.Config) (*session, error) {
+	config := base.Clone()
+	config.ServerName, config.NextProtos = host, []string{http2.NextProtoTLS, "http/1.1"}
+	if t.onlyHTTP1 {
+		config.NextProtos = config.NextProtos[1:]
+	}
+	// Some TLS 1.2 servers ask for a certificate only once they know the path.
+	// crypto/tls requires that theirs stays the same.
+	config.Renegotiation = tls.RenegotiateOnceAsClient
+
+	s, onlyListed := new(session), t.onlyListed
+	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		certificate, listed := choose(base.Certificates, *request)
+		if certificate == nil || !listed && onlyListed {
+			return new(tls.Certificate), nil
+		}
+		s.note(func(h *heard) { h.showedUnlisted = !listed })
+		return certificate, nil
+	}
+	conn := tls.Client(socket, config)
+	s.Conn, t.latest = conn, s
+	if err := conn.HandshakeContext(ctx); err != nil {
+		s.noteFailure(err)
+		return nil, err
+	}
+	s.http2 = conn.ConnectionState().NegotiatedProtocol == http2.NextProtoTLS
+	return s, nil
+}
+
+// choose prefers a certificate whose issuer the receiver listed. The list is only
+// a hint: it often names just a root, or is left over from another site.
+func choose(own []tls.Certificate, request tls.CertificateRequestInfo) (_ *tls.Certificate, listed bool) {
+	suits := func(certificate tls.Certificate) bool { return request.SupportsCertificate(&certificate) == nil }
+	if i := slices.IndexFunc(own, suits); i >= 0 {
+		return &own[i], true
+	}
+	request.AcceptableCAs = nil
+	if i := slices.IndexFunc(own, suits); i >= 0 {
+		return &own[i], false
+	}
+	return nil, false
+}
