@@ -18,26 +18,27 @@ const (
 	redeliveryWindow = 24 * time.Hour
 )
 
-func viewRow(d *store.Delivery) wire.DeliveryRow {
+func viewRow(d *store.Delivery, fronts map[store.Line]string) wire.DeliveryRow {
 	row := wire.DeliveryRow{
 		ID: d.ID, EventID: d.EventID, EventType: d.EventType, Org: d.Org, Account: d.Account,
 		EndpointID: d.EndpointID, Host: d.Host, Status: wire.Status(d.Status), AttemptCount: d.AttemptCount,
 		LastCode: d.LastCode, LastStatus: d.LastStatus, CreatedAt: d.CreatedAt,
+		OrderingKey: d.OrderingKey, BlockedBy: d.BlockedBy(fronts),
 	}
-	if d.Parked == 0 {
+	if row.BlockedBy == "" && (d.Parked == store.NotParked || d.Parked == store.Admitted) {
 		row.NextAttemptAt = orNull(d.DueAt)
 	}
 	return row
 }
 
-func viewDelivery(d *store.Delivery, attempts []store.Attempt) wire.Delivery {
-	view := wire.Delivery{DeliveryRow: viewRow(d), Attempts: make([]wire.Attempt, len(attempts))}
+func viewDelivery(r *store.Reader, d *store.Delivery, attempts []store.Attempt) wire.Delivery {
+	view := wire.Delivery{DeliveryRow: viewRow(d, r.Fronts(d)), Attempts: make([]wire.Attempt, len(attempts))}
 	for i, a := range attempts {
 		view.Attempts[i] = wire.Attempt{
 			EventID: a.EventID, Code: a.Code, Rule: a.Rule, Detail: a.Detail,
 			StartedAt: a.StartedAt, DurationMS: a.DurationMS, Timing: wire.Timing(a.Timing),
 			Host: a.Host, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
-			Status: a.Status, ResponseBody: a.ResponseBody,
+			Status: a.Status, ResponseBody: a.ResponseBody, ResponseTruncated: a.ResponseTruncated,
 		}
 	}
 	return view
@@ -46,7 +47,7 @@ func viewDelivery(d *store.Delivery, attempts []store.Attempt) wire.Delivery {
 // DeliveryQuery asks for a page of deliveries.
 type DeliveryQuery struct {
 	Query
-	EndpointID, EventID, Status, Since string
+	EndpointID, EventID, EventType, Status, Since, Until string
 }
 
 // Deliveries lists deliveries.
@@ -57,15 +58,13 @@ func (o *Outbox) Deliveries(ctx context.Context, query DeliveryQuery) (list wire
 	}
 	filter := store.Filter{
 		Sender:  proxy.Sender{Org: query.Org, Account: query.Account, EndpointID: wire.EndpointID(query.EndpointID)},
-		EventID: query.EventID,
+		EventID: query.EventID, EventType: query.EventType,
 	}
 	if filter.Status, err = parseStatus(query.Status, store.Statuses()...); err != nil {
 		return list, err
 	}
-	if query.Since != "" {
-		if filter.Since, err = ParseTime("since", query.Since); err != nil {
-			return list, err
-		}
+	if filter.Period, err = parsePeriod(query.Since, query.Until); err != nil {
+		return list, err
 	}
 	err = o.store.Read(ctx, func(r *store.Reader) error {
 		// Another organization's endpoint has nothing to show, however long its log.
@@ -73,7 +72,10 @@ func (o *Outbox) Deliveries(ctx context.Context, query DeliveryQuery) (list wire
 		if e := r.Endpoint(filter.EndpointID); e == nil || (Ref{Org: filter.Org}).admits(e.Org) {
 			found = r.Deliveries(filter, page)
 		}
-		list = newList(found, page, func(d *store.Delivery) (int64, wire.DeliveryRow) { return d.Seq, viewRow(d) })
+		fronts := r.Fronts(found...)
+		list = newList(found, page, func(d *store.Delivery) (int64, wire.DeliveryRow) {
+			return d.Seq, viewRow(d, fronts)
+		})
 		return nil
 	})
 	return list, err
@@ -92,7 +94,7 @@ func (o *Outbox) Delivery(ctx context.Context, ref Ref) (view wire.Delivery, err
 	err = o.store.Read(ctx, func(r *store.Reader) error {
 		d, attempts, err := findDelivery(r, ref)
 		if err == nil {
-			view = viewDelivery(d, attempts)
+			view = viewDelivery(r, d, attempts)
 		}
 		return err
 	})
@@ -140,13 +142,14 @@ func (o *Outbox) Redeliver(ctx context.Context, ref Ref) (wire.Delivery, error) 
 		d.Redeliveries = append(d.Redeliveries, tx.Now)
 		dispatch.Redeliver.Apply(d, tx.Now)
 		tx.SaveDelivery(d)
+		view = viewDelivery(&tx.Reader, d, attempts)
 		return nil
 	})
 	if err != nil {
 		return wire.Delivery{}, err
 	}
 	o.dispatcher.Expect(d)
-	return viewDelivery(d, attempts), nil
+	return view, nil
 }
 
 func (o *Outbox) checkRedelivery(tx *store.Tx, d *store.Delivery) error {

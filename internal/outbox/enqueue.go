@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -45,17 +44,22 @@ func (o *Outbox) Enqueue(ctx context.Context, in wire.NewDelivery, traceParent s
 		Org: request.Org, ID: request.ID, Scope: scopeOf(target), Form: store.Payload,
 		Body: request.Body,
 	}
+	if event.OrderingKey, err = parseOrderingKey(in.OrderingKey); err != nil {
+		return wire.Delivery{}, err
+	}
 
 	var d *store.Delivery
-	var attempts []store.Attempt
+	var view wire.Delivery
 	err = o.store.Write(ctx, store.LockOrg(event.Org, ""), func(tx *store.Tx) error {
 		if tx.Revoked(owner) {
 			return errRevoked
 		}
 		if earlier := tx.Event(event.Org, event.ID, event.Scope); earlier != nil {
 			for _, only := range tx.DeliveriesOf(earlier) {
-				if bytes.Equal(earlier.Body, event.Body) && sameDestination(*only.Destination, *destination) {
+				if sameEvent(earlier, event) && sameDestination(*only.Destination, *destination) {
+					var attempts []store.Attempt
 					d, attempts = tx.DeliveryWithAttempts(only.ID)
+					view = viewDelivery(&tx.Reader, d, attempts)
 					return nil
 				}
 			}
@@ -70,13 +74,14 @@ func (o *Outbox) Enqueue(ctx context.Context, in wire.NewDelivery, traceParent s
 		}
 		tx.AddEvent(event)
 		dispatch.Add(tx, event, d)
+		view = viewDelivery(&tx.Reader, d, nil)
 		return nil
 	})
 	if err != nil {
 		return wire.Delivery{}, err
 	}
 	o.dispatcher.Expect(d)
-	return viewDelivery(d, attempts), nil
+	return view, nil
 }
 
 // scopeOf stands for a URL, however that is spelt. It is a hash, because the URL may hold a

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -22,8 +23,10 @@ func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased
 	ctx = context.WithoutCancel(ctx)
 	for more := true; more; {
 		var step wire.Erased
+		var unblocked []*store.Delivery
 		err := o.store.Write(ctx, store.LockOrg(in.Org, ""), func(tx *store.Tx) error {
-			if step = eraseSome(tx, in.Org, eventID); step.Events < store.Chunk && step.Endpoints < store.Chunk {
+			step, unblocked = eraseSome(tx, in.Org, eventID)
+			if step.Events < store.Chunk && step.Endpoints < store.Chunk {
 				o.eraseTraces(tx, in.Org, eventID)
 			}
 			return nil
@@ -31,6 +34,7 @@ func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased
 		if err := cmp.Or(err, o.dispatcher.Err()); err != nil {
 			return erased, err
 		}
+		o.dispatcher.Announce(unblocked)
 		more = step.Events == store.Chunk || step.Endpoints == store.Chunk
 		erased = wire.Erased{
 			Events: erased.Events + step.Events, Deliveries: erased.Deliveries + step.Deliveries,
@@ -40,7 +44,7 @@ func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased
 	return erased, o.store.Compact(ctx)
 }
 
-func eraseSome(tx *store.Tx, org, eventID string) wire.Erased {
+func eraseSome(tx *store.Tx, org, eventID string) (erased wire.Erased, unblocked []*store.Delivery) {
 	var events []*store.Event
 	var endpoints []*store.Endpoint
 	if eventID != "" {
@@ -54,7 +58,8 @@ func eraseSome(tx *store.Tx, org, eventID string) wire.Erased {
 	for _, e := range endpoints {
 		tx.DeleteEndpoint(e)
 	}
-	return wire.Erased{Events: len(events), Deliveries: len(deliveries), Endpoints: len(endpoints)}
+	erased = wire.Erased{Events: len(events), Deliveries: len(deliveries), Endpoints: len(endpoints)}
+	return erased, dispatch.Advance(tx, deliveries)
 }
 
 func (o *Outbox) eraseTraces(tx *store.Tx, org, eventID string) {

@@ -3,7 +3,6 @@ package outbox
 import (
 	"slices"
 
-	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/signer"
@@ -37,7 +36,7 @@ func adoptBodyID(tx *store.Tx, event *store.Event, endpoints []*store.Endpoint) 
 	if event.Form != store.Payload {
 		return nil
 	}
-	needsIt := func(e *store.Endpoint) bool { return needsBodyID(e, event) && profile.Subscribes(&e.Spec, event.Type) }
+	needsIt := func(e *store.Endpoint) bool { return needsBodyID(e, event) && addresses(event, e) }
 	required := slices.ContainsFunc(endpoints, needsIt)
 	if !required && (event.ID != "" || !slices.ContainsFunc(tx.LatestDisabledEndpoints(event.Org), needsIt)) {
 		return nil

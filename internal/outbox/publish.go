@@ -1,11 +1,9 @@
 package outbox
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/profile"
@@ -14,92 +12,190 @@ import (
 	"github.com/postern/postern/policy"
 )
 
-var errIDConflict = wire.Problemf(wire.IDConflict, "id: was used before with other content; "+
-	"send the same content again, or use a new id")
+var errIDConflict = wire.Problemf(wire.IDConflict, "was used before with other content; "+
+	"send the same content again, or use a new id").In("id")
 
 // Publish stores an event with a delivery for each active, matching endpoint of
 // its organization. It returns once they are on disk.
 func (o *Outbox) Publish(ctx context.Context, in wire.NewEvent, traceParent string) (wire.Published, error) {
-	event, err := o.parseEvent(in)
-	if err != nil {
+	b := o.newBatch([]wire.NewEvent{in}, traceParent)
+	if err := cmp.Or(b.publish(ctx), b.publications[0].refusal); err != nil {
 		return wire.Published{}, err
 	}
-	givenID := event.ID
-	var deliveries []*store.Delivery
-	err = o.store.Write(ctx, store.LockOrg(event.Org, ""), func(tx *store.Tx) (err error) {
-		event.ID = givenID
-		deliveries, err = o.publish(tx, event, traceParent)
+	return b.publications[0].answer(), nil
+}
+
+// PublishBatch is Publish for several events, which are stored in order, all or none.
+func (o *Outbox) PublishBatch(ctx context.Context, in wire.NewBatch, traceParent string) (wire.Batch, error) {
+	if len(in.Events) == 0 {
+		return wire.Batch{}, wire.BadField("events", "is missing or empty; give 1 to %d events", wire.MaxBatch)
+	}
+	b := o.newBatch(in.Events, traceParent)
+	if err := b.publish(ctx); err != nil {
+		return wire.Batch{}, err
+	}
+	if i := b.firstRefused(); i >= 0 {
+		return wire.Batch{}, wire.AsProblem(b.publications[i].refusal).InBatch(i)
+	}
+	answer := wire.Batch{Items: make([]wire.Published, len(b.publications))}
+	for i, p := range b.publications {
+		answer.Items[i] = p.answer()
+	}
+	return answer, nil
+}
+
+// PublishEach stores, in order, those of the events that it can, and returns the problem of each
+// other at its index. After one that may succeed later, the rest of its organization's share
+// that problem, so that they keep their order.
+func (o *Outbox) PublishEach(ctx context.Context, events []wire.NewEvent) (refusals []error, err error) {
+	b := o.newBatch(events, "")
+	b.partial = true
+	if err := b.publish(ctx); err != nil {
+		return nil, err
+	}
+	for _, p := range b.publications {
+		refusals = append(refusals, p.refusal)
+	}
+	return refusals, nil
+}
+
+// batch is the one path by which events are published.
+type batch struct {
+	*Outbox
+	publications []*publication
+	traceParent  string
+	// partial stores the rest even if some are refused.
+	partial bool
+}
+
+func (o *Outbox) newBatch(events []wire.NewEvent, traceParent string) *batch {
+	b := &batch{Outbox: o, traceParent: traceParent}
+	for _, in := range events {
+		b.publications = append(b.publications, o.newPublication(in))
+	}
+	return b
+}
+
+func (b *batch) firstRefused() int {
+	return slices.IndexFunc(b.publications, func(p *publication) bool { return p.refusal != nil })
+}
+
+func (b *batch) abandoned() bool { return !b.partial && b.firstRefused() >= 0 }
+
+// publish returns only a failure of the store. A publication has its own refusal.
+func (b *batch) publish(ctx context.Context) error {
+	valid := slices.DeleteFunc(slices.Clone(b.publications), func(p *publication) bool { return p.refusal != nil })
+	if b.abandoned() || len(valid) == 0 {
+		return nil
+	}
+	var locks store.Locks
+	for _, p := range valid {
+		locks.Orgs = append(locks.Orgs, p.event.Org)
+	}
+	var added []dispatch.Addition
+	err := b.store.Write(ctx, locks, func(tx *store.Tx) error {
+		added = nil
+		if fresh := b.plan(tx, valid); !b.abandoned() {
+			added = b.add(tx, fresh)
+		}
+		return nil
+	})
+	if err != nil {
 		return err
-	})
-	if err != nil {
-		return wire.Published{}, err
 	}
-	published := wire.Published{ID: event.ID, Deliveries: []wire.Queued{}}
-	for _, d := range deliveries {
-		if d.Origin == store.Published {
-			published.Deliveries = append(published.Deliveries, wire.Queued{ID: d.ID, EndpointID: d.EndpointID})
-			o.dispatcher.Expect(d)
-		}
+	for _, a := range added {
+		b.dispatcher.Expect(a.Delivery)
 	}
-	return published, nil
+	return nil
 }
 
-func (o *Outbox) parseEvent(in wire.NewEvent) (*store.Event, error) {
-	if err := checkSender(&in.Org, new("")); err != nil {
-		return nil, err
-	}
-	event := &store.Event{Org: in.Org, ID: strings.TrimSpace(in.ID)}
-	var err error
-	if event.Type, err = profile.ParseType("type", in.Type); err != nil {
-		return nil, err
-	}
-	if event.ID != "" {
-		if err := checkID(event.ID); err != nil {
-			return nil, err
-		}
-	}
-	return event, o.fill(event, in.Content)
+// intake is what one write is about to add for one organization.
+type intake struct {
+	byID       map[string]*publication
+	deliveries int
+	// full is the refusal that may pass, once there has been one.
+	full error
 }
 
-func (o *Outbox) publish(
-	tx *store.Tx, event *store.Event, traceParent string,
-) (deliveries []*store.Delivery, err error) {
+// plan judges each publication before anything is written, and returns those that are new.
+func (b *batch) plan(tx *store.Tx, valid []*publication) (fresh []*publication) {
+	intakes := map[string]*intake{}
+	for _, p := range valid {
+		org := p.event.Org
+		if intakes[org] == nil {
+			intakes[org] = &intake{byID: map[string]*publication{}}
+		}
+		p.event.ID, p.repeats, p.deliveries = p.givenID, nil, nil
+		var isNew bool
+		if isNew, p.refusal = b.judge(tx, p, intakes[org]); isNew {
+			fresh = append(fresh, p)
+		}
+	}
+	return fresh
+}
+
+func (b *batch) judge(tx *store.Tx, p *publication, in *intake) (isNew bool, err error) {
+	event := p.event
 	if tx.Revoked(policy.Tenant{Org: event.Org}) {
-		return nil, errRevoked
+		return false, errRevoked
 	}
-	endpoints := slices.DeleteFunc(slices.Clone(tx.ActiveEndpoints(event.Org)), func(e *store.Endpoint) bool {
-		return !profile.Subscribes(&e.Spec, event.Type) || tx.Revoked(e.Owner())
+	p.endpoints = slices.DeleteFunc(slices.Clone(tx.ActiveEndpoints(event.Org)), func(e *store.Endpoint) bool {
+		return !addresses(event, e) || tx.Revoked(e.Owner())
 	})
-	idProblem := adoptBodyID(tx, event, endpoints)
+	idProblem := adoptBodyID(tx, event, p.endpoints)
 	// A repeat gets its first result, whatever has happened to the endpoints since.
-	if event.ID != "" {
-		if earlier := tx.Event(event.Org, event.ID, ""); earlier != nil {
-			if earlier.Type != event.Type || earlier.Form != event.Form || !bytes.Equal(earlier.Body, event.Body) {
-				return nil, errIDConflict
-			}
-			return tx.DeliveriesOf(earlier), nil
+	if earlier := p.findEarlier(tx, in); earlier != nil {
+		if !sameEvent(earlier, event) {
+			return false, errIDConflict
 		}
+		return false, nil
 	}
-	if err := cmp.Or(idProblem, o.checkBacklog(tx, event.Org, len(endpoints))); err != nil {
-		return nil, err
+	if idProblem != nil {
+		return false, idProblem
 	}
-
+	if in.full == nil {
+		in.full = b.checkBacklog(tx, event.Org, in.deliveries+len(p.endpoints))
+	}
+	if in.full != nil {
+		return false, in.full
+	}
 	if event.ID == "" {
 		event.ID = wire.NewID("evt_")
 	}
-	tx.AddEvent(event)
-	for _, e := range endpoints {
-		deliveries = append(deliveries, addDelivery(tx, event, e, store.Published, traceParent))
-	}
-	return deliveries, nil
+	in.byID[event.ID] = p
+	in.deliveries += len(p.endpoints)
+	return true, nil
 }
 
-func addDelivery(
-	tx *store.Tx, event *store.Event, e *store.Endpoint, origin store.Origin, traceParent string,
-) *store.Delivery {
-	d := &store.Delivery{
+// findEarlier returns the event that already has the id, if any, and takes over its result.
+func (p *publication) findEarlier(tx *store.Tx, in *intake) *store.Event {
+	if p.event.ID == "" {
+		return nil
+	}
+	if p.repeats = in.byID[p.event.ID]; p.repeats != nil {
+		return p.repeats.event
+	}
+	earlier := tx.Event(p.event.Org, p.event.ID, "")
+	if earlier != nil {
+		p.deliveries = tx.DeliveriesOf(earlier)
+	}
+	return earlier
+}
+
+func (b *batch) add(tx *store.Tx, fresh []*publication) (added []dispatch.Addition) {
+	for _, p := range fresh {
+		tx.AddEvent(p.event)
+		for _, e := range p.endpoints {
+			d := newDelivery(e, store.Published, b.traceParent)
+			p.deliveries, added = append(p.deliveries, d), append(added, dispatch.Addition{Event: p.event, Delivery: d})
+		}
+	}
+	dispatch.AddAll(tx, added)
+	return added
+}
+
+func newDelivery(e *store.Endpoint, origin store.Origin, traceParent string) *store.Delivery {
+	return &store.Delivery{
 		Sender: e.Sender(), Origin: origin, Profile: profile.EnvelopeOf(e), Host: e.Host, TraceParent: traceParent,
 	}
-	dispatch.Add(tx, event, d)
-	return d
 }

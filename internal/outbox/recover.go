@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/postern/postern/internal/outbox/dispatch"
-	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 )
@@ -67,7 +66,7 @@ func (o *Outbox) requeue(tx *store.Tx, e *store.Endpoint, events []*store.Event)
 		barred = append(barred, revocation.Span)
 	}
 	events = slices.DeleteFunc(events, func(event *store.Event) bool {
-		return event.Scope != "" || !profile.Subscribes(&e.Spec, event.Type) ||
+		return event.Scope != "" || !addresses(event, e) ||
 			slices.ContainsFunc(barred, func(span store.Span) bool { return span.Covers(event.Seq) })
 	})
 	own := map[int64]*store.Delivery{}
@@ -90,7 +89,8 @@ func (o *Outbox) requeue(tx *store.Tx, e *store.Endpoint, events []*store.Event)
 			break
 		}
 		if d == nil {
-			d = addDelivery(tx, event, e, store.Recovered, "")
+			d = newDelivery(e, store.Recovered, "")
+			dispatch.Add(tx, event, d)
 		} else {
 			d.Host = e.Host
 			dispatch.Recover.Apply(d, tx.Now)

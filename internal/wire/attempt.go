@@ -27,6 +27,8 @@ type Attempt struct {
 	Address      netip.Addr   `json:"address" doc:"The address that was dialled, or empty."`
 	Status       int          `json:"status" doc:"The receiver's status, or 0."`
 	ResponseBody string       `json:"response_body" doc:"The first KiB of the receiver's answer."`
+
+	ResponseTruncated bool `json:"response_truncated,omitempty" doc:"Set if the answer was longer than response_body."`
 }
 
 // Timing splits an attempt's duration into its phases, in milliseconds.
@@ -49,6 +51,7 @@ func NewAttempt(a *proxy.Attempt) Attempt {
 		},
 		Host: a.Host, CNAMEs: a.CNAMEs, Addresses: orEmpty(a.Addresses), Address: a.Address,
 		Status: a.Response.Status, ResponseBody: strings.ToValidUTF8(string(body), "?"),
+		ResponseTruncated: a.Response.Truncated || len(body) < len(a.Response.Body),
 	}
 }
 

@@ -22,6 +22,7 @@ const (
 type NewDelivery struct {
 	Draft
 	RetrySchedule []string `json:"retry_schedule,omitempty" doc:"The waits between attempts; 1m 5m 15m 1h 3h 6h 12h if left out."`
+	OrderingKey   string   `json:"ordering_key,omitempty" doc:"One URL gets the deliveries of one key in the order in which they were stored."`
 }
 
 // DeliveryRow is a delivery as a list shows it.
@@ -37,7 +38,9 @@ type DeliveryRow struct {
 	AttemptCount  int        `json:"attempt_count"`
 	LastCode      proxy.Code `json:"last_code" doc:"Empty before the first attempt."`
 	LastStatus    int        `json:"last_status" doc:"The receiver's status in the latest attempt, or 0."`
-	NextAttemptAt *time.Time `json:"next_attempt_at" doc:"Null once finished, and while the endpoint awaits its challenge."`
+	NextAttemptAt *time.Time `json:"next_attempt_at" doc:"Null once finished, and while it waits for its endpoint's challenge or pace, or for blocked_by."`
+	OrderingKey   string     `json:"ordering_key,omitempty"`
+	BlockedBy     string     `json:"blocked_by,omitempty" doc:"The earliest unfinished delivery of the same ordering key, while this one waits behind it."`
 	CreatedAt     time.Time  `json:"created_at"`
 }
 

@@ -11,6 +11,28 @@ type NewEvent struct {
 	Type string `json:"type" doc:"Such as order.paid."`
 	ID   string `json:"id,omitempty" doc:"Makes the call safe to repeat; generated if left out."`
 	Content
+
+	OrderingKey string             `json:"ordering_key,omitempty" doc:"Each endpoint gets the events of one key in the order in which they were stored."`
+	EndpointIDs Optional[[]string] `json:"endpoint_ids,omitzero" nullable:"false" doc:"Only these endpoints, if they match."`
+	Timestamp   string             `json:"timestamp,omitempty" format:"date-time" doc:"The envelope's time; now if left out."`
+}
+
+// EventRow is an event as a list shows it.
+type EventRow struct {
+	ID          string    `json:"id"`
+	Org         string    `json:"org"`
+	Type        string    `json:"type"`
+	OrderingKey string    `json:"ordering_key,omitempty"`
+	EndpointIDs []string  `json:"endpoint_ids,omitempty"`
+	Timestamp   time.Time `json:"timestamp" doc:"The envelope's time."`
+	CreatedAt   time.Time `json:"created_at"`
+}
+
+// Event is an event with its content and its deliveries.
+type Event struct {
+	EventRow
+	Content
+	Deliveries []DeliveryRow `json:"deliveries"`
 }
 
 // Content is an event's body, in one of two forms.

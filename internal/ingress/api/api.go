@@ -42,6 +42,7 @@ func New(config Config) *API {
 	a.addSendRoutes()
 	a.addCheckRoutes()
 	a.addDeliveryRoutes()
+	a.addEventRoutes()
 	a.addEndpointRoutes()
 	a.addAuthorityRoutes()
 	a.mux.Handle("GET /openapi.json", a.serveOpenAPI())

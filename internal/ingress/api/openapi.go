@@ -37,6 +37,9 @@ var parameterDocs = map[string]string{
 	"event_id":    "Only this event's.",
 	"status":      "Only those with this status.",
 	"since":       "Only those created at or after this RFC 3339 time.",
+	"until":       "Only those created before this RFC 3339 time.",
+	"type":        "Only those of this type.",
+	"event_type":  "Only those of events of this type.",
 }
 
 // serveOpenAPI builds the document on first use, from the routes' own types.

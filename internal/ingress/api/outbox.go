@@ -58,12 +58,14 @@ func (a *API) addDeliveryRoutes() {
 		})
 	stored(a, operation{
 		pattern: "GET /v1/deliveries", id: "listDeliveries",
-		query: listQuery("endpoint_id", "event_id", "status", "since"), summary: "List deliveries",
+		query:   listQuery("endpoint_id", "event_id", "event_type", "status", "since", "until"),
+		summary: "List deliveries",
 	},
 		func(c *call, _ *none) (wire.List[wire.DeliveryRow], error) {
 			return a.Outbox.Deliveries(c.context(), outbox.DeliveryQuery{
 				Query: c.listing(), EndpointID: c.query.Get("endpoint_id"), EventID: c.query.Get("event_id"),
 				Status: c.query.Get("status"), Since: c.query.Get("since"),
+				Until: c.query.Get("until"), EventType: c.query.Get("event_type"),
 			})
 		})
 	stored(a, operation{

@@ -62,6 +62,7 @@ func (dp *Dispatcher) changeChunk(
 				changed = append(changed, d)
 			}
 		}
+		changed = append(changed, Advance(tx, changed)...)
 		return nil
 	})
 	if err == nil {

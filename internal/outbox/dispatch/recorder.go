@@ -118,6 +118,7 @@ func (r *recorder) record(batch []result) error {
 			}
 		}
 		s.saveHealth()
+		s.changed = append(s.changed, Advance(tx, s.changed)...)
 		return nil
 	})
 	if err != nil {

@@ -36,6 +36,8 @@ const (
 	cancel
 	// followEndpoint is for a delivery whose endpoint is not active, or has changed.
 	followEndpoint
+	// block is for one that is not the front of its line.
+	block
 )
 
 func newAttemptResult(p *pulled, attempt *proxy.Attempt) result {
@@ -44,7 +46,7 @@ func newAttemptResult(p *pulled, attempt *proxy.Attempt) result {
 		EventID: a.EventID, Code: a.Code, Rule: a.Rule, Detail: a.Detail,
 		StartedAt: a.StartedAt, DurationMS: a.DurationMS, Timing: store.Timing(a.Timing),
 		Host: a.Host, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
-		Status: a.Status, ResponseBody: a.ResponseBody,
+		Status: a.Status, ResponseBody: a.ResponseBody, ResponseTruncated: a.ResponseTruncated,
 	}}
 }
 
@@ -109,6 +111,8 @@ func (s *settlement) settle(d *store.Delivery, r result) {
 		}
 	case r.kind == cancel:
 		Cancel.Apply(d, s.tx.Now)
+	case r.kind == block:
+		Block.Apply(d, s.tx.Now)
 	case r.kind == putOff:
 		PutOff.Apply(d, s.tx.Now.Add(r.wait))
 	case e != nil && e.Status == store.EndpointPending:

@@ -14,6 +14,11 @@ import (
 //	               │ ▲              │ ▲                               │              │
 //	          park ▼ │ unpark       ▼ │                     redeliver ▼      recover ▼
 //	              parked           parked                   redelivering    pending, retrying
+//
+// Any that waits may also step aside, and comes back as it was:
+//
+//	─block─> blocked ─unblock─>      for an earlier delivery of its ordering key
+//	─hold─> held ─admit─> admitted   for a turn at its endpoint's pace
 
 // state is finer than the status that callers see, to whom all between pending and the end is "retrying".
 type state int
@@ -27,6 +32,12 @@ const (
 	// The parked wait for their endpoint to pass its challenge.
 	parked
 	parkedRedelivery
+	// The blocked and the held are never due, so that any number of them costs nothing.
+	blocked
+	held
+	// The admitted are due at their turn.
+	admitted
+	admittedRedelivery
 	delivered
 	failed
 	cancelled
@@ -34,9 +45,17 @@ const (
 
 func stateOf(d *store.Delivery) state {
 	switch {
-	case d.Parked != 0 && d.PriorStatus != "":
+	case d.Parked == store.ForLine:
+		return blocked
+	case d.Parked == store.ForPace:
+		return held
+	case d.Parked == store.Admitted && d.PriorStatus != "":
+		return admittedRedelivery
+	case d.Parked == store.Admitted:
+		return admitted
+	case d.Parked == store.ForChallenge && d.PriorStatus != "":
 		return parkedRedelivery
-	case d.Parked != 0:
+	case d.Parked == store.ForChallenge:
 		return parked
 	case d.PriorStatus != "":
 		return redelivering
@@ -65,15 +84,25 @@ const (
 	PutOff
 	Park
 	Unpark
-	// Redeliver gives a finished delivery one more attempt, and brings a waiting one's forward.
+	Block
+	Unblock
+	Hold
+	Admit
+	// Redeliver gives a finished delivery one more attempt, and brings a waiting one's forward,
+	// though not past its line or its turn.
 	Redeliver
 	// Recover starts the whole schedule again.
 	Recover
 )
 
 var (
-	waiting = []state{pending, retrying, redelivering, parked, parkedRedelivery}
-	stored  = slices.Concat(waiting, []state{delivered, failed, cancelled})
+	// The timed have a time at which they are pulled.
+	timed    = []state{pending, retrying, redelivering, parked, parkedRedelivery, admitted, admittedRedelivery}
+	waiting  = slices.Concat(timed, []state{blocked, held})
+	finished = []state{delivered, failed, cancelled}
+	stored   = slices.Concat(waiting, finished)
+
+	never = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 
 var moves = [...]struct {
@@ -82,17 +111,19 @@ var moves = [...]struct {
 }{
 	enqueue: {[]state{unqueued}, start},
 	Deliver: {stored, finish(store.Delivered)},
-	Retry: {[]state{pending, retrying, parked}, func(d *store.Delivery, due time.Time) {
-		d.Status, d.DueAt, d.Parked, d.Step = store.Retrying, due, 0, d.Step+1
+	Retry: {[]state{pending, retrying, parked, admitted}, func(d *store.Delivery, due time.Time) {
+		d.Status, d.DueAt, d.Parked, d.Step = store.Retrying, due, store.NotParked, d.Step+1
 	}},
-	Fail:   {waiting, finish(store.Failed)},
-	Cancel: {waiting, finish(store.Cancelled)},
-	PutOff: {waiting, func(d *store.Delivery, due time.Time) { d.DueAt = due }},
-	Park:   {waiting, func(d *store.Delivery, due time.Time) { d.DueAt, d.Parked = due, 1 }},
-	Unpark: {[]state{parked, parkedRedelivery}, func(d *store.Delivery, due time.Time) {
-		d.DueAt, d.Parked = due, 0
-	}},
-	Redeliver: {stored, redeliver},
+	Fail:      {waiting, finish(store.Failed)},
+	Cancel:    {waiting, finish(store.Cancelled)},
+	PutOff:    {timed, func(d *store.Delivery, due time.Time) { d.DueAt = due }},
+	Park:      {timed, park(store.ForChallenge)},
+	Unpark:    {[]state{parked, parkedRedelivery}, park(store.NotParked)},
+	Block:     {timed, setAside(store.ForLine)},
+	Unblock:   {[]state{blocked}, park(store.NotParked)},
+	Hold:      {timed, setAside(store.ForPace)},
+	Admit:     {[]state{held}, park(store.Admitted)},
+	Redeliver: {slices.Concat(timed, finished), redeliver},
 	Recover:   {[]state{failed, cancelled}, start},
 }
 
@@ -100,7 +131,7 @@ var moves = [...]struct {
 func (m Move) Allowed(d *store.Delivery) bool { return slices.Contains(moves[m].from, stateOf(d)) }
 
 // Apply makes the move if it is allowed, and reports whether it was. A delivery that still
-// waits afterwards is due at the given time.
+// waits afterwards is due at the given time, unless it is blocked or held.
 func (m Move) Apply(d *store.Delivery, due time.Time) bool {
 	allowed := m.Allowed(d)
 	if allowed {
@@ -109,16 +140,18 @@ func (m Move) Apply(d *store.Delivery, due time.Time) bool {
 	return allowed
 }
 
-// Add stores a new delivery of an event, due now.
-func Add(tx *store.Tx, event *store.Event, d *store.Delivery) {
-	enqueue.Apply(d, tx.Now)
-	tx.AddDelivery(event, d)
-}
-
 func start(d *store.Delivery, due time.Time) {
 	if d.Status, d.Step, d.DueAt = store.Pending, 0, due; d.AttemptCount > 0 {
 		d.Status = store.Retrying
 	}
+}
+
+func park(parking store.Parking) func(*store.Delivery, time.Time) {
+	return func(d *store.Delivery, due time.Time) { d.DueAt, d.Parked = due, parking }
+}
+
+func setAside(parking store.Parking) func(*store.Delivery, time.Time) {
+	return func(d *store.Delivery, _ time.Time) { d.DueAt, d.Parked = never, parking }
 }
 
 // finish ends a delivery. One that was delivered before a redelivery stays so.
@@ -127,7 +160,7 @@ func finish(status store.Status) func(*store.Delivery, time.Time) {
 		if d.Status = status; d.PriorStatus == store.Delivered {
 			d.Status = store.Delivered
 		}
-		d.PriorStatus, d.DueAt, d.Parked = "", time.Time{}, 0
+		d.PriorStatus, d.DueAt, d.Parked = "", time.Time{}, store.NotParked
 	}
 }
 
@@ -135,7 +168,7 @@ func redeliver(d *store.Delivery, due time.Time) {
 	if !d.Waiting() {
 		d.PriorStatus, d.Status, d.DueAt = d.Status, store.Retrying, due
 	}
-	if d.Parked = 0; d.DueAt.After(due) {
+	if d.Parked = store.NotParked; d.DueAt.After(due) {
 		d.DueAt = due
 	}
 }

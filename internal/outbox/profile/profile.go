@@ -43,7 +43,7 @@ var profiles = map[string]Profile{
 		Defaults: store.Spec{Scheme: signer.Standard, RetrySchedule: LongSchedule()},
 		Overlap:  24 * time.Hour, GivesUp: true,
 		wrap: func(e *store.Event) (string, string) {
-			return `{"type":` + quote(e.Type) + `,"timestamp":` + quoteTime(e.CreatedAt) + `,"data":`, `}`
+			return `{"type":` + quote(e.Type) + `,"timestamp":` + quoteTime(e.Timestamp()) + `,"data":`, `}`
 		},
 	},
 	Screenshare: {
@@ -51,7 +51,7 @@ var profiles = map[string]Profile{
 		wrap: func(e *store.Event) (string, string) {
 			return `{"id":` + quote(e.ID) + `,"type":` + quote(e.Type) +
 				`,"api_version":"v1","partner_id":` + quote(e.Org) +
-				`,"created_at":` + quoteTime(e.CreatedAt) + `,"data":`, `}`
+				`,"created_at":` + quoteTime(e.Timestamp()) + `,"data":`, `}`
 		},
 	},
 	Sent: {

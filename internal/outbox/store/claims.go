@@ -71,10 +71,11 @@ func (r *Reader) withEvents(seqs []int64) []Claimed {
 	found := rows(r, func(scan scanner) (row, error) {
 		var e Event
 		var size int
-		d, err := r.scanDelivery(scan.and((*string)(&e.Form), at(&e.CreatedAt), &size, &e.Body))
+		d, err := r.scanDelivery(scan.and((*string)(&e.Form), at(&e.CreatedAt), at(&e.HappenedAt), &size, &e.Body))
 		e.Seq, e.Org, e.ID, e.Type = d.EventSeq, d.Org, d.EventID, d.EventType
 		return row{Claimed{Delivery: d, Event: &e}, size}, err
-	}, `SELECT `+deliveryColumns+`, e.form, e.created_at, length(e.body), CASE WHEN length(e.body) <= ? THEN e.body END
+	}, `SELECT `+deliveryColumns+`, e.form, e.created_at, e.happened_at,
+		length(e.body), CASE WHEN length(e.body) <= ? THEN e.body END
 		FROM deliveries d JOIN events e ON e.seq = d.event_seq
 		WHERE d.seq IN (...) AND d.due_at + 0 IS NOT NULL`, smallBody, seqs)
 	slices.SortStableFunc(found, func(a, b row) int { return a.Delivery.DueAt.Compare(b.Delivery.DueAt) })

@@ -269,7 +269,7 @@ func listing(s suite) {
 		})
 	}
 	for _, filter := range []store.Filter{
-		{}, {Status: store.Failed}, {Since: all[0].CreatedAt}, {EventID: all[7].EventID},
+		{}, {Status: store.Failed}, {Period: store.Period{Since: all[0].CreatedAt}}, {EventID: all[7].EventID},
 		{EventID: all[7].EventID, Sender: proxy.Sender{Org: "nobody"}},
 		{Sender: proxy.Sender{Org: "org1"}}, {Sender: proxy.Sender{Org: "org1", Account: "ann"}, Status: store.Pending},
 		{Sender: proxy.Sender{Account: "bob"}}, {Sender: proxy.Sender{Org: "org0", EndpointID: "host2"}},

@@ -37,6 +37,20 @@ const (
 	Direct Origin = "direct"
 )
 
+// Parking is what a waiting delivery waits for, other than its DueAt.
+type Parking int
+
+// The values are stored, and an index names that of ForPace.
+const (
+	NotParked Parking = iota
+	ForChallenge
+	// ForLine waits for an earlier delivery of its ordering key.
+	ForLine
+	// ForPace waits for a turn at its endpoint's pace, and one that is Admitted has its turn at DueAt.
+	ForPace
+	Admitted
+)
+
 // Delivery is one event on its way to one receiver.
 type Delivery struct {
 	Seq                int64
@@ -51,6 +65,10 @@ type Delivery struct {
 	CreatedAt   time.Time
 	// Destination is set for a Direct delivery.
 	Destination *Destination
+	// Line and Place are set with an OrderingKey.
+	OrderingKey string
+	Line        Line
+	Place       int64
 
 	Host   string
 	Status Status
@@ -58,8 +76,7 @@ type Delivery struct {
 	DueAt time.Time
 	// PriorStatus is set during the one more attempt of a finished delivery.
 	PriorStatus Status
-	// Parked is 1 while the delivery waits for its endpoint's challenge.
-	Parked int
+	Parked      Parking
 	// Step counts the attempts spent from the retry schedule.
 	Step         int
 	AttemptCount int
@@ -81,7 +98,7 @@ func (d *Delivery) Lane() Lane { return Lane{Org: d.Org, Host: d.Host} }
 
 const deliveryColumns = `d.seq, d.id, d.event_seq, d.event_id, d.event_type, d.org, d.account, d.endpoint_id, d.origin, d.profile,
 	d.trace_parent, d.created_at, d.host, d.status, d.due_at, d.prior_status, d.parked, d.step, d.attempt_count,
-	d.last_code, d.last_status, d.redeliveries, d.sealed`
+	d.last_code, d.last_status, d.redeliveries, d.sealed, d.ordering_key, d.line, d.place`
 
 const selectDeliveries = `SELECT ` + deliveryColumns + ` FROM deliveries d`
 
@@ -92,8 +109,8 @@ func (r *Reader) scanDelivery(scan scanner) (*Delivery, error) {
 	err := scan(&d.Seq, &d.ID, &d.EventSeq, &d.EventID, &d.EventType, &d.Org, &d.Account, &d.EndpointID,
 		(*string)(&d.Origin), &d.Profile,
 		&d.TraceParent, at(&d.CreatedAt), &d.Host, (*string)(&d.Status), at(&d.DueAt), (*string)(&d.PriorStatus),
-		&d.Parked, &d.Step, &d.AttemptCount,
-		(*string)(&d.LastCode), &d.LastStatus, &redeliveries, &sealed)
+		(*int)(&d.Parked), &d.Step, &d.AttemptCount,
+		(*string)(&d.LastCode), &d.LastStatus, &redeliveries, &sealed, &d.OrderingKey, (*int64)(&d.Line), &d.Place)
 	if err == nil && redeliveries != "" {
 		err = json.Unmarshal([]byte(redeliveries), &d.Redeliveries)
 	}
@@ -140,9 +157,9 @@ func (r *Reader) Reload(deliveries []*Delivery) []*Delivery {
 // Filter narrows a list of deliveries. A zero field matches all.
 type Filter struct {
 	proxy.Sender
-	EventID string
-	Status  Status
-	Since   time.Time
+	EventID, EventType string
+	Status             Status
+	Period
 }
 
 // Deliveries lists deliveries.
@@ -172,9 +189,8 @@ func (r *Reader) Deliveries(filter Filter, page Page) []*Delivery {
 func (f Filter) conditions(page Page) *conditions {
 	where := &conditions{}
 	where.add("seq < ?", page.before())
-	if !f.Since.IsZero() {
-		where.add("seq >= ? AND created_at >= ?", SeqAt(f.Since), f.Since.UnixMicro())
-	}
+	where.addUnlessEmpty("lower(event_type) = lower(?)", f.EventType)
+	f.narrow(where)
 	hide := ""
 	for _, by := range [...]struct{ column, value string }{
 		{"event_id", f.EventID}, {"endpoint_id", f.EndpointID}, {"account", f.Account}, {"org", f.Org},
@@ -195,6 +211,7 @@ func (f Filter) conditions(page Page) *conditions {
 func (tx *Tx) AddDelivery(e *Event, d *Delivery) {
 	d.Seq, d.CreatedAt = tx.NextSeq(), tx.Now
 	d.ID, d.EventSeq, d.EventID, d.EventType = newID("dlv_", d.Seq), e.Seq, e.ID, e.Type
+	d.OrderingKey = e.OrderingKey
 	var sealed []byte
 	if d.Origin == Direct {
 		var err error
@@ -203,10 +220,11 @@ func (tx *Tx) AddDelivery(e *Event, d *Delivery) {
 	}
 	tx.countBacklog(d)
 	tx.exec(`INSERT INTO deliveries (seq, id, event_seq, event_id, event_type, org, account, endpoint_id, origin,
-		profile, trace_parent, created_at, host, status, due_at, sealed)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		profile, trace_parent, created_at, host, status, due_at, sealed, parked, ordering_key, line, place)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		d.Seq, d.ID, d.EventSeq, d.EventID, d.EventType, d.Org, d.Account, d.EndpointID, string(d.Origin), d.Profile,
-		d.TraceParent, d.CreatedAt.UnixMicro(), d.Host, string(d.Status), micros(d.DueAt), sealed)
+		d.TraceParent, d.CreatedAt.UnixMicro(), d.Host, string(d.Status), micros(d.DueAt), sealed,
+		int(d.Parked), d.OrderingKey, int64(d.Line), d.Place)
 }
 
 // SaveDelivery stores a change to a delivery. A claim on it stays.
@@ -214,6 +232,9 @@ func (tx *Tx) SaveDelivery(d *Delivery) {
 	tx.changed = true
 	tx.saveDelivery(d, "", "")
 }
+
+// SaveUnclaimed is SaveDelivery for one that was not due, and so bears on no attempt under way.
+func (tx *Tx) SaveUnclaimed(d *Delivery) { tx.saveDelivery(d, "", "") }
 
 // Settle stores what became of a claimed delivery, with its attempt if one was
 // made. The claim must be among [Tx.Held], and is released after the commit.
@@ -237,6 +258,6 @@ func (tx *Tx) saveDelivery(d *Delivery, attemptLine, alsoSet string) {
 	tx.countBacklog(d)
 	tx.exec(`UPDATE deliveries SET host = ?, status = ?, due_at = ?, prior_status = ?, parked = ?, step = ?, attempt_count = ?,
 		last_code = ?, last_status = ?, redeliveries = ?, attempts = attempts || ?`+alsoSet+` WHERE seq = ?`,
-		d.Host, string(d.Status), micros(d.DueAt), string(d.PriorStatus), d.Parked, d.Step, d.AttemptCount,
+		d.Host, string(d.Status), micros(d.DueAt), string(d.PriorStatus), int(d.Parked), d.Step, d.AttemptCount,
 		string(d.LastCode), d.LastStatus, string(redeliveries), attemptLine, d.Seq)
 }

@@ -86,6 +86,8 @@ type Attempt struct {
 	Address      netip.Addr   `json:"address"`
 	Status       int          `json:"status"`
 	ResponseBody string       `json:"response_body"`
+
+	ResponseTruncated bool `json:"response_truncated,omitempty"`
 }
 
 // Timing is an attempt's phases, in milliseconds.

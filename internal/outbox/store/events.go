@@ -1,6 +1,7 @@
 package store
 
 import (
+	"strings"
 	"time"
 
 	"github.com/postern/postern/policy"
@@ -27,15 +28,34 @@ type Event struct {
 	Type      string
 	Form      Form
 	CreatedAt time.Time
+	// HappenedAt is zero unless the publisher gave a time.
+	HappenedAt  time.Time
+	OrderingKey string
+	// EndpointIDs, unless nil, are the only endpoints that may get the event.
+	EndpointIDs []string
 	// Body is left out of lists.
 	Body []byte
 }
 
-const eventColumns = `seq, org, id, scope, type, form, created_at`
+// Timestamp is the time in the event's envelope.
+func (e *Event) Timestamp() time.Time {
+	if e.HappenedAt.IsZero() {
+		return e.CreatedAt
+	}
+	return e.HappenedAt
+}
+
+const eventColumns = `seq, org, id, scope, type, form, created_at, happened_at, ordering_key, endpoint_ids`
 
 func scanEvent(scan scanner) (*Event, error) {
 	var e Event
-	return &e, scan(&e.Seq, &e.Org, &e.ID, &e.Scope, &e.Type, (*string)(&e.Form), at(&e.CreatedAt))
+	var endpointIDs string
+	err := scan(&e.Seq, &e.Org, &e.ID, &e.Scope, &e.Type, (*string)(&e.Form), at(&e.CreatedAt),
+		at(&e.HappenedAt), &e.OrderingKey, &endpointIDs)
+	if endpointIDs != "" {
+		e.EndpointIDs = strings.Fields(endpointIDs)
+	}
+	return &e, err
 }
 
 // Event finds an event by its id, or returns nil.
@@ -86,8 +106,9 @@ func (tx *Tx) AddEvent(e *Event) {
 	if body == nil {
 		body = []byte{}
 	}
-	tx.exec(`INSERT INTO events (`+eventColumns+`, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
-		e.Seq, e.Org, e.ID, e.Scope, e.Type, string(e.Form), e.CreatedAt.UnixMicro(), body)
+	tx.exec(`INSERT INTO events (`+eventColumns+`, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		e.Seq, e.Org, e.ID, e.Scope, e.Type, string(e.Form), e.CreatedAt.UnixMicro(),
+		micros(e.HappenedAt), e.OrderingKey, strings.Join(e.EndpointIDs, " "), body)
 	if key := (orgType{e.Org, e.Type}); e.Type != "" {
 		tx.eventTypes[key] = e.Seq
 	}

@@ -220,6 +220,7 @@ func eachRow(found pgx.Rows, each func(scanner) error) error {
 
 // numbered rewrites a statement's arguments as PostgreSQL spells them.
 func numbered(statement string) string {
+	statement = strings.ReplaceAll(statement, "FROM (...)", "FROM unnest(?::bigint[]) AS value")
 	parts := strings.Split(strings.ReplaceAll(statement, "IN (...)", "= ANY(?)"), "?")
 	var rewritten strings.Builder
 	for i, part := range parts {

@@ -19,7 +19,8 @@ type statements struct {
 
 // inSQLite also hides a LIMIT's argument, whose every new value would make
 // SQLite compile the statement again.
-var inSQLite = strings.NewReplacer("IN (...)", "IN (SELECT value FROM json_each(?))", "LIMIT ?", "LIMIT ? + 0")
+var inSQLite = strings.NewReplacer("IN (...)", "IN (SELECT value FROM json_each(?))", "LIMIT ?", "LIMIT ? + 0",
+	"FROM (...)", "FROM json_each(?)")
 
 func openStatements(path, pragmas string, connections int) (*statements, error) {
 	db, err := openSQLiteFile(path, pragmas)

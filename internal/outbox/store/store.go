@@ -15,7 +15,7 @@ import (
 )
 
 // engine is a database. Statements use "?" for arguments, and "IN (...)" with
-// an []int64.
+// an []int64. "FROM (...)" gives such a list as rows, in a column named value.
 type engine interface {
 	// read returns a session that sees what is committed and cannot write.
 	read(ctx context.Context) session

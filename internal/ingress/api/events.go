@@ -1,0 +1,37 @@
+package api
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/wire"
+)
+
+func (a *API) addEventRoutes() {
+	stored(a, operation{
+		pattern: "POST /v1/events/batch", id: "publishEvents", status: http.StatusAccepted,
+		summary: "Store up to 1,000 events in order, all or none",
+	},
+		func(c *call, in *wire.NewBatch) (wire.Batch, error) {
+			ofAnother := func(event wire.NewEvent) bool { return event.Org != in.Events[0].Org }
+			if len(in.Events) > 0 && !slices.ContainsFunc(in.Events, ofAnother) {
+				c.Concerns(in.Events[0].Org, "")
+			}
+			return a.Outbox.PublishBatch(c.context(), *in, c.traceParent())
+		})
+	stored(a, operation{
+		pattern: "GET /v1/events", id: "listEvents",
+		query:   []string{"org", "limit", "cursor", "type", "since", "until"},
+		summary: "List events, also those that matched no endpoint",
+	},
+		func(c *call, _ *none) (wire.List[wire.EventRow], error) {
+			return a.Outbox.Events(c.context(), outbox.EventQuery{
+				Query: c.listing(), Type: c.query.Get("type"), Since: c.query.Get("since"), Until: c.query.Get("until"),
+			})
+		})
+	stored(a, operation{
+		pattern: "GET /v1/events/{id}", id: "getEvent", summary: "Show an event, its content and its deliveries",
+	},
+		func(c *call, _ *none) (wire.Event, error) { return a.Outbox.Event(c.context(), c.ref()) })
+}

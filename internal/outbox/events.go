@@ -1,0 +1,96 @@
+package outbox
+
+import (
+	"context"
+	"strings"
+
+	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
+)
+
+// EventQuery asks for a page of events.
+type EventQuery struct {
+	Query
+	Type, Since, Until string
+}
+
+// Events lists published events, also those that matched no endpoint.
+func (o *Outbox) Events(ctx context.Context, query EventQuery) (list wire.List[wire.EventRow], err error) {
+	page, err := query.page()
+	if err != nil {
+		return list, err
+	}
+	filter := store.EventFilter{Org: query.Org, Type: query.Type}
+	if filter.Period, err = parsePeriod(query.Since, query.Until); err != nil {
+		return list, err
+	}
+	err = o.store.Read(ctx, func(r *store.Reader) error {
+		list = newList(r.PublishedEvents(filter, page), page, func(e *store.Event) (int64, wire.EventRow) {
+			return e.Seq, viewEventRow(e)
+		})
+		return nil
+	})
+	return list, err
+}
+
+// Event returns one published event, with its content and its deliveries.
+func (o *Outbox) Event(ctx context.Context, ref Ref) (view wire.Event, err error) {
+	err = o.store.Read(ctx, func(r *store.Reader) error {
+		event, err := findEvent(r, ref)
+		if err != nil {
+			return err
+		}
+		view = wire.Event{EventRow: viewEventRow(event), Deliveries: []wire.DeliveryRow{}}
+		if event.Form == store.Data {
+			view.Data = event.Body
+		} else {
+			view.Payload = event.Body
+		}
+		deliveries := r.DeliveriesOf(event)
+		fronts := r.Fronts(deliveries...)
+		for _, d := range deliveries {
+			view.Deliveries = append(view.Deliveries, viewRow(d, fronts))
+		}
+		return nil
+	})
+	return view, err
+}
+
+// findEvent keeps the letter case of the id, which is the publisher's own.
+func findEvent(r *store.Reader, ref Ref) (*store.Event, error) {
+	id, orgs := strings.TrimSpace(ref.ID), []string{ref.Org}
+	if id == "" || checkID(id) != nil {
+		return nil, notFound("event")
+	}
+	if ref.Org == "" {
+		orgs = r.OrgsWithEvent(id)
+	}
+	if len(orgs) > 1 {
+		return nil, wire.BadField("org", "several organizations have an event of this id; give ?org=")
+	}
+	for _, org := range orgs {
+		if event := r.Event(org, id, ""); event != nil {
+			return event, nil
+		}
+	}
+	return nil, notFound("event")
+}
+
+func viewEventRow(e *store.Event) wire.EventRow {
+	return wire.EventRow{
+		ID: e.ID, Org: e.Org, Type: e.Type, OrderingKey: e.OrderingKey, EndpointIDs: e.EndpointIDs,
+		Timestamp: e.Timestamp(), CreatedAt: e.CreatedAt,
+	}
+}
+
+func parsePeriod(since, until string) (period store.Period, err error) {
+	if since != "" {
+		if period.Since, err = ParseTime("since", since); err != nil {
+			return period, err
+		}
+	}
+	if until != "" {
+		period.Until, err = ParseTime("until", until)
+	}
+	return period, err
+}

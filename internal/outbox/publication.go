@@ -1,0 +1,130 @@
+package outbox
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/google/uuid"
+
+	"github.com/postern/postern/internal/outbox/profile"
+	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
+)
+
+const (
+	maxKeyBytes    = 256
+	maxEndpointIDs = 100
+)
+
+// publication is one event on its way into the store, and what became of it.
+type publication struct {
+	event *store.Event
+	// givenID is the caller's. The event's own is settled in the write, which may be run again.
+	givenID string
+
+	// refusal is why the event is not stored.
+	refusal error
+	// repeats is an earlier publication of the same write that has this id and content.
+	repeats    *publication
+	endpoints  []*store.Endpoint
+	deliveries []*store.Delivery
+}
+
+// newPublication checks all that needs no database.
+func (o *Outbox) newPublication(in wire.NewEvent) *publication {
+	event, err := o.parseEvent(in)
+	return &publication{event: event, givenID: strings.TrimSpace(in.ID), refusal: err}
+}
+
+func (o *Outbox) parseEvent(in wire.NewEvent) (*store.Event, error) {
+	if err := checkSender(&in.Org, new("")); err != nil {
+		return nil, err
+	}
+	event := &store.Event{Org: in.Org, ID: strings.TrimSpace(in.ID)}
+	var err error
+	if event.Type, err = profile.ParseType("type", in.Type); err != nil {
+		return nil, err
+	}
+	if event.ID != "" {
+		if err := checkID(event.ID); err != nil {
+			return nil, err
+		}
+	}
+	if event.OrderingKey, err = parseOrderingKey(in.OrderingKey); err != nil {
+		return nil, err
+	}
+	if event.EndpointIDs, err = parseEndpointIDs(in.EndpointIDs); err != nil {
+		return nil, err
+	}
+	if event.HappenedAt, err = parseTimestamp(in.Timestamp); err != nil {
+		return nil, err
+	}
+	return event, o.fill(event, in.Content)
+}
+
+func parseOrderingKey(key string) (string, error) {
+	if key = strings.TrimSpace(key); len(key) > maxKeyBytes || strings.ContainsFunc(key, unicode.IsControl) {
+		return "", wire.BadField("ordering_key", "must be at most %d bytes of text on one line", maxKeyBytes)
+	}
+	return key, nil
+}
+
+// parseEndpointIDs refuses null and [], as an unset variable must not widen an event to all endpoints.
+func parseEndpointIDs(given wire.Optional[[]string]) (ids []string, err error) {
+	if !given.Given {
+		return nil, nil
+	}
+	if given.Value == nil || len(*given.Value) == 0 || len(*given.Value) > maxEndpointIDs {
+		return nil, wire.BadField("endpoint_ids", "a list has 1 to %d ids; leave it out for all endpoints",
+			maxEndpointIDs)
+	}
+	for i, text := range *given.Value {
+		id, err := uuid.Parse(strings.TrimSpace(text))
+		if err != nil {
+			return nil, wire.BadField("endpoint_ids", "entry %d is not an endpoint's id, which is a UUID", i)
+		}
+		ids = append(ids, id.String())
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), nil
+}
+
+func parseTimestamp(text string) (time.Time, error) {
+	if strings.TrimSpace(text) == "" {
+		return time.Time{}, nil
+	}
+	t, err := ParseTime("timestamp", text)
+	if t = t.UTC().Truncate(time.Microsecond); err == nil && (t.Year() < 1970 || t.Year() > 9999) {
+		err = wire.BadField("timestamp", "must lie in the years 1970 to 9999")
+	}
+	return t, err
+}
+
+// addresses reports whether an event is meant for an endpoint.
+func addresses(event *store.Event, e *store.Endpoint) bool {
+	return profile.Subscribes(&e.Spec, event.Type) &&
+		(event.EndpointIDs == nil || slices.Contains(event.EndpointIDs, e.ID))
+}
+
+// sameEvent reports whether one event repeats another of its id.
+func sameEvent(a, b *store.Event) bool {
+	return a.Type == b.Type && a.Form == b.Form && bytes.Equal(a.Body, b.Body) && a.OrderingKey == b.OrderingKey &&
+		slices.Equal(a.EndpointIDs, b.EndpointIDs) && a.HappenedAt.Equal(b.HappenedAt)
+}
+
+// answer is what the caller is told, once the write is on disk.
+func (p *publication) answer() wire.Published {
+	if p.repeats != nil {
+		return p.repeats.answer()
+	}
+	published := wire.Published{ID: p.event.ID, Deliveries: []wire.Queued{}}
+	for _, d := range p.deliveries {
+		if d.Origin == store.Published {
+			published.Deliveries = append(published.Deliveries, wire.Queued{ID: d.ID, EndpointID: d.EndpointID})
+		}
+	}
+	return published
+}

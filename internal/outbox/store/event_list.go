@@ -1,0 +1,46 @@
+package store
+
+import "time"
+
+// Period narrows a list by when its rows were created. A zero end is open.
+type Period struct {
+	// Since is within the period, and Until is not.
+	Since, Until time.Time
+}
+
+// seqLead bounds how far a seq runs ahead of its row's time, as it does in a large
+// commit or after the clock was set back.
+const seqLead = time.Minute
+
+func (p Period) narrow(where *conditions) {
+	if !p.Since.IsZero() {
+		where.add("seq >= ? AND created_at >= ?", SeqAt(p.Since), p.Since.UnixMicro())
+	}
+	if !p.Until.IsZero() {
+		where.add("seq < ? AND created_at < ?", SeqAt(p.Until.Add(seqLead)), p.Until.UnixMicro())
+	}
+}
+
+// EventFilter narrows a list of events. A zero field matches all.
+type EventFilter struct {
+	Org, Type string
+	Period
+}
+
+// PublishedEvents lists events, but not those that only carry a [Direct] delivery.
+func (r *Reader) PublishedEvents(filter EventFilter, page Page) []*Event {
+	where := &conditions{terms: []string{"scope || '' = ''"}}
+	where.add("seq < ?", page.before())
+	where.addUnlessEmpty("org = ? AND org <> ''", filter.Org)
+	where.addUnlessEmpty("lower(type) = lower(?)", filter.Type)
+	filter.narrow(where)
+	return rows(r, scanEvent, `SELECT `+eventColumns+` FROM events`+where.String()+` ORDER BY seq DESC LIMIT ?`,
+		append(where.args, page.Limit)...)
+}
+
+// OrgsWithEvent lists the organizations that have published an event of this id. It asks
+// each of them, which spares every publication one more index.
+func (r *Reader) OrgsWithEvent(id string) []string {
+	return rows(r, column[string], `SELECT org FROM (SELECT DISTINCT org FROM event_types) AS known
+		WHERE (SELECT seq FROM events WHERE org = known.org AND id = ? AND scope = '') IS NOT NULL`, id)
+}
