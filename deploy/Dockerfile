@@ -1,11 +1,11 @@
 # Build from the repository's root, with "make image".
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETARCH VERSION
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /out/usr/bin/postern ./cmd/postern
+ARG VERSION
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /out/usr/bin/postern ./cmd/postern
 RUN install -d -m 1777 /out/tmp \
  && install -d /out/var/lib \
  && install -d -m 0700 -o 65532 -g 65532 /out/var/lib/postern \
