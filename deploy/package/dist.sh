@@ -28,15 +28,15 @@ build() { CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.release=$vers
 pack_deb() {
 	local binary=$1 arch=$2 root=$stage/deb-$2
 	install -D -m 0755 "$binary" "$root/usr/bin/postern"
-	install -D -m 0644 deploy/systemd/postern.service "$root/usr/lib/systemd/system/postern.service"
-	install -D -m 0600 deploy/systemd/postern.env "$root/etc/postern/postern.env"
+	install -D -m 0644 -t "$root/usr/lib/systemd/system" deploy/systemd/*.service
+	install -D -m 0600 -t "$root/etc/postern" deploy/systemd/*.env
 	mkdir -p "$root/usr/share/doc/postern"
 	cp -R "${manual[@]}" "$root/usr/share/doc/postern"
 	install -D -m 0644 "$stage/completions/postern.bash" "$root/usr/share/bash-completion/completions/postern"
 	install -D -m 0644 "$stage/completions/postern.zsh" "$root/usr/share/zsh/vendor-completions/_postern"
 	install -D -m 0644 "$stage/completions/postern.fish" "$root/usr/share/fish/vendor_completions.d/postern.fish"
 	install -D -m 0755 -t "$root/DEBIAN" deploy/package/postinst deploy/package/prerm
-	echo /etc/postern/postern.env >"$root/DEBIAN/conffiles"
+	printf '/etc/postern/%s.env\n' postern confine >"$root/DEBIAN/conffiles"
 	sed "s/@VERSION@/$deb_version/; s/@ARCH@/$arch/" deploy/package/control >"$root/DEBIAN/control"
 	dpkg-deb --root-owner-group -Zgzip --build "$root" dist
 }
@@ -46,16 +46,15 @@ for shell in bash zsh fish; do
 	"$stage/postern" completion "$shell" >"$stage/completions/postern.$shell"
 done
 
-for os in linux darwin; do
-	for arch in amd64 arm64; do
-		name=postern-$version-$os-$arch
-		GOOS=$os GOARCH=$arch build "$stage/$name/postern"
-		cp -R "${manual[@]}" "$stage/completions" "$stage/$name"
-		tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner -czf "dist/$name.tar.gz" "$name"
-		if [[ $os == linux ]]; then
-			pack_deb "$stage/$name/postern" "$arch"
-		fi
-	done
+for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}; do
+	os=${platform%/*} arch=${platform#*/}
+	name=postern-$version-$os-$arch
+	GOOS=$os GOARCH=$arch build "$stage/$name/postern"
+	cp -R "${manual[@]}" "$stage/completions" "$stage/$name"
+	tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner -czf "dist/$name.tar.gz" "$name"
+	if [[ $os == linux ]]; then
+		pack_deb "$stage/$name/postern" "$arch"
+	fi
 done
 
 cd dist
