@@ -25,3 +25,12 @@ spec:
                 secretKeyRef:
                   name: postern
                   key: token
+          securityContext:
+            runAsNonRoot: true
+            # Any user but Postern's.
+            runAsUser: 10001
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault

@@ -8,11 +8,16 @@ components:
   # - ../redis
   # - ../istio
   # - ../linkerd
+  # - ../confine
 images:
   - name: postern
     newName: registry.example.com/postern
     newTag: local
-# The sidecar's settings. A change rolls the pods.
+# With confine, what else the application may reach.
+# patches:
+#   - target: {kind: Deployment, name: app}
+#     patch: '[{"op": "add", "path": "/spec/template/spec/initContainers/0/args/-", "value": "--allow=10.0.0.5:5432"}]'
+# The sidecar's settings, but no secret or URL with a password. A change rolls the pods.
 configMapGenerator:
   - name: postern
     literals:

@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: any
 spec:
-  template:
+  template: &pod
     metadata:
       annotations:
         # Ambient mode has no way past the proxy, but this keeps DNS answers real.
@@ -14,3 +14,4 @@ spec:
           securityContext:
             # In sidecar mode, Istio captures neither TCP nor DNS from its own group.
             runAsGroup: 1337
+  jobTemplate: {spec: {template: *pod}}

@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: any
 spec:
-  template:
+  template: &pod
     spec:
       initContainers:
         - name: postern
@@ -27,3 +27,4 @@ spec:
                 path: url
               - key: master-key
                 path: master-key
+  jobTemplate: {spec: {template: *pod}}

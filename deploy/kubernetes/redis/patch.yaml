@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: any
 spec:
-  template:
+  template: &pod
     spec:
       initContainers:
         - name: postern
@@ -21,3 +21,4 @@ spec:
             items:
               - key: redis-url
                 path: url
+  jobTemplate: {spec: {template: *pod}}

@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: any
 spec:
-  template:
+  template: &pod
     spec:
       initContainers:
         - name: postern
@@ -66,3 +66,4 @@ spec:
             items:
               - key: token
                 path: value
+  jobTemplate: {spec: {template: *pod}}

@@ -1,0 +1,110 @@
+# In namespaces labelled postern/confined=true, refuses a pod that could go around Postern.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: postern-confined
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [pods, pods/ephemeralcontainers]
+  matchConditions:
+    # A pod that is older than the label can still lose its finalizers.
+    - name: new-or-changed
+      expression: oldObject == null || object.spec != oldObject.spec
+  variables:
+    # Fill in these three lists.
+    # Postern's images, in full.
+    - name: images
+      expression: '["registry.example.com/postern:local"]'
+    # The flags that a pod may add to confine, as it must spell them: "--allow=10.0.0.5:5432".
+    - name: flags
+      expression: '["--no-dns"]'
+    # Images whose containers are not checked, such as a mesh's. Whoever can start one can get out.
+    - name: trustedImages
+      expression: "[]"
+
+    - name: init
+      expression: object.spec.?initContainers.orValue([]).filter(c, !(c.image in variables.trustedImages))
+    - name: containers
+      expression: >-
+        variables.init + (object.spec.containers + object.spec.?ephemeralContainers.orValue([]))
+          .filter(c, !(c.image in variables.trustedImages))
+    # The names of the containers in which nothing but Postern's binary can run.
+    - name: postern
+      expression: >-
+        variables.containers.filter(c, c.image in variables.images && !has(c.command) && !has(c.lifecycle) &&
+          [c.?startupProbe, c.?readinessProbe, c.?livenessProbe].all(probe,
+            probe.?exec.?command.orValue([]) in [[], ["/usr/bin/postern", "healthcheck"]]) &&
+          c.?volumeMounts.orValue([]).all(mount, !mount.mountPath.contains("..") &&
+            mount.mountPath.matches("^/(run/postern|etc/postern|var/lib/postern|var/run/secrets)(/|$)"))
+        ).map(c, c.name)
+    - name: serving
+      expression: >-
+        variables.containers.filter(c, c.name in variables.postern && c.?args.orValue([]) in [[], ["serve"]])
+          .map(c, c.name)
+    # A list of the container that confines, or an empty one. Only Postern may start before it.
+    - name: confine
+      expression: >-
+        variables.init.filter(c, c.name in variables.postern && !has(c.restartPolicy) &&
+          size(c.?args.orValue([])) >= 2 && c.args[0] == "confine" &&
+          c.args[1].matches("^--all-but=[0-9]{1,10}(,[0-9]{1,10})*$") &&
+          c.name == variables.init.filter(first, !(first.name in variables.serving))[0].name)
+    - name: unknownFlags
+      expression: >-
+        size(variables.confine) == 0 ? [] : variables.confine[0].args.filter(arg,
+          arg != variables.confine[0].args[1] && arg != "confine" && !(arg in variables.flags))
+    - name: freeUsers
+      expression: >-
+        [0] + (size(variables.confine) == 0 ? [] :
+          variables.confine[0].args[1].split("=")[1].split(",").map(user, int(user)))
+    - name: confined
+      expression: >-
+        variables.containers.filter(c, !(c.name in variables.serving) && !variables.confine.exists(d, d.name == c.name))
+    - name: withFreeUser
+      expression: >-
+        variables.confined.filter(c, c.?securityContext.?runAsUser
+          .orValue(object.spec.?securityContext.?runAsUser.orValue(0)) in variables.freeUsers).map(c, c.name)
+    - name: withPrivileges
+      expression: >-
+        variables.containers.filter(c, c.?securityContext.?privileged.orValue(false) ||
+          c.?securityContext.?allowPrivilegeEscalation.orValue(true) ||
+          !("ALL" in c.?securityContext.?capabilities.?drop.orValue([])) ||
+          c.?securityContext.?capabilities.?add.orValue([]).exists(added, added != "NET_BIND_SERVICE" &&
+            !(added == "NET_ADMIN" && variables.confine.exists(d, d.name == c.name)))
+        ).map(c, c.name)
+  validations:
+    - expression: size(variables.confine) == 1
+      message: >-
+        the first init container must be that of the component confine, with an image that the policy
+        postern-confined lists
+    - expression: size(variables.unknownFlags) == 0
+      messageExpression: '"the policy postern-confined does not list the flag " + variables.unknownFlags[0]'
+    - expression: size(variables.withFreeUser) == 0
+      messageExpression: >-
+        "container " + variables.withFreeUser[0] + " needs a runAsUser that is neither 0 nor in --all-but"
+    - expression: size(variables.withPrivileges) == 0
+      messageExpression: >-
+        "container " + variables.withPrivileges[0] +
+        " must drop ALL capabilities, add none but NET_BIND_SERVICE, and set allowPrivilegeEscalation to false"
+    - expression: >-
+        !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false) &&
+        !object.spec.?hostIPC.orValue(false) && !object.spec.?volumes.orValue([]).exists(v, has(v.hostPath))
+      message: hostNetwork, hostPID, hostIPC and hostPath lead out of the pod
+    - expression: size(object.spec.?dnsConfig.?nameservers.orValue([])) == 0
+      message: dnsConfig.nameservers would open port 53 of those addresses
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: postern-confined
+spec:
+  policyName: postern-confined
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        postern/confined: "true"
