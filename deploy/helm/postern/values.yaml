@@ -2,9 +2,17 @@
 image: registry.example.com/postern:local
 imagePullSecrets: []
 replicas: 2
+# In place of replicas. It goes by the share of the CPU request in use.
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  targetCPUUtilizationPercentage: 70
 
-# An existing Secret. It needs the key "token", and those named below.
+# An existing Secret, with the keys named below.
 secretName: postern
+# A token that may do everything: key "token". With callers in the policy, it can go.
+token: true
 # Keeps the outbox in PostgreSQL: keys "database-url" and "master-key".
 # Otherwise nothing is stored.
 postgres: false
@@ -17,6 +25,39 @@ forwardProxy: false
 settings: {}
 #  POSTERN_OWN_DOMAINS: example.com
 #  POSTERN_CONCURRENCY: 32
+# Settings whose values are keys of the Secret.
+secretSettings: {}
+#  POSTERN_AUTHZ_URL: authz-url
+
+# The policy file, as YAML here (quote "off") or by --set-file policy=FILE.
+# Running pods reload it.
+policy:
+#  callers:
+#    billing:
+#      jwt_subjects: ["system:serviceaccount:billing:*"]
+#      can: [send]
+
+# Callers may show a service-account token. The policy says who they are.
+serviceAccountTokens:
+  enabled: false
+  # kubectl get --raw /.well-known/openid-configuration
+  issuer: https://kubernetes.default.svc.cluster.local
+  audience: postern
+
+tls:
+  # A Secret with tls.crt and tls.key for the Service's name. Running pods reload it.
+  secretName: ""
+  # Callers may show a certificate from the authority in its ca.crt.
+  clientCertificates: false
+
+# The namespaces that may call the gateway. Every pod in them then reaches only
+# the gateway, DNS and its namespace's egress. The gateway's own cannot be one.
+clients: {}
+#  billing:
+#    egress:
+#      - to: [{podSelector: {}}]
+#    # With Istio, only these may call.
+#    serviceAccounts: [api]
 
 # none, istio (sidecar mode) or linkerd.
 mesh: none
@@ -25,17 +66,21 @@ meshNamespace: ""
 
 networkPolicy:
   enabled: true
-  # In these namespaces, pods labelled postern/client=<release name> may call
-  # the gateway, and reach nothing else but DNS and clientEgress. If empty, the
-  # release's namespace.
+  # Namespaces where only the pods labelled postern/client=<release name> are
+  # clients, and the rest go free. With no clients either, the release's namespace.
   clientNamespaces: []
+  # What every client may reach.
   clientEgress: []
   # What the gateway may reach besides DNS and public addresses: PostgreSQL,
   # Redis, the authority service, an upstream proxy, and what
-  # POSTERN_ALLOW_CIDRS or a policy file opens.
+  # POSTERN_ALLOW_CIDRS or the policy's allow_cidrs opens.
   gatewayEgress: []
   #  - to: [{podSelector: {matchLabels: {app: postgres}}}]
   #    ports: [{port: 5432}]
+  # The way to the keys of service-account tokens: kubectl get endpoints kubernetes
+  apiServerEgress: []
+  #  - to: [{ipBlock: {cidr: 10.0.0.1/32}}]
+  #    ports: [{port: 6443}]
   dns:
     - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
       podSelector: {matchLabels: {k8s-app: kube-dns}}
@@ -46,7 +91,16 @@ networkPolicy:
 resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 512Mi}
+serviceAccount:
+  create: true
+  # If empty, the release's name; without create, the namespace's default.
+  name: ""
+  annotations: {}
 podAnnotations: {}
-# For a policy file, signing keys or certificates.
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+# For signing keys and other files.
 volumes: []
 volumeMounts: []

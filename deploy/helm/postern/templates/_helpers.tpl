@@ -43,3 +43,43 @@ labels:
   {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* The namespaces where a label makes a pod a client, in JSON. */}}
+{{- define "postern.labelledNamespaces" -}}
+{{ .Values.networkPolicy.clientNamespaces | default (empty .Values.clients | ternary (list .Release.Namespace) list) | toJson }}
+{{- end }}
+
+{{/* The ports that Postern may send to. It reads their lists as the binary does. */}}
+{{- define "postern.receiverPorts" -}}
+- port: 443
+{{- $inPolicy := get (include "postern.policy" . | fromYaml) "allow_ports" | default list }}
+{{- $lists := dict "settings.POSTERN_ALLOW_PORTS" (get .Values.settings "POSTERN_ALLOW_PORTS") "policy.allow_ports" (join "," $inPolicy) }}
+{{- range $name, $list := $lists }}
+{{- if ne (toString $list | trim | lower) "none" }}
+{{- range regexSplit "[,\\s]+" (toString $list) -1 | compact }}
+{{- if not (and (regexMatch "^0*[1-9][0-9]{0,4}$" .) (le (atoi .) 65535)) }}
+{{- fail (printf "%s: must be port numbers, such as 8443,9443, or none" $name) }}
+{{- end }}
+- port: {{ atoi . }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The text of the policy file. */}}
+{{- define "postern.policy" -}}
+{{ if kindIs "string" .Values.policy }}{{ .Values.policy }}{{ else }}{{ .Values.policy | default dict | toYaml }}{{ end }}
+{{- end }}
+
+{{- define "postern.scheme" -}}
+http{{ if .Values.tls.secretName }}s{{ end }}
+{{- end }}
+
+{{- define "postern.serviceAccount" -}}
+{{ .Values.serviceAccount.name | default (.Values.serviceAccount.create | ternary .Release.Name "default") }}
+{{- end }}
+
+{{/* The keys of the Secret that are mounted. */}}
+{{- define "postern.secretKeys" -}}
+{{ if .Values.token }}token{{ end }} {{ if .Values.postgres }}database-url master-key{{ end }} {{ if .Values.redis }}redis-url{{ end }}
+{{- end }}

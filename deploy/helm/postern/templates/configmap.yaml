@@ -1,4 +1,9 @@
-{{- $own := dict "POSTERN_LISTEN" "0.0.0.0:8470" "POSTERN_METRICS_LISTEN" "0.0.0.0:9470" "POSTERN_TOKEN_FILE" "/run/postern/token" }}
+{{- $own := dict "POSTERN_LISTEN" "0.0.0.0:8470" "POSTERN_METRICS_LISTEN" "0.0.0.0:9470" }}
+{{- if .Values.token }}
+{{- $_ := set $own "POSTERN_TOKEN_FILE" "/run/postern/token" }}
+{{- else if not (or (include "postern.policy" . | fromYaml).callers (hasKey .Values.settings "POSTERN_POLICY_FILE")) }}
+{{- fail "token: can be false only if the policy has callers" }}
+{{- end }}
 {{- if .Values.postgres }}
 {{- $_ := set $own "POSTERN_DATABASE_URL_FILE" "/run/postern/database-url" }}
 {{- $_ := set $own "POSTERN_MASTER_KEY_FILE" "/run/postern/master-key" }}
@@ -11,7 +16,25 @@
 {{- if .Values.forwardProxy }}
 {{- $_ := set $own "POSTERN_PROXY_LISTEN" "0.0.0.0:8471" }}
 {{- end }}
-{{- $reserved := list "POSTERN_LISTEN" "POSTERN_METRICS_LISTEN" "POSTERN_PROXY_LISTEN" "POSTERN_TOKEN" "POSTERN_DATABASE_URL" "POSTERN_MASTER_KEY" "POSTERN_REDIS_URL" }}
+{{- if .Values.policy }}
+{{- $_ := set $own "POSTERN_POLICY_FILE" "/run/postern-policy/policy.yaml" }}
+{{- end }}
+{{- if .Values.serviceAccountTokens.enabled }}
+{{- end }}
+{{- if .Values.tls.secretName }}
+{{- end }}
+{{- if .Values.tls.clientCertificates }}
+{{- $_ := required "tls.secretName: is needed by tls.clientCertificates" .Values.tls.secretName }}
+{{- end }}
+
+{{- $reserved := list "POSTERN_PROXY_LISTEN" "POSTERN_TOKEN" "POSTERN_DATABASE_URL" "POSTERN_MASTER_KEY" "POSTERN_REDIS_URL" }}
+{{- range $group := list "settings" "secretSettings" }}
+{{- range $name, $_ := get $.Values $group | default dict }}
+{{- if or (hasKey $own $name) (has (trimSuffix "_FILE" $name) $reserved) }}
+{{- fail (printf "%s.%s: the chart sets this from its other values; see values.yaml" $group $name) }}
+{{- end }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -19,11 +42,11 @@ metadata:
 data:
   {{- toYaml $own | nindent 2 }}
   {{- range $name, $value := .Values.settings }}
-  {{- if has (trimSuffix "_FILE" $name) $reserved }}
-  {{- fail (printf "settings.%s: the chart sets this; see secretName, postgres, redis and forwardProxy" $name) }}
-  {{- end }}
-  {{- if or (eq $name "POSTERN_AUDIT_KEY") (and (eq $name "POSTERN_UPSTREAM_PROXY") (contains "@" (toString $value))) }}
-  {{- fail (printf "settings.%s: a ConfigMap is no place for a secret; mount it with volumes and set %[1]s_FILE" $name) }}
+  {{- /* A URL may have its secret before the host or in the query, and a connection string after "password=". */}}
+  {{- $isSecret := regexMatch "(?i)(_KEY|_MASTER_KEYS|_TOKEN|^OTEL_.*_HEADERS)$" $name }}
+  {{- $isURL := regexMatch "(?i)_(URL|PROXY|ENDPOINT|KEYS)$" $name }}
+  {{- if or $isSecret (and $isURL (regexMatch "(?i)[@?]|password *=" (toString $value))) }}
+  {{- fail (printf "settings.%s: a ConfigMap is no place for a secret; use secretSettings, or mount it with volumes and set %[1]s_FILE" $name) }}
   {{- end }}
   {{- /* Printed as text, a million would be 1e+06. */}}
   {{ toJson $name }}: {{ kindIs "string" $value | ternary $value (toJson $value) | toJson }}

@@ -1,9 +1,12 @@
+{{- $keys := include "postern.secretKeys" . | splitList " " | compact }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "postern.metadata" . | nindent 2 }}
 spec:
+  {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
+  {{- end }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
@@ -12,25 +15,18 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "postern.selector" . | nindent 8 }}
-        {{- if eq .Values.mesh "istio" }}
-        sidecar.istio.io/inject: "true"
-        {{- end }}
+        {{- include "postern.podLabels" . | nindent 8 }}
       annotations:
-        checksum/settings: {{ include (print .Template.BasePath "/configmap.yaml") . | sha256sum | quote }}
-        {{- if eq .Values.mesh "istio" }}
-        # Envoy would otherwise stop after 5 s, before the last answers are out.
-        proxy.istio.io/config: '{"proxyMetadata": {"EXIT_ON_ZERO_ACTIVE_CONNECTIONS": "true"}}'
-        {{- else if eq .Values.mesh "linkerd" }}
-        linkerd.io/inject: enabled
-        config.linkerd.io/opaque-ports: {{ include "postern.ports" . | quote }}
-        {{- end }}
-        {{- with .Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- include "postern.podAnnotations" . | nindent 8 }}
     spec:
-      # Linkerd's proxy gets a projected token of its own, and so does Istio's.
-      automountServiceAccountToken: false
+      serviceAccountName: {{ include "postern.serviceAccount" . | toJson }}
+      # Postern reads the cluster's keys with it. A mesh's proxy gets a token of its own.
+      automountServiceAccountToken: {{ .Values.serviceAccountTokens.enabled | default false }}
+      {{- range $key := list "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- with get $.Values $key }}
+      {{ $key }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
       enableServiceLinks: false
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       # Attempts on the wire may finish, and the longest takes 120 s.
@@ -48,6 +44,14 @@ spec:
           envFrom:
             - configMapRef:
                 name: {{ .Release.Name | quote }}
+          {{- with .Values.secretSettings }}
+          env:
+            {{- range $name, $key := . }}
+            - name: {{ toJson $name }}
+              valueFrom:
+                secretKeyRef: {name: {{ toJson $.Values.secretName }}, key: {{ toJson $key }}}
+            {{- end }}
+          {{- end }}
           ports:
             - {name: api, containerPort: 8470}
             {{- if .Values.forwardProxy }}
@@ -82,23 +86,38 @@ spec:
             seccompProfile:
               type: RuntimeDefault
           volumeMounts:
+            {{- if $keys }}
             - {name: secrets, mountPath: /run/postern, readOnly: true}
+            {{- end }}
+            {{- if .Values.policy }}
+            - {name: postern-policy, mountPath: /run/postern-policy, readOnly: true}
+            {{- end }}
+            {{- if .Values.tls.secretName }}
+            - {name: postern-tls, mountPath: /run/postern-tls, readOnly: true}
+            {{- end }}
             {{- range .Values.volumeMounts }}
             - {{ toJson . }}
             {{- end }}
       volumes:
+        {{- with $keys }}
         - name: secrets
           secret:
-            secretName: {{ toJson .Values.secretName }}
+            secretName: {{ toJson $.Values.secretName }}
             items:
-              - {key: token, path: token}
-              {{- if .Values.postgres }}
-              - {key: database-url, path: database-url}
-              - {key: master-key, path: master-key}
+              {{- range . }}
+              - {key: {{ . }}, path: {{ . }}}
               {{- end }}
-              {{- if .Values.redis }}
-              - {key: redis-url, path: redis-url}
-              {{- end }}
+        {{- end }}
+        {{- if .Values.policy }}
+        - name: postern-policy
+          configMap:
+            name: {{ printf "%s-policy" .Release.Name | quote }}
+        {{- end }}
+        {{- with .Values.tls.secretName }}
+        - name: postern-tls
+          secret:
+            secretName: {{ toJson . }}
+        {{- end }}
         {{- range .Values.volumes }}
         - {{ toJson . }}
         {{- end }}

@@ -1,6 +1,7 @@
 {{- if eq .Values.mesh "istio" }}
 # A 502 or 504 tells of a receiver, not of the gateway. A retry would deliver
 # twice, and an ejection would let one broken receiver stop every tenant.
+{{- if not .Values.tls.secretName }}
 apiVersion: networking.istio.io/v1
 kind: VirtualService
 metadata:
@@ -14,6 +15,7 @@ spec:
             host: {{ .Release.Name | quote }}
             port: {number: 8470}
 ---
+{{- end }}
 apiVersion: networking.istio.io/v1
 kind: DestinationRule
 metadata:
@@ -24,4 +26,37 @@ spec:
     outlierDetection:
       consecutive5xxErrors: 0
       consecutiveGatewayErrors: 0
+{{- if .Values.clients }}
+---
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata:
+  {{- include "postern.metadata" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "postern.selector" . | nindent 6 }}
+  action: ALLOW
+  rules:
+    - from:
+        {{- range $namespace, $client := .Values.clients }}
+        {{- with $client.serviceAccounts }}
+        - source:
+            principals:
+              {{- range . }}
+              - {{ printf "*/ns/%s/sa/%s" $namespace . | quote }}
+              {{- end }}
+        {{- else }}
+        - source: {namespaces: [{{ toJson $namespace }}]}
+        {{- end }}
+        {{- end }}
+        {{- with .Values.networkPolicy.clientNamespaces }}
+        - source: {namespaces: {{ toJson . }}}
+        {{- end }}
+      to:
+        - operation: {ports: {{ include "postern.ports" . | splitList "," | toJson }}}
+    # A scraper may be outside the mesh. The NetworkPolicy says who it is.
+    - to:
+        - operation: {ports: ["9470"]}
+{{- end }}
 {{- end }}

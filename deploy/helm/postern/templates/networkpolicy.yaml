@@ -3,7 +3,11 @@
 {{- if and (or .Values.postgres .Values.redis) (not $policy.gatewayEgress) }}
 {{- fail "networkPolicy.gatewayEgress: needs a rule that reaches PostgreSQL and Redis; values.yaml has an example" }}
 {{- end }}
-{{- $namespaces := $policy.clientNamespaces | default (list .Release.Namespace) }}
+{{- $tokens := .Values.serviceAccountTokens }}
+{{- if and $tokens.enabled (contains "//kubernetes.default" $tokens.issuer) (not $policy.apiServerEgress) }}
+{{- fail "networkPolicy.apiServerEgress: needs a rule that reaches the API server; values.yaml has an example" }}
+{{- end }}
+{{- $labelled := include "postern.labelledNamespaces" . | fromJsonArray }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -15,17 +19,28 @@ spec:
   policyTypes: [Ingress, Egress]
   ingress:
     - from:
+        {{- with .Values.clients }}
         - namespaceSelector:
             matchExpressions:
-              - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson $namespaces }}}
+              - {key: kubernetes.io/metadata.name, operator: In, values: {{ keys . | sortAlpha | toJson }}}
+        {{- end }}
+        {{- if $labelled }}
+        - namespaceSelector:
+            matchExpressions:
+              - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson $labelled }}}
           podSelector:
             matchLabels:
               postern/client: {{ .Release.Name | quote }}
+        {{- end }}
       ports:
         {{- include "postern.clientPorts" . | trim | nindent 8 }}
     - from: {{ toJson $policy.scrapers }}
       ports:
         - port: 9470
+        {{- if eq .Values.mesh "linkerd" }}
+        # A scraper in the mesh arrives at the proxy's port.
+        - port: 4143
+        {{- end }}
   egress:
     {{- include "postern.basicEgress" . | nindent 4 }}
     # A second fence around the usual inner ranges. Postern's own table is finer.
@@ -36,44 +51,8 @@ spec:
         - ipBlock: {cidr: "2000::/3"}
         - ipBlock: {cidr: "64:ff9b::/96"}
       ports:
-        - port: 443
-        {{- range get .Values.settings "POSTERN_ALLOW_PORTS" | toString | splitList "," }}
-        {{- with trim . }}
-        {{- if not (regexMatch "^[1-9][0-9]{0,4}$" .) }}
-        {{- fail "settings.POSTERN_ALLOW_PORTS: must be port numbers, such as 8443,9443" }}
-        {{- end }}
-        - port: {{ . }}
-        {{- end }}
-        {{- end }}
-    {{- range $policy.gatewayEgress }}
+        {{- include "postern.receiverPorts" . | nindent 8 }}
+    {{- range concat ($policy.gatewayEgress | default list) ($policy.apiServerEgress | default list) }}
     - {{ toJson . }}
     {{- end }}
-{{- range $namespaces }}
----
-# This makes the gateway a client's only way out.
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  name: {{ printf "%s-clients" $.Release.Name | quote }}
-  namespace: {{ toJson . }}
-spec:
-  podSelector:
-    matchLabels:
-      postern/client: {{ $.Release.Name | quote }}
-  policyTypes: [Egress]
-  egress:
-    {{- include "postern.basicEgress" $ | nindent 4 }}
-    - to:
-        - namespaceSelector:
-            matchLabels:
-              kubernetes.io/metadata.name: {{ $.Release.Namespace | quote }}
-          podSelector:
-            matchLabels:
-              {{- include "postern.selector" $ | nindent 14 }}
-      ports:
-        {{- include "postern.clientPorts" $ | trim | nindent 8 }}
-    {{- range $policy.clientEgress }}
-    - {{ toJson . }}
-    {{- end }}
-{{- end }}
 {{- end }}

@@ -12,7 +12,7 @@ spec:
   selector:
     {{- include "postern.selector" . | nindent 4 }}
   ports:
-    - {name: api, port: 8470, appProtocol: {{ ternary "linkerd.io/opaque" "http" $opaque }}}
+    - {name: api, port: 8470, appProtocol: {{ ternary "linkerd.io/opaque" (include "postern.scheme" .) $opaque }}}
     {{- if .Values.forwardProxy }}
     # As HTTP, a mesh would route these requests by the receiver's name.
     - {name: proxy, port: 8471, appProtocol: {{ ternary "linkerd.io/opaque" "tcp" $opaque }}}
