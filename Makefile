@@ -9,7 +9,7 @@ RACE := $(shell command -v "$$(go env CC)" >/dev/null 2>&1 && [ "$$(go env CGO_E
 # -count=1, because the cache cannot see into the binary that tests build.
 GO_TEST_FLAGS := -count=1 -timeout=45m $(TEST_FLAGS)
 
-.PHONY: build dist image test test-all lint bench soak
+.PHONY: build dist image test test-all test-live lint bench soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.release=$(VERSION)' -o bin/postern ./cmd/postern
@@ -27,7 +27,11 @@ test:
 # deploy/test only runs programs and reads their output, so it has no race to find.
 test-all:
 	go test -tags integration $(RACE) $(GO_TEST_FLAGS) ./...
-	go test -C deploy/test -tags integration $(GO_TEST_FLAGS) ./...
+	go test -C deploy/test -tags integration -skip '^TestLive' $(GO_TEST_FLAGS) ./...
+
+# Runs what deploy/ holds. It needs root, and each test stays in namespaces of its own.
+test-live:
+	go test -C deploy/test -tags integration -run '^TestLive' $(GO_TEST_FLAGS) .
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags integration ./...

@@ -29,6 +29,10 @@ func TestTheBuildContextHasEveryPackage(t *testing.T) {
 	if !strings.Contains(read(t, "../Dockerfile"), " golang:"+needed+" ") {
 		t.Errorf("the Dockerfile does not build with Go %s", needed)
 	}
+	if found := regexp.MustCompile(`\b(BUILD|TARGET)(PLATFORM|OS|ARCH|VARIANT)\b|--(mount|link|chmod)\b|<<`).
+		FindString(read(t, "../Dockerfile")); found != "" {
+		t.Errorf("the Dockerfile has %s, which needs BuildKit", found)
+	}
 }
 
 func TestCompose(t *testing.T) {
@@ -88,7 +92,8 @@ func TestSystemdUnit(t *testing.T) {
 	// With every suggestion of the file switched on.
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "token"), token)
-	text := strings.NewReplacer("/var/lib/postern", dir, "/var/log/postern", dir, "%d", dir).
+	text := strings.NewReplacer("/var/lib/postern", dir, "/var/log/postern", dir,
+		"/run/credentials/postern.service", dir).
 		Replace(unit + read(t, "../systemd/postern.env"))
 	s := serve(t, regexp.MustCompile(`POSTERN_\w+=\S+`).FindAllString(text, -1))
 	s.want(http.StatusUnauthorized, "api", "/metrics", "")

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -28,19 +29,30 @@ const (
 var buildDir string
 
 func TestMain(m *testing.M) {
-	var err error
-	if buildDir, err = os.MkdirTemp("", "postern-build-"); err != nil {
-		panic(err)
+	if buildDir = os.Getenv(buildDirVariable); buildDir == "" {
+		var err error
+		if buildDir, err = os.MkdirTemp("", "postern-build-"); err != nil {
+			panic(err)
+		}
+		defer os.RemoveAll(buildDir)
+		// Other users run what is in it.
+		if err := os.Chmod(buildDir, 0o755); err != nil {
+			panic(err)
+		}
 	}
-	defer os.RemoveAll(buildDir)
 	m.Run()
 }
 
-var build = sync.OnceValues(func() ([]byte, error) {
-	cmd := exec.Command("go", "build", "-C", root, "-trimpath", "-o", buildDir, "./cmd/postern")
+var build = sync.OnceValues(func() ([]byte, error) { return goBuild(root, "./cmd/postern") })
+
+func goBuild(dir, program string) ([]byte, error) {
+	if os.Getenv(buildDirVariable) != "" {
+		return nil, nil // The first run has built it.
+	}
+	cmd := exec.Command("go", "build", "-C", dir, "-trimpath", "-o", buildDir, program)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	return cmd.CombinedOutput()
-})
+}
 
 func binary(t *testing.T) string {
 	t.Helper()
@@ -76,14 +88,23 @@ type shell struct {
 	t   *testing.T
 	dir string
 	env []string
+	// prefix is a command that runs the program, such as nsenter.
+	prefix []string
+}
+
+func (s shell) command(name string, args ...string) *exec.Cmd {
+	line := slices.Concat(s.prefix, []string{name}, args)
+	cmd := exec.CommandContext(s.t.Context(), line[0], line[1:]...)
+	cmd.Dir = s.dir
+	cmd.Env = append(cmd.Environ(), s.env...)
+	return cmd
 }
 
 // try returns standard output, and an error that quotes both streams.
 func (s shell) try(name string, args ...string) (string, error) {
 	var stderr strings.Builder
-	cmd := exec.CommandContext(s.t.Context(), name, args...)
-	cmd.Dir, cmd.Stderr = s.dir, &stderr
-	cmd.Env = append(cmd.Environ(), s.env...)
+	cmd := s.command(name, args...)
+	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
 	if err != nil {
 		err = fmt.Errorf("%s %q: %w\n%s%s", name, args, err, stdout, &stderr)

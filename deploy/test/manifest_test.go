@@ -5,10 +5,6 @@ package test
 import (
 	"encoding/json"
 	"errors"
-	"maps"
-	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +12,9 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	istio "istio.io/api/networking/v1alpha3"
+	security "istio.io/api/security/v1beta1"
 	apps "k8s.io/api/apps/v1"
+	autoscaling "k8s.io/api/autoscaling/v2"
 	batch "k8s.io/api/batch/v1"
 	core "k8s.io/api/core/v1"
 	networking "k8s.io/api/networking/v1"
@@ -28,6 +26,14 @@ import (
 
 // manifest is what kustomize or Helm rendered.
 type manifest struct {
+	text             string
+	statefulSets     []apps.StatefulSet
+	daemonSets       []apps.DaemonSet
+	replicaSets      []apps.ReplicaSet
+	cronJobs         []batch.CronJob
+	accounts         []core.ServiceAccount
+	autoscalers      []autoscaling.HorizontalPodAutoscaler
+	authorizations   []*security.AuthorizationPolicy
 	deployments      []apps.Deployment
 	jobs             []batch.Job
 	configMaps       []core.ConfigMap
@@ -40,6 +46,7 @@ type manifest struct {
 
 // decode refuses unknown kinds, and unknown, repeated or mistyped fields.
 func decode(text string) (m manifest, err error) {
+	m.text = text
 	for document := range strings.SplitSeq(text, "\n---\n") {
 		data, err := yaml.YAMLToJSONStrict([]byte(document))
 		if err != nil {
@@ -52,6 +59,18 @@ func decode(text string) (m manifest, err error) {
 		switch name := kind.APIVersion + " " + kind.Kind; name {
 		case "apps/v1 Deployment":
 			err = add(&m.deployments, data)
+		case "apps/v1 StatefulSet":
+			err = add(&m.statefulSets, data)
+		case "apps/v1 DaemonSet":
+			err = add(&m.daemonSets, data)
+		case "apps/v1 ReplicaSet":
+			err = add(&m.replicaSets, data)
+		case "batch/v1 CronJob":
+			err = add(&m.cronJobs, data)
+		case "v1 ServiceAccount":
+			err = add(&m.accounts, data)
+		case "autoscaling/v2 HorizontalPodAutoscaler":
+			err = add(&m.autoscalers, data)
 		case "batch/v1 Job":
 			err = add(&m.jobs, data)
 		case "v1 ConfigMap":
@@ -66,6 +85,8 @@ func decode(text string) (m manifest, err error) {
 			err = addIstio(&m.virtualServices, new(istio.VirtualService), data)
 		case "networking.istio.io/v1 DestinationRule":
 			err = addIstio(&m.destinationRules, new(istio.DestinationRule), data)
+		case "security.istio.io/v1 AuthorizationPolicy":
+			err = addIstio(&m.authorizations, new(security.AuthorizationPolicy), data)
 		default:
 			err = errors.New("unknown kind " + name)
 		}
@@ -74,6 +95,26 @@ func decode(text string) (m manifest, err error) {
 		}
 	}
 	return m, nil
+}
+
+// pods returns the pod of each workload.
+func (m manifest) pods() []core.PodTemplateSpec {
+	type pod = core.PodTemplateSpec
+	return slices.Concat(
+		each(m.deployments, func(w apps.Deployment) pod { return w.Spec.Template }),
+		each(m.statefulSets, func(w apps.StatefulSet) pod { return w.Spec.Template }),
+		each(m.daemonSets, func(w apps.DaemonSet) pod { return w.Spec.Template }),
+		each(m.replicaSets, func(w apps.ReplicaSet) pod { return w.Spec.Template }),
+		each(m.jobs, func(w batch.Job) pod { return w.Spec.Template }),
+		each(m.cronJobs, func(w batch.CronJob) pod { return w.Spec.JobTemplate.Spec.Template }),
+	)
+}
+
+func each[T, Part any](list []T, part func(T) Part) (parts []Part) {
+	for _, entry := range list {
+		parts = append(parts, part(entry))
+	}
+	return parts
 }
 
 func add[T any](list *[]T, data []byte) error {
@@ -118,101 +159,4 @@ func only[T any](t *testing.T, list []T) T {
 		t.Fatalf("got %d of %T, want 1", len(list), list)
 	}
 	return list[0]
-}
-
-// secret has the keys that the manual asks for.
-var secret = map[string]string{
-	"token":        token,
-	"database-url": "postgres://postern@127.0.0.1:1/postern",
-	"master-key":   "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=",
-	"redis-url":    "redis://127.0.0.1:1",
-}
-
-// settings does the kubelet's work, with a folder for the container's root.
-func (m manifest) settings(t *testing.T, pod core.PodSpec, container core.Container) map[string]string {
-	t.Helper()
-	dir := t.TempDir()
-	for _, mount := range container.VolumeMounts {
-		i := slices.IndexFunc(pod.Volumes, func(v core.Volume) bool { return v.Name == mount.Name })
-		if i < 0 || pod.Volumes[i].Secret == nil {
-			t.Fatalf("%s is no Secret volume", mount.Name)
-		}
-		for _, item := range pod.Volumes[i].Secret.Items {
-			write(t, filepath.Join(dir, mount.MountPath, item.Path), secret[item.Key])
-		}
-	}
-	configMap := only(t, m.configMaps)
-	if name := only(t, container.EnvFrom).ConfigMapRef.Name; name != configMap.Name {
-		t.Fatalf("the container reads %s, and the ConfigMap is %s", name, configMap.Name)
-	}
-	settings := maps.Clone(configMap.Data)
-	for _, variable := range container.Env {
-		settings[variable.Name] = variable.Value
-	}
-	for name, value := range settings {
-		if strings.HasSuffix(name, "_FILE") {
-			settings[name] = filepath.Join(dir, value)
-		}
-	}
-	return settings
-}
-
-// variant is what a deployment was asked for.
-type variant struct {
-	postgres, redis bool
-	mesh            string
-}
-
-// checkContainer holds what the sidecar and the gateway have in common.
-func (m manifest) checkContainer(t *testing.T, pod core.PodSpec, container core.Container, v variant) {
-	t.Helper()
-	security := container.SecurityContext
-	if !*security.RunAsNonRoot || !*security.ReadOnlyRootFilesystem || *security.AllowPrivilegeEscalation ||
-		!slices.Contains(security.Capabilities.Drop, "ALL") ||
-		security.SeccompProfile.Type != core.SeccompProfileTypeRuntimeDefault {
-		t.Errorf("not restricted: %v", security)
-	}
-	if (*security.RunAsGroup == 1337) != (v.mesh == "istio") || (*security.RunAsUser == 2102) != (v.mesh == "linkerd") {
-		t.Errorf("runs as %d:%d in mesh %q", *security.RunAsUser, *security.RunAsGroup, v.mesh)
-	}
-
-	settings := m.settings(t, pod, container)
-	has := func(name string) bool { return settings[name] != "" }
-	if has("POSTERN_DATABASE_URL_FILE") != v.postgres || has("POSTERN_MASTER_KEY_FILE") != v.postgres ||
-		(settings["POSTERN_DATABASE_URL"] == "off") == v.postgres || has("POSTERN_REDIS_URL_FILE") != v.redis {
-		t.Errorf("%+v has the settings %v", v, settings)
-	}
-	var env []string
-	for name, value := range settings {
-		env = append(env, name+"="+value)
-		if strings.HasSuffix(name, "_FILE") && read(t, value) == "" {
-			t.Errorf("%s names no key of the Secret", name)
-		}
-	}
-	if v.postgres || v.redis {
-		shell{t: t, env: env}.run(binary(t), "check", "--offline", "https://receiver.postern-lab/")
-		return
-	}
-
-	s := serve(t, env)
-	s.want(http.StatusUnauthorized, "api", "/metrics", "")
-	s.want(http.StatusOK, "api", "/metrics", token)
-	s.want(http.StatusOK, "metrics", "/metrics", "")
-	for _, probe := range []*core.Probe{container.StartupProbe, container.ReadinessProbe, container.LivenessProbe} {
-		switch {
-		case probe == nil:
-		case probe.Exec != nil:
-			shell{t: t, env: append(env, "POSTERN_LISTEN="+s.address("api"))}.run(binary(t), probe.Exec.Command[1:]...)
-			if !strings.Contains(read(t, "../Dockerfile"), `ENTRYPOINT ["`+probe.Exec.Command[0]+`"]`) {
-				t.Errorf("the image has no %s", probe.Exec.Command[0])
-			}
-		case settings["POSTERN_METRICS_LISTEN"] == "0.0.0.0:"+probe.HTTPGet.Port.String():
-			s.want(http.StatusOK, "metrics", probe.HTTPGet.Path, "")
-		default:
-			t.Errorf("the kubelet cannot reach %v", probe)
-		}
-	}
-	if written, err := os.ReadDir(s.dir); err != nil || len(written) > 0 {
-		t.Errorf("the root is read-only, but the server wrote %v (%v)", written, err)
-	}
 }

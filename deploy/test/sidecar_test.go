@@ -3,16 +3,21 @@
 package test
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
+	apps "k8s.io/api/apps/v1"
 	core "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 )
 
-// kustomize renders the example with those components switched on, and with more resources.
-func kustomize(t *testing.T, components []string, more string) manifest {
+// tryKustomize renders the example with those components switched on, and with more resources.
+func tryKustomize(t *testing.T, components []string, more string) (string, error) {
 	t.Helper()
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("../kubernetes")))
@@ -23,7 +28,14 @@ func kustomize(t *testing.T, components []string, more string) manifest {
 	}
 	write(t, filepath.Join(example, "kustomization.yaml"), kustomization)
 	write(t, filepath.Join(example, "app.yaml"), read(t, filepath.Join(example, "app.yaml"))+more)
-	m, err := decode(shell{t: t}.run("kustomize", "build", example))
+	return shell{t: t}.try("kustomize", "build", example)
+}
+
+func kustomize(t *testing.T, components []string, more string) manifest {
+	t.Helper()
+	text, err := tryKustomize(t, components, more)
+	must(t, err)
+	m, err := decode(text)
 	must(t, err)
 	return m
 }
@@ -77,4 +89,52 @@ spec: {template: {spec: {containers: [{name: app}]}}}
 	if len(plain.InitContainers) > 0 {
 		t.Errorf("a job without the label got %v", plain.InitContainers)
 	}
+}
+
+// everyKind has the example's pod in a workload of each other kind.
+func everyKind(t *testing.T) string {
+	var example apps.Deployment
+	must(t, yaml.Unmarshal([]byte(read(t, "../kubernetes/example/app.yaml")), &example))
+	pod, err := json.Marshal(example.Spec.Template)
+	must(t, err)
+	selected := "{selector: {matchLabels: {app: app}}, template: " + string(pod) + "}"
+	job := "{template: " + strings.Replace(string(pod), `"spec":{`, `"spec":{"restartPolicy":"Never",`, 1) + "}"
+	var documents strings.Builder
+	for kind, spec := range map[string]string{
+		"apps/v1, kind: StatefulSet": selected, "apps/v1, kind: DaemonSet": selected,
+		"apps/v1, kind: ReplicaSet": selected,
+		"batch/v1, kind: Job":       job,
+		"batch/v1, kind: CronJob":   "{schedule: '@daily', jobTemplate: {spec: " + job + "}}",
+	} {
+		fmt.Fprintf(&documents,
+			"---\n{apiVersion: %s, metadata: {name: app, labels: {postern/sidecar: 'true'}}, spec: %s}\n",
+			kind, spec)
+	}
+	return documents.String()
+}
+
+func TestNoLabelledWorkloadIsLeftWithoutPostern(t *testing.T) {
+	pods := kustomize(t, []string{"postgres", "redis", "istio", "linkerd", "confine"}, everyKind(t)).pods()
+	if len(pods) != 6 || len(pods[0].Spec.InitContainers) != 2 {
+		t.Fatalf("got %v", pods)
+	}
+	for _, pod := range pods[1:] {
+		if pod.Spec.RestartPolicy = ""; !reflect.DeepEqual(pod, pods[0]) {
+			t.Errorf("got %v, want the Deployment's %v", pod, pods[0])
+		}
+	}
+	_, err := tryKustomize(t, nil,
+		"---\n{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {postern/sidecar: 'true'}}}")
+	wantText(t, fmt.Sprint(err), "Postern cannot be added to this kind")
+}
+
+func TestTheExampleAddsAFlagToConfine(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("../kubernetes")))
+	path := dir + "/example/kustomization.yaml"
+	write(t, path, strings.NewReplacer("# - ../", "- ../", "# patches", "patches", "#   ", "  ").Replace(read(t, path)))
+	m, err := decode(shell{t: t}.run("kustomize", "build", dir+"/example"))
+	must(t, err)
+	wantText(t, strings.Join(m.pods()[0].Spec.InitContainers[0].Args, " "),
+		"confine --all-but=65532,1337,2102 --allow=")
 }

@@ -1,0 +1,157 @@
+//go:build integration
+
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	core "k8s.io/api/core/v1"
+)
+
+// confinedPod is the example's pod, for a test to change.
+type confinedPod struct {
+	*core.PodSpec
+	confine, postern, app *core.Container
+}
+
+type podChange struct {
+	// refusal is a part of the message, or empty if the pod is admitted.
+	refusal string
+	change  func(confinedPod)
+}
+
+const (
+	noConfinement = "the first init container must be"
+	wrongUser     = "needs a runAsUser"
+	privileges    = "must drop ALL capabilities"
+	leadsOut      = "lead out of the pod"
+)
+
+func addCapability(name core.Capability) podChange {
+	return podChange{privileges, func(p confinedPod) {
+		p.app.SecurityContext.Capabilities.Add = []core.Capability{name}
+	}}
+}
+
+func runAs(user int64) podChange {
+	return podChange{wrongUser, func(p confinedPod) { p.app.SecurityContext.RunAsUser = &user }}
+}
+
+func addFlag(flag, refusal string) podChange {
+	return podChange{refusal, func(p confinedPod) { p.confine.Args = append(p.confine.Args, flag) }}
+}
+
+func addInit(at int, image, refusal string) podChange {
+	return podChange{refusal, func(p confinedPod) {
+		added := core.Container{Name: "added", Image: image, SecurityContext: p.app.SecurityContext}
+		p.InitContainers = slices.Insert(p.InitContainers, at, added)
+	}}
+}
+
+var podChanges = map[string]podChange{
+	"a listed flag":          addFlag("--allow=10.0.0.5:5432", ""),
+	"an unlisted range":      addFlag("--allow=0.0.0.0/0", "the flag --allow=0.0.0.0/0"),
+	"only help":              addFlag("--help", "the flag --help"),
+	"more free users":        addFlag("--all-but=10001", "the flag --all-but=10001"),
+	"a migration afterwards": addInit(2, "migrate", ""),
+	"a migration before":     addInit(0, "migrate", noConfinement),
+	"a trusted image before": addInit(0, "mesh", ""),
+	"Postern before":         {"", func(p confinedPod) { slices.Reverse(p.InitContainers) }},
+	"no init container":      {noConfinement, func(p confinedPod) { p.InitContainers = nil }},
+	"only the sidecar":       {noConfinement, func(p confinedPod) { p.InitContainers = p.InitContainers[1:] }},
+	"another image confines": {noConfinement, func(p confinedPod) { p.confine.Image = "other" }},
+	"another command":        {noConfinement, func(p confinedPod) { p.confine.Command = []string{"/bin/true"} }},
+	"another user confined":  {noConfinement, func(p confinedPod) { p.confine.Args[1] = "--user=1" }},
+	"confine is not awaited": {noConfinement, func(p confinedPod) {
+		p.confine.RestartPolicy = p.postern.RestartPolicy
+	}},
+	"the application is free": {wrongUser, func(p confinedPod) { p.confine.Args[1] += ",010001" }},
+	"root":                    runAs(0),
+	"Postern's user":          runAs(65532),
+	"the mesh's user":         runAs(1337),
+	"the image's user":        {wrongUser, func(p confinedPod) { p.app.SecurityContext.RunAsUser = nil }},
+	"the pod's user": {"", func(p confinedPod) {
+		p.SecurityContext, p.app.SecurityContext.RunAsUser = &core.PodSecurityContext{RunAsUser: new(int64(7))}, nil
+	}},
+	"another image as Postern": {wrongUser, func(p confinedPod) { p.postern.Image = "other" }},
+	"a mount over the binary":  {wrongUser, func(p confinedPod) { p.postern.VolumeMounts[0].MountPath = "/usr/bin" }},
+	"a mount that climbs": {wrongUser, func(p confinedPod) {
+		p.postern.VolumeMounts[0].MountPath = "/run/postern/../../usr/bin"
+	}},
+	"a probe of its own": {wrongUser, func(p confinedPod) {
+		p.postern.LivenessProbe.Exec.Command[0] = "/run/postern/x"
+	}},
+	"a hook": {wrongUser, func(p confinedPod) {
+		p.postern.Lifecycle = &core.Lifecycle{PostStart: &core.LifecycleHandler{Exec: p.postern.LivenessProbe.Exec}}
+	}},
+	"NET_ADMIN":                addCapability("NET_ADMIN"),
+	"NET_RAW":                  addCapability("NET_RAW"),
+	"SETUID":                   addCapability("SETUID"),
+	"the default capabilities": {privileges, func(p confinedPod) { p.app.SecurityContext.Capabilities = nil }},
+	"set-user-ID programs": {privileges, func(p confinedPod) {
+		p.app.SecurityContext.AllowPrivilegeEscalation = nil
+	}},
+	"privileged": {privileges, func(p confinedPod) {
+		p.app.SecurityContext.Privileged, p.app.SecurityContext.AllowPrivilegeEscalation = new(true), nil
+	}},
+	"the node's network":   {leadsOut, func(p confinedPod) { p.HostNetwork = true }},
+	"the node's processes": {leadsOut, func(p confinedPod) { p.HostPID = true }},
+	"the node's files": {leadsOut, func(p confinedPod) {
+		p.Volumes[0].VolumeSource = core.VolumeSource{HostPath: &core.HostPathVolumeSource{Path: "/run"}}
+	}},
+	"a name server of its own": {"dnsConfig.nameservers", func(p confinedPod) {
+		p.DNSConfig = &core.PodDNSConfig{Nameservers: []string{outside4}}
+	}},
+}
+
+func TestLiveTheAdmissionPolicyRefusesWhatCouldGetOut(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	newNetwork(t)
+	c := newCluster(t)
+	c.namespace("held", "privileged", `postern/confined: "true"`)
+	c.namespace("free", "privileged", "")
+	loose, example := kustomize(t, nil, "").pods()[0], kustomize(t, []string{"confine"}, "").pods()[0]
+	c.apply("held", strings.Replace(podJSON(t, loose), `"pod"`, `"old"`, 1))
+	c.apply("", strings.NewReplacer(`'["--no-dns"]'`, `'["--allow=10.0.0.5:5432"]'`, `"[]"`, `'["mesh"]'`).
+		Replace(read(t, "../kubernetes/admission/policy.yaml")))
+	eventually(t, "the policy is in force", func() bool { return c.admit("held", loose) != nil })
+
+	must(t, c.admit("free", loose))
+	for _, components := range []string{"confine", "postgres redis istio confine", "linkerd confine"} {
+		must(t, c.admit("held", kustomize(t, strings.Fields(components), "").pods()[0]))
+	}
+	for name, test := range podChanges {
+		pod := *example.DeepCopy()
+		test.change(confinedPod{
+			&pod.Spec, &pod.Spec.InitContainers[0], &pod.Spec.InitContainers[1], &pod.Spec.Containers[0],
+		})
+		if err := c.admit("held", pod); (err == nil) != (test.refusal == "") ||
+			!strings.Contains(fmt.Sprint(err), test.refusal) {
+			t.Errorf("%s: got %v, want %q", name, err, test.refusal)
+		}
+	}
+
+	// Changes to pods that exist.
+	loose.Labels["new"] = "label"
+	c.apply("held", strings.Replace(podJSON(t, loose), `"pod"`, `"old"`, 1))
+	c.apply("held", podJSON(t, example))
+	debug := func(security *core.SecurityContext) error {
+		pod := *example.DeepCopy()
+		pod.Spec.EphemeralContainers = []core.EphemeralContainer{{EphemeralContainerCommon: core.EphemeralContainerCommon{
+			Name: "debug", Image: "debug", SecurityContext: security,
+		}}}
+		_, err := c.try(http.MethodPut, "/api/v1/namespaces/held/pods/pod/ephemeralcontainers?dryRun=All",
+			podJSON(t, pod))
+		return err
+	}
+	must(t, debug(example.Spec.Containers[0].SecurityContext))
+	wantText(t, fmt.Sprint(debug(nil)), "container debug "+wrongUser)
+	example.Spec.InitContainers[1].Image = "other"
+	wantText(t, fmt.Sprint(c.tryApply("held", podJSON(t, example))), "container postern "+wrongUser)
+}

@@ -1,0 +1,194 @@
+//go:build integration
+
+package test
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/net/dns/dnsmessage"
+)
+
+// An isolated test stands for the world outside. A veth pair joins it to a
+// second namespace, the machine. Neither has a route to anywhere else.
+const (
+	machineNamespace = "/run/netns/machine"
+	machine4         = "203.0.113.2"
+	machine6         = "[2001:db8::2]"
+	outside4         = "203.0.113.1"
+	outside6         = "[2001:db8::1]"
+	// Every name resolves to outside4.
+	nameServer  = "203.0.113.53"
+	receiverURL = "https://receiver.postern-lab/hook"
+	// One certificate serves all, and is its own authority.
+	certificateFile = scratch + "/tls.crt"
+	keyFile         = scratch + "/tls.key"
+)
+
+// labSettings let Postern reach the receiver.
+var labSettings = []string{"POSTERN_ALLOW_CIDRS=" + outside4, "POSTERN_CA_FILE=" + certificateFile}
+
+type network struct {
+	t *testing.T
+
+	mu      sync.Mutex
+	senders []string
+}
+
+func newNetwork(t *testing.T) *network {
+	t.Helper()
+	shell{t: t}.run("sh", "-ec", `
+		ip netns add machine
+		ip link add outside type veth peer name eth0 netns machine
+		ip addr add 203.0.113.1/24 dev outside
+		ip addr add 203.0.113.53/24 dev outside
+		ip addr add 2001:db8::1/64 dev outside nodad
+		ip link set outside up
+		ip -n machine addr add 203.0.113.2/24 dev eth0
+		ip -n machine addr add 2001:db8::2/64 dev eth0 nodad
+		ip -n machine link set eth0 up
+		ip -n machine link set lo up`)
+	share(t, "/etc/resolv.conf", "nameserver "+nameServer+"\n")
+	share(t, "/etc/hosts", "127.0.0.1 localhost\n")
+	makeCertificate(t)
+	serveNames(t)
+
+	n := &network{t: t}
+	listener, err := net.Listen("tcp", outside4+":443")
+	must(t, err)
+	receiver := &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if r.Header.Get("Webhook-Signature") != "" {
+			n.senders = append(n.senders, netip.MustParseAddrPort(r.RemoteAddr).Addr().String())
+		}
+	})}
+	go receiver.ServeTLS(listener, certificateFile, keyFile) //nolint:errcheck // It ends with the test.
+	return n
+}
+
+// deliveries returns the address from which each signed request came.
+func (n *network) deliveries() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.senders)
+}
+
+// machine runs programs there, as that user.
+func (n *network) machine(user int) shell {
+	id := fmt.Sprint(user)
+	return shell{t: n.t, dir: "/", prefix: []string{"nsenter", "--net=" + machineNamespace, "-S", id, "-G", id}}
+}
+
+// serve starts Postern on the machine, as the image's user.
+func (n *network) serve(settings ...string) *process {
+	sh := n.machine(65532)
+	sh.env = slices.Concat(labSettings, []string{"POSTERN_DATABASE_URL=off"}, settings)
+	return sh.start(binary(n.t), "serve").await("msg=listening api=")
+}
+
+func draft(url string) string {
+	return `{"url": "` + url + `", "org": "acme", "payload": {},
+		"secret": "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8="}`
+}
+
+// call asks the Postern on the shell's loopback, and returns the status and the answer.
+func (s shell) call(method, path, bearer, body string) string {
+	s.t.Helper()
+	return s.run(probe(), "call", method, "http://127.0.0.1:8470"+path, bearer, body)
+}
+
+func (s shell) wantDelivery(bearer string) {
+	s.t.Helper()
+	wantText(s.t, s.call("POST", "/v1/send", bearer, draft(receiverURL)), `"code":"delivered"`)
+}
+
+// wantOutcome tries echo servers, each named like tcp/203.0.113.1:7.
+func (s shell) wantOutcome(want string, targets ...string) {
+	s.t.Helper()
+	outcomes := strings.Split(s.run(probe(), append([]string{"reach"}, targets...)...), "\n")
+	for i, target := range targets {
+		if outcomes[i] != want {
+			s.t.Errorf("%v, %s: got %q, want %s", s.prefix, target, outcomes[i], want)
+		}
+	}
+}
+
+func (s shell) echo(addresses ...string) {
+	for _, address := range addresses {
+		s.start(probe(), "echo", address).await("listening")
+	}
+}
+
+func overTCPAndUDP(addresses ...string) (targets []string) {
+	for _, address := range addresses {
+		targets = append(targets, "tcp/"+address, "udp/"+address)
+	}
+	return targets
+}
+
+func wantText(t *testing.T, got, want string) {
+	t.Helper()
+	if !strings.Contains(got, want) {
+		t.Errorf("want %q in:\n%s", want, got)
+	}
+}
+
+func serveNames(t *testing.T) {
+	socket, err := net.ListenPacket("udp", nameServer+":53")
+	must(t, err)
+	go func() {
+		for packet := make([]byte, 1500); ; {
+			size, from, _ := socket.ReadFrom(packet)
+			var message dnsmessage.Message
+			if message.Unpack(packet[:size]) != nil || len(message.Questions) != 1 {
+				_, _ = socket.WriteTo(packet[:size], from) // For the probe.
+				continue
+			}
+			message.Response, message.RecursionAvailable = true, true
+			if question := message.Questions[0]; question.Type == dnsmessage.TypeA {
+				message.Answers = []dnsmessage.Resource{{
+					Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class},
+					Body:   &dnsmessage.AResource{A: netip.MustParseAddr(outside4).As4()},
+				}}
+			}
+			reply, _ := message.Pack()
+			_, _ = socket.WriteTo(reply, from)
+		}
+	}()
+}
+
+func makeCertificate(t *testing.T) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{
+		DNSNames: []string{"receiver.postern-lab"}, IPAddresses: []net.IP{net.ParseIP(machine4)},
+		NotAfter: time.Now().Add(time.Hour),
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	must(t, err)
+	private, err := x509.MarshalECPrivateKey(key)
+	must(t, err)
+	share(t, certificateFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})))
+	share(t, keyFile, string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: private})))
+}
+
+// trusting returns a client that knows only the authority in that file.
+func trusting(t *testing.T, path string) *http.Client {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(read(t, path)))
+	return &http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+}
