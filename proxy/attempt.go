@@ -52,7 +52,7 @@ type Attempt struct {
 	// RetryAfter is the least wait that a bucket or the receiver asked for.
 	RetryAfter time.Duration
 	// LaneWaits is set if the attempt was put off for what holds up all of its [Lane]: the
-	// slots, or the organization's bucket.
+	// slots, the organization's bucket, or an outage before any dial.
 	LaneWaits bool
 
 	StartedAt time.Time

@@ -27,8 +27,8 @@ type Delivery struct {
 	Request
 	// Done gets the outcome, exactly once. If that is [Attempt.Deferred], the
 	// Queue should release its claim and offer the lane again; the Proxy
-	// leaves the lane alone for a while. A delivery held up by its account's
-	// bucket or its authority should go behind the lane's others.
+	// leaves the lane alone for a while. Unless [Attempt.LaneWaits] is
+	// set, the lane's other deliveries should not wait for this one.
 	Done func(Attempt)
 }
 

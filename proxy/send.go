@@ -202,7 +202,7 @@ func (r *run) fail(code Code, detail string) bool {
 }
 
 func (r *run) putOff(code Code, detail string) bool {
-	r.attempt.RetryAfter, r.attempt.LaneWaits = comeBackAfter, code == Busy
+	r.attempt.RetryAfter, r.attempt.LaneWaits = comeBackAfter, !r.heldByAuthority && !r.attempt.Address.IsValid()
 	return r.fail(code, detail)
 }
 

@@ -16,12 +16,15 @@ import (
 	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
 
 // Pipeline is what a Dispatcher needs of the one way out.
 type Pipeline interface {
 	Offer(lane proxy.Lane, queue proxy.Queue) bool
+	Policy() *policy.Policy
+	Standings() proxy.Standings
 }
 
 // Config is what a Dispatcher works with.
@@ -48,6 +51,7 @@ type Dispatcher struct {
 
 	finder        *finder
 	recorder      *recorder
+	holds         *holds
 	noticed       signal
 	stallWarnings rate.Sometimes
 
@@ -63,7 +67,8 @@ func Start(config Config) *Dispatcher {
 	dp.knownEndpoints, _ = lru.New[string, knownEndpoint](maxKnownEndpoints) // Fails only for a size below 1.
 	dp.stallWarnings.Interval = 10 * time.Second
 	dp.life, dp.endLife = context.WithCancel(context.Background())
-	dp.finder, dp.recorder = newFinder(dp), newRecorder(dp)
+	dp.finder, dp.recorder, dp.holds = newFinder(dp), newRecorder(dp), newHolds(dp)
+	dp.workers.Go(dp.recallStandings())
 	dp.workers.Go(dp.finder.watchClock)
 	dp.workers.Go(dp.finder.sweepWhenAsked)
 	dp.workers.Go(dp.recorder.run)
@@ -101,7 +106,7 @@ func (s signal) raise() {
 
 // sleep waits for a while, or for wake, which may be nil. It reports false once
 // the Dispatcher is closing.
-func (dp *Dispatcher) sleep(wait time.Duration, wake signal) bool {
+func (dp *Dispatcher) sleep(wait time.Duration, wake <-chan struct{}) bool {
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
 	select {

@@ -26,7 +26,7 @@ func (q queue) Pull(ctx context.Context, lane proxy.Lane, limit int) (deliveries
 		return nil, false
 	}
 	mark := q.store.Mark()
-	claimed, more, err := q.store.Claim(ctx, lane, limit)
+	claimed, more, err := q.holds.claim(ctx, lane, limit)
 	endpoints := map[string]*store.Endpoint{}
 	if err == nil && len(claimed) > 0 {
 		err = q.store.Peek(context.WithoutCancel(ctx), func(r *store.Reader) error {
@@ -147,21 +147,24 @@ func (p *pulled) confirm(ctx context.Context) error {
 
 func (p *pulled) done(attempt proxy.Attempt) {
 	dp := p.dispatcher
-
 	switch {
-	case p.outdated.Load(), attempt.LaneWaits && p.mark.Stale():
+	case attempt.Code == proxy.RateLimited:
+		dp.holds.add(&attempt)
+	case attempt.Code == proxy.Unavailable && !p.outdated.Load():
+		dp.config.Stalled(&attempt)
+		dp.stallWarnings.Do(func() { dp.config.Logger.Warn("deliveries are waiting", "cause", attempt.Detail) })
+	}
+
+	switch keepsPlace := attempt.LaneWaits || attempt.Code == proxy.RateLimited; {
+	case p.outdated.Load(), keepsPlace && p.mark.Stale():
 		dp.recorder.add(result{pulled: p, kind: followEndpoint})
-	case attempt.LaneWaits:
+	case keepsPlace:
 		dp.store.Release(context.Background(), []store.Claim{p.claim})
 		dp.finder.offer(p.delivery.Lane())
 		dp.finder.expectAgain(p.mark, p.delivery)
 	case attempt.Deferred():
-		// The trouble may be its account's alone, so it goes behind the rest of its lane.
+		// The trouble may be its own alone, so it goes behind the rest of its lane.
 		dp.recorder.add(result{pulled: p, kind: putOff, wait: min(attempt.RetryAfter, longestPutOff)})
-		if attempt.Code == proxy.Unavailable {
-			dp.config.Stalled(&attempt)
-			dp.stallWarnings.Do(func() { dp.config.Logger.Warn("deliveries are waiting", "cause", attempt.Detail) })
-		}
 	case attempt.Code == proxy.Revoked:
 		dp.recorder.add(result{pulled: p, kind: cancel})
 	default:

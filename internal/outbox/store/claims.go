@@ -35,11 +35,15 @@ type Claimed struct {
 // Claim takes up to limit of a lane's due deliveries, longest due first, and
 // reports whether more may be due. Each must be released.
 func (s *Store) Claim(ctx context.Context, lane Lane, limit int) (claimed []Claimed, more bool, err error) {
+	return s.claim(ctx, scope{Lane: lane}, limit)
+}
+
+func (s *Store) claim(ctx context.Context, from scope, limit int) (claimed []Claimed, more bool, err error) {
 	// Cancelling a claim that has committed would strand it until its lease ends.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
 	defer cancel()
 	token := s.nextSeq(s.Now())
-	seqs, more, err := s.engine.claim(ctx, lane, limit, token)
+	seqs, more, err := s.engine.claim(ctx, from, limit, token)
 	if len(seqs) == 0 {
 		return nil, false, err
 	}
@@ -50,7 +54,7 @@ func (s *Store) Claim(ctx context.Context, lane Lane, limit int) (claimed []Clai
 
 	var surplus []Claim
 	for _, seq := range seqs {
-		claim := Claim{org: lane.Org, seq: seq, token: token}
+		claim := Claim{org: from.Org, seq: seq, token: token}
 		if i := slices.IndexFunc(claimed, func(c Claimed) bool { return c.Delivery.Seq == seq }); i >= 0 {
 			claimed[i].Claim = claim
 		} else {

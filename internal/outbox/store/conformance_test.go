@@ -31,6 +31,8 @@ func conform(t *testing.T, newDatabase func(t *testing.T) open) {
 		"a claim holds a bounded number of bytes":         largeClaims,
 		"lists filter and page":                           listing,
 		"lanes are found without reading their backlog":   lanes,
+		"a claim passes over held accounts":               claimingPastHeldAccounts,
+		"quick lanes outlast a restart":                   quickLanes,
 	} {
 		t.Run(name, func(t *testing.T) {
 			opener := newDatabase(t)

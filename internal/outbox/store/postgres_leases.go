@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -11,15 +12,16 @@ const (
 	renewalEvery = lease / 4
 )
 
-func (e *postgres) claim(ctx context.Context, lane Lane, limit int, token int64) (seqs []int64, more bool, err error) {
+func (e *postgres) claim(ctx context.Context, from scope, limit int, token int64) (seqs []int64, more bool, err error) {
 	r := Reader{session: e.read(ctx)}
+	where, order, args := from.sql()
 	seqs = rows(&r, column[int64], `
 		UPDATE deliveries SET claim = ?, lease_until = `+databaseNow+` + ?
 		WHERE seq = ANY(ARRAY(
 			SELECT seq FROM deliveries
-			WHERE org = ? AND host = ? AND due_at <= `+databaseNow+` AND lease_until < `+databaseNow+`
-			ORDER BY org, host, due_at LIMIT ? FOR UPDATE SKIP LOCKED))
-		RETURNING seq`, token, lease.Microseconds(), lane.Org, lane.Host, limit)
+			WHERE `+where+` AND due_at <= `+databaseNow+` AND lease_until < `+databaseNow+`
+			ORDER BY `+order+` LIMIT ? FOR UPDATE SKIP LOCKED))
+		RETURNING seq`, slices.Concat([]any{token, lease.Microseconds()}, args, []any{limit})...)
 
 	e.leasing.Lock()
 	defer e.leasing.Unlock()

@@ -136,14 +136,15 @@ func (tx sqliteTx) rollback() {
 	tx.engine.writing.Unlock()
 }
 
-func (e *sqlite) claim(ctx context.Context, lane Lane, limit int, _ int64) (seqs []int64, more bool, err error) {
+func (e *sqlite) claim(ctx context.Context, from scope, limit int, _ int64) (seqs []int64, more bool, err error) {
 	e.claiming.Lock()
 	defer e.claiming.Unlock()
-	claimed := e.claims[lane.Org]
+	claimed := e.claims[from.Org]
 	r := Reader{session: e.peek(ctx)}
+	where, order, args := from.sql()
 	due := rows(&r, column[int64],
-		`SELECT seq FROM deliveries WHERE org = ? AND host = ? AND due_at <= ? ORDER BY due_at LIMIT ?`,
-		lane.Org, lane.Host, e.now().UnixMicro(), len(claimed)+limit+1)
+		`SELECT seq FROM deliveries WHERE `+where+` AND due_at <= ? ORDER BY `+order+` LIMIT ?`,
+		append(args, e.now().UnixMicro(), len(claimed)+limit+1)...)
 	for _, seq := range due {
 		switch {
 		case claimed[seq]:
@@ -152,7 +153,7 @@ func (e *sqlite) claim(ctx context.Context, lane Lane, limit int, _ int64) (seqs
 		default:
 			if claimed == nil {
 				claimed = map[int64]bool{}
-				e.claims[lane.Org] = claimed
+				e.claims[from.Org] = claimed
 			}
 			claimed[seq], seqs = true, append(seqs, seq)
 		}

@@ -26,8 +26,8 @@ type engine interface {
 	// now is the time by the database's clock.
 	now() time.Time
 
-	// claim takes up to limit of a lane's due deliveries that nobody else has.
-	claim(ctx context.Context, lane Lane, limit int, token int64) (seqs []int64, more bool, err error)
+	// claim takes up to limit of a scope's due deliveries that nobody else has.
+	claim(ctx context.Context, from scope, limit int, token int64) (seqs []int64, more bool, err error)
 	fence() fence
 	release(ctx context.Context, claims []Claim, settled bool)
 

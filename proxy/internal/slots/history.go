@@ -125,6 +125,11 @@ func (s *Scheduler) Recall(quick []Digest) <-chan struct{} {
 		}
 	}
 	s.history.changes = map[Digest]bool{}
+	for _, lane := range quick {
+		if !s.history.quick.Contains(lane) {
+			s.history.note(lane, false) // There was no room, so it need not be kept.
+		}
+	}
 	return s.history.changed
 }
 

@@ -1,0 +1,100 @@
+package outbox_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/postern/postern/internal/lab"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/ratelimit"
+	"github.com/postern/postern/resolver"
+)
+
+func (s *sim) countLookups(failure error) *atomic.Int64 {
+	var lookups atomic.Int64
+	s.network.SetLookup(func(context.Context, string) (resolver.Answer, error) {
+		lookups.Add(1)
+		return resolver.Answer{Addrs: []netip.Addr{lab.SimAddr}}, failure
+	})
+	return &lookups
+}
+
+// written changes with every commit that changes a page.
+func (s *sim) written() string { return string(must(os.ReadFile(s.path + "-wal"))) }
+
+func TestThrottledDeliveriesCostNothingUntilATokenIsDue(t *testing.T) {
+	for name, c := range map[string]struct{ org, account, otherOrg string }{
+		"an account":      {"acme", "throttled", "acme"},
+		"an organization": {"bulk", "ann", "acme"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(s *sim) {
+				s.orgRate = ratelimit.Rate{Count: 6, Per: time.Minute}
+				s.restartAfter(0)
+				lookups := s.countLookups(nil)
+				inParallel(600, func(n int) { s.enqueue(c.org, fmt.Sprint("h", n%3), `"account":"`+c.account+`"`) })
+				time.Sleep(time.Second)
+				for token := 1; token <= 3; token++ {
+					looked, written := lookups.Load(), s.written()
+					if time.Sleep(8 * time.Second); lookups.Load() != looked || s.written() != written {
+						s.t.Fatalf("%d lookups, or a write, after token %d", lookups.Load()-looked, token)
+					}
+					for _, account := range []string{`"account":"other"`, `"account"`} {
+						other := s.enqueue(c.otherOrg, "h0", account)
+						time.Sleep(250 * time.Millisecond)
+						s.want(other, wire.Delivered, 1)
+					}
+					time.Sleep(1500 * time.Millisecond)
+					if stats := must(s.Stats(s.t.Context())); stats.Backlog != 599-token ||
+						stats.OldestDue < time.Duration(token)*10*time.Second || lookups.Load() > looked+12 {
+						s.t.Fatalf("token %d: %+v, after %d lookups", token, stats, lookups.Load()-looked)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestADNSOutageDoesNotHideTheBacklog(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.countLookups(resolver.ErrUnavailable)
+		delivery := s.enqueue("acme", "shop")
+		time.Sleep(time.Minute)
+		if stats := must(s.Stats(s.t.Context())); stats.OldestDue < time.Minute {
+			s.t.Errorf("%+v", stats)
+		}
+		s.countLookups(nil)
+		time.Sleep(2 * time.Second)
+		s.want(delivery, wire.Delivered, 1)
+	})
+}
+
+func TestAQuickHostIsKnownAfterARestart(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.answerWith(func(w http.ResponseWriter, r *http.Request) {
+			if !strings.HasPrefix(r.Host, "shop") {
+				lab.Hang(w, r)
+			}
+		})
+		s.want(s.enqueue("good", "shop"), wire.Delivered, 1)
+		inParallel(250, func(n int) { s.enqueue(fmt.Sprint("org", n%50), "dead") })
+		for range 2 {
+			s.restartAfter(time.Minute)
+			for range 40 {
+				delivery := s.enqueue("good", "shop")
+				time.Sleep(249 * time.Millisecond)
+				s.want(delivery, wire.Delivered, 1)
+			}
+		}
+		if stats := must(s.Stats(s.t.Context())); stats.Backlog != 250 {
+			s.t.Errorf("the backlog was no test: %+v", stats)
+		}
+	})
+}
