@@ -43,8 +43,8 @@ type files struct {
 	background sync.WaitGroup
 }
 
-// openFiles returns the files, and the link that the next line must follow.
-func openFiles(config Config, seals *sealer, note func(Record)) (*files, link, error) {
+// openFiles returns the files, and how the chain in them ends.
+func openFiles(config Config, seals *sealer, note func(Record)) (*files, ending, error) {
 	// Rotation must rename the file, and not a link to it.
 	if target, err := filepath.EvalSymlinks(config.Path); err == nil {
 		config.Path = target
@@ -52,13 +52,13 @@ func openFiles(config Config, seals *sealer, note func(Record)) (*files, link, e
 	f := &files{Config: config, note: note, syncing: make(chan struct{}, 1), syncFailed: make(chan error, 1)}
 	var err error
 	if f.file, err = openLocked(f.Path); err != nil {
-		return nil, origin, err
+		return nil, ending{}, err
 	}
-	head, err := f.resume(seals)
+	end, err := f.resume(seals)
 	if err != nil {
 		_ = f.file.Close()
 	}
-	return f, head, err
+	return f, end, err
 }
 
 // lockedFile keeps other processes from writing to the same log.

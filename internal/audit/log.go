@@ -4,6 +4,7 @@ package audit
 
 import (
 	"cmp"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"io"
@@ -30,8 +31,12 @@ type Config struct {
 	// Path names a file, or is "-" for Stdout.
 	Path   string
 	Stdout io.Writer
+	// AlsoStdout copies a file's lines to Stdout.
+	AlsoStdout bool
 	// Key, unless empty, seals the lines with HMAC.
 	Key string
+	// SigningKey, unless nil, signs checkpoints.
+	SigningKey ed25519.PrivateKey
 	// RotateSize and Retention are required for a file.
 	RotateSize int64
 	Retention  time.Duration
@@ -41,6 +46,7 @@ type Config struct {
 // Log is safe for concurrent use. Callers only ever add to a queue, which one
 // goroutine seals and writes.
 type Log struct {
+	instance      string
 	wake          chan struct{}
 	closing, done chan struct{}
 	beginClosing  sync.Once
@@ -71,6 +77,7 @@ func Open(config Config) (*Log, error) {
 // Write adds a line, and never waits for the output. A line that finds no room
 // is counted, and the count is written as soon as anything can be.
 func (l *Log) Write(record Record) {
+	record.Instance = l.instance
 	object, room := record.encode(), fullBytes
 	if record.turnedAway() {
 		room = crowdedBytes

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"unicode/utf8"
 )
 
 const (
@@ -74,6 +75,8 @@ func (p Place) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
 type Input struct {
 	Paths []string
 	Stdin io.Reader
+	// Filter applies to [Input.Records].
+	Filter Filter
 }
 
 // errEnough ends [Input.each] early.
@@ -100,7 +103,11 @@ func (in Input) eachOf(path string, visit func(Place, *lineReader) error) error 
 	}
 	lines := newLineReader(source)
 	for lines.next() {
-		if err := visit(Place{File: path, Line: lines.number}, lines); err != nil {
+		at := Place{File: path, Line: lines.number}
+		if err := checkText(at, lines.text); err != nil {
+			return err
+		}
+		if err := visit(at, lines); err != nil {
 			return err
 		}
 	}
@@ -134,34 +141,23 @@ func (in Input) inChainOrder() Input {
 // errNoLines keeps an empty input from passing for a clean one.
 var errNoLines = errors.New("the input has no audit line")
 
-// Records calls visit for each line, without checking the chain. The record
-// lasts until visit returns.
-func (in Input) Records(visit func(Place, *Record) error) error {
-	var record Record
-	found := false
-	err := in.each(func(at Place, lines *lineReader) error {
-		line, ok := parseLine(lines.text)
-		if !ok && lines.torn() {
-			return nil
-		}
-		if !ok || line.decode(&record) != nil {
-			return fmt.Errorf("%s: %s", at, describeForeignLine(lines.text))
-		}
-		found = true
-		return visit(at, &record)
-	})
-	if err == nil && !found {
-		return errNoLines
+// checkText refuses a file that is no UTF-8 text at all, which is no sign of tampering.
+func checkText(at Place, text []byte) error {
+	switch {
+	case at.Line == 1 && bytes.HasPrefix(text, []byte("\x1f\x8b")):
+		return fmt.Errorf(`%s: is compressed; pipe it through zcat and give "-"`, at)
+	case bytes.HasPrefix(text, []byte("\xff\xfe")), bytes.HasPrefix(text, []byte("\xfe\xff")),
+		bytes.IndexByte(text, 0) >= 0 && bytes.Contains(text, []byte("{\x00\"\x00")):
+		return fmt.Errorf("%s: is UTF-16, as Windows PowerShell's > writes, and not UTF-8; "+
+			"copy the log byte for byte, or convert it with iconv -f UTF-16 -t UTF-8", at)
 	}
-	return err
+	return nil
 }
-
-func isCompressed(text []byte) bool { return bytes.HasPrefix(text, []byte("\x1f\x8b")) }
 
 func describeForeignLine(text []byte) string {
 	switch {
-	case isCompressed(text):
-		return `is compressed; pipe it through zcat and give "-"`
+	case !utf8.Valid(text):
+		return "is not UTF-8; the file was saved in another encoding, or this line is damaged"
 	case bytes.HasPrefix(text, []byte(versionField)) && !bytes.HasPrefix(text, []byte(versionField+"1,")):
 		return "is not of version 1, the only one that this release reads"
 	}

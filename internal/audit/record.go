@@ -60,8 +60,10 @@ type Record struct {
 
 	BytesSent     int64 `json:"bytes_sent,omitempty"`
 	BytesReceived int64 `json:"bytes_received,omitempty"`
-	// Count is of lines for [LinesLost], and of bytes for [TornLine].
-	Count int64 `json:"count,omitempty"`
+	// Count is of lines for [LinesLost], of bytes for [TornLine], and of the lines
+	// before it that a checkpoint vouches for.
+	Count     int64  `json:"count,omitempty"`
+	Signature string `json:"signature,omitempty"`
 }
 
 // The kinds of line that are no attempt.
@@ -70,7 +72,8 @@ const (
 	KindPolicy    = "policy"
 	KindTunnelEnd = "tunnel_end"
 	// KindLog is a note of the log about itself.
-	KindLog = "log"
+	KindLog        = "log"
+	KindCheckpoint = "checkpoint"
 )
 
 // The codes of lines that are no attempt and no call.
@@ -98,6 +101,11 @@ func OfAttempt(a *proxy.Attempt) Record {
 	}
 }
 
+// IsAttempt reports whether the line is that of an attempt or its refusal.
+func (r *Record) IsAttempt() bool {
+	return !slices.Contains([]string{KindCall, KindPolicy, KindTunnelEnd, KindLog, KindCheckpoint}, r.Kind)
+}
+
 // turnedAway reports whether the line tells of something that had no effect.
 func (r *Record) turnedAway() bool {
 	return !r.Address.IsValid() && r.Code != OK && r.Kind != KindPolicy
@@ -116,7 +124,8 @@ func (r *Record) encode() []byte {
 	}
 	var escaped []byte
 	for _, c := range string(object) {
-		if strconv.IsPrint(c) {
+		// JSON escapes U+FFFD where it stands for a bad byte, and it must read back the same.
+		if strconv.IsPrint(c) && c != utf8.RuneError {
 			escaped = utf8.AppendRune(escaped, c)
 			continue
 		}

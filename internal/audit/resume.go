@@ -10,7 +10,8 @@ import (
 
 // ending is what a start needs to know of a file.
 type ending struct {
-	head link
+	head     link
+	instance string
 	// ours is set if the last line's seal holds under the present key.
 	ours  bool
 	begun time.Time
@@ -42,43 +43,45 @@ func readEnding(file io.Reader, seals *sealer) (ending, error) {
 		}
 	}
 	if line, ok := parseLine(last); ok {
-		end.head, end.ours = line.link, seals.holds(&line)
+		var record Record
+		_ = line.decode(&record) // With no instance, the chain only gets a new name.
+		end.head, end.instance, end.ours = line.link, record.Instance, seals.holds(&line)
 	}
 	end.size = lines.offset - end.tornBytes
 	return end, lines.err
 }
 
-// resume finds the head of the chain. It removes half a line at the file's end,
-// and leaves a note of that. All other damage stays, for [Verify] to find.
-func (f *files) resume(seals *sealer) (link, error) {
+// resume finds the head of the chain. It removes half a line at the file's end.
+// All other damage stays, for [Verify] to find.
+func (f *files) resume(seals *sealer) (ending, error) {
 	end, err := readEnding(f.file, seals)
 	switch {
 	case err != nil:
-		return origin, err
+		return end, err
 	case end.lines == 0 && end.foreignLines > 0:
-		return origin, fmt.Errorf("%s holds something other than an audit log; move it away", f.Path)
+		return end, fmt.Errorf("%s holds something other than an audit log; move it away", f.Path)
 	}
 	// Each file has one key, so that it can be verified alone.
 	f.size, f.lines, f.begun, f.stale = end.size, end.lines, end.begun, end.lines > 0 && !end.ours
 	if end.tornBytes > 0 {
 		f.Logger.Warn("the audit log ended in half a line, which is removed", "bytes", end.tornBytes)
-		f.note(note(TornLine, "", end.tornBytes))
 		err = f.file.Truncate(end.size)
 	} else if end.unterminated {
 		_, err = f.Write([]byte("\n"))
 	}
 	if end.lines > 0 || err != nil {
-		return end.head, err
+		return end, err
 	}
 
 	paths, err := f.rotated()
 	if len(paths) == 0 || err != nil {
-		return origin, err
+		return end, err
 	}
 	newest, err := os.Open(paths[len(paths)-1])
 	if err != nil {
-		return origin, err
+		return end, err
 	}
-	end, err = readEnding(newest, seals)
-	return end.head, errors.Join(err, newest.Close())
+	before, err := readEnding(newest, seals)
+	end.head, end.instance = before.head, before.instance
+	return end, errors.Join(err, newest.Close())
 }

@@ -64,11 +64,16 @@ func (s *sealer) sum(covered []byte) (sum [sumBytes]byte) {
 // seal appends to out the line that follows head and holds a JSON object's fields.
 func (s *sealer) seal(out []byte, head link, object []byte) ([]byte, link) {
 	start := len(out)
-	out = strconv.AppendUint(append(out, lineStart...), head.seq+1, 10)
-	out = append(append(out, ','), object[1:len(object)-1]...)
-	out = append(append(append(out, prevField...), head.sum[:]...), '"')
+	out = appendCovered(out, head, object)
 	next := link{seq: head.seq + 1, sum: s.sum(out[start:])}
 	return append(append(append(out, s.field...), next.sum[:]...), lineEnd+"\n"...), next
+}
+
+// appendCovered appends the part of that line which its seal covers.
+func appendCovered(out []byte, head link, object []byte) []byte {
+	out = strconv.AppendUint(append(out, lineStart...), head.seq+1, 10)
+	out = append(append(out, ','), object[1:len(object)-1]...)
+	return append(append(append(out, prevField...), head.sum[:]...), '"')
 }
 
 func (s *sealer) holds(line *sealed) bool {

@@ -1,10 +1,11 @@
 package audit
 
 import (
-	"bytes"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"time"
+	"unicode/utf8"
 )
 
 // The kinds of [Fault].
@@ -14,6 +15,9 @@ const (
 	Reordered = "reordered"
 	Restarted = "restarted"
 	Cut       = "cut"
+	Unsigned  = "unsigned"
+	// Unreadable is not UTF-8, for which an edit is only one of the causes.
+	Unreadable = "unreadable"
 )
 
 // maxRemarks bounds [Result.Remarks].
@@ -22,10 +26,12 @@ const maxRemarks = 100
 // Expectation is what lines are held to, besides being a chain.
 type Expectation struct {
 	Key string
+	// PublicKeys, unless empty, ask that a checkpoint by one of them covers each line.
+	PublicKeys []ed25519.PublicKey
 	// Head, unless empty, is a hash that some line must have, in lower-case hex.
 	Head string
-	// Partial lets the input begin within a chain and hold several chains, as
-	// what is collected from standard output does.
+	// Partial reads the input as a collector hands it back: excerpts of several
+	// chains, in any order, re-encoded and among other lines.
 	Partial bool
 }
 
@@ -52,140 +58,105 @@ type Result struct {
 	LastSeq  uint64    `json:"last_seq"`
 	Since    time.Time `json:"since,omitzero"`
 	Head     string    `json:"head"`
+	// Signed is nil without public keys.
+	Signed *Coverage `json:"signed,omitempty"`
+	// Collected is nil unless the input was read as partial.
+	Collected *Collection `json:"collected,omitempty"`
 	// Remarks holds the first 100 of RemarkCount.
 	Remarks     []Remark `json:"remarks,omitempty"`
 	RemarkCount int64    `json:"remark_count"`
 }
 
-type verifier struct {
-	Expectation
-	Result
-	sealer  *sealer
-	head    link
-	last    Place
-	sawHead bool
-	// gapEnd is the seq of the line that came too early.
-	gapEnd uint64
+// Coverage says how much of the input is signed.
+type Coverage struct {
+	Checkpoints int64 `json:"checkpoints"`
+	Uncovered   int64 `json:"uncovered_lines"`
 }
 
 // Verify checks the chain. An error means that it could not.
 func Verify(in Input, want Expectation) (Result, error) {
-	v := &verifier{Expectation: want, Result: Result{Keyed: want.Key != ""}, sealer: newSealer(want.Key), head: origin}
-	if !want.Partial {
-		in = in.inChainOrder()
+	v := &verifier{want: want, Result: Result{Keyed: want.Key != ""}}
+	if len(want.PublicKeys) > 0 {
+		v.Signed = new(Coverage)
 	}
-	err := in.each(v.visit)
-	switch {
+	read := v.readInOrder
+	if want.Partial {
+		read = v.readCollected
+	}
+	switch err := read(in); {
 	case err != nil && !errors.Is(err, errEnough):
 		return Result{}, err
-	case v.Fault != nil:
-	case v.Lines == 0:
-		return Result{}, errNoLines
-	case want.Head != "" && !v.sawHead:
+	case v.Fault == nil && want.Head != "" && !v.sawHead:
 		v.Fault = &Fault{
 			v.last, Cut, "no line up to this last one has the given head; the end was cut off, or the chain rewritten",
 		}
 	}
-	v.OK, v.LastSeq, v.Result.Head = v.Fault == nil, v.head.seq, string(v.head.sum[:])
+	v.OK = v.Fault == nil
 	return v.Result, nil
 }
 
-func (v *verifier) visit(at Place, lines *lineReader) error {
-	line, ok := parseLine(lines.text)
+// verifier judges what a line shows by itself. How lines follow each other is
+// for a [sequence] or a [collation].
+type verifier struct {
+	Result
+	want    Expectation
+	last    Place
+	sawHead bool
+}
+
+func (v *verifier) checkSeal(at Place, text []byte, line *sealed, holds bool) error {
 	switch {
-	case v.Fault != nil:
-		return v.seekMissing(at, &line, ok)
-	case !ok && lines.torn():
-		v.remark(at, "the file ends in half a line, as after a crash or during a write")
+	case holds:
 		return nil
-	case !ok && at.Line == 1 && isCompressed(lines.text):
-		return fmt.Errorf("%s: %s", at, describeForeignLine(lines.text))
-	case !ok:
-		return v.fault(at, Edited, describeForeignLine(lines.text))
 	case line.keyed && !v.Keyed && v.Lines == 0:
 		return fmt.Errorf("%s: is sealed with a key; set POSTERN_AUDIT_KEY or POSTERN_AUDIT_KEY_FILE", at)
+	case !utf8.Valid(text):
+		return v.malformed(at, text, "")
 	case line.keyed != v.Keyed:
 		return v.fault(at, Edited, "has another kind of seal than expected; "+
 			"if POSTERN_AUDIT_KEY was set or unset here, verify the files of each key apart")
-	case !v.sealer.holds(&line):
-		return v.fault(at, Edited, v.describeMismatch(at))
+	case v.Keyed && (at.Line == 1 || v.Lines == 0):
+		return v.fault(at, Edited,
+			"does not match its seal; it was changed, or POSTERN_AUDIT_KEY is not this file's key")
 	}
-	if err := v.follow(at, &line); err != nil || v.Fault != nil {
-		return err
-	}
-	v.readNote(at, &line)
-	v.head, v.last, v.Lines = line.link, at, v.Lines+1
-	v.sawHead = v.sawHead || v.Expectation.Head == string(line.sum[:])
-	return nil
+	return v.fault(at, Edited, "does not match its seal")
 }
 
-func (v *verifier) describeMismatch(at Place) string {
-	if v.Keyed && at.Line == 1 {
-		return "does not match its seal; it was changed, or POSTERN_AUDIT_KEY is not this file's key"
+func (v *verifier) malformed(at Place, text []byte, advice string) error {
+	if !utf8.Valid(text) {
+		return v.fault(at, Unreadable, describeForeignLine(text))
 	}
-	return "does not match its seal"
+	return v.fault(at, Edited, describeForeignLine(text)+advice)
 }
 
-// follow checks that a sound line comes next.
-func (v *verifier) follow(at Place, line *sealed) error {
-	if v.Lines == 0 {
-		var first Record
-		_ = line.decode(&first) // What does not decode is no file's opening.
-		v.FirstSeq, v.Since = line.seq, first.Time
-		if v.Partial || first.Kind == KindLog && first.Code == Rotated {
-			return nil
-		}
+// checkSignature reports whether the line is a checkpoint that counts.
+func (v *verifier) checkSignature(at Place, line *sealed, record *Record) (bool, error) {
+	if v.Signed == nil || record.Kind != KindCheckpoint {
+		return false, nil
 	}
-	switch next := v.head.seq + 1; {
-	case line.seq == next && line.prev == v.head.sum:
-	case line.seq == 1 && v.Partial:
-		v.remark(at, "a new chain starts; lines before it may be missing")
-	case line.seq == 1:
-		return v.fault(at, Restarted, "starts a chain anew; "+
-			"for lines from standard output, where each start does, give --partial")
-	case line.seq == next:
-		return v.fault(at, Edited, "does not follow from the line before it; one of the two was replaced")
-	case line.seq < next:
-		return v.fault(at, Reordered,
-			fmt.Sprintf("has seq %d where %d belongs; it was moved or repeated", line.seq, next))
-	case v.Lines == 0:
-		v.gapEnd, v.Fault = line.seq, &Fault{
-			at, Removed, "the lines that opened this file are missing; for an excerpt, give --partial",
-		}
-	default:
-		v.gapEnd, v.Fault = line.seq, &Fault{
-			at, Removed,
-			fmt.Sprintf("has seq %d where %d belongs; %d missing before it", line.seq, next, line.seq-next),
-		}
+	if !signedByAny(v.want.PublicKeys, line, record) {
+		return false, v.fault(at, Unsigned,
+			"is a checkpoint that the given key did not sign; the chain up to here was rewritten, or has another key")
 	}
-	return nil
+	v.Signed.Checkpoints++
+	return true, nil
 }
 
-// seekMissing reads on after a gap, to tell lines that were moved from lines
-// that are gone.
-func (v *verifier) seekMissing(at Place, line *sealed, ok bool) error {
+// accept counts a sound line.
+func (v *verifier) accept(at Place, line *sealed, record *Record) {
+	v.last, v.Lines = at, v.Lines+1
+	v.sawHead = v.sawHead || v.want.Head == string(line.sum[:])
 	switch {
-	case ok && line.seq == 1 && v.Partial:
-		return errEnough
-	case ok && line.seq > v.head.seq && line.seq < v.gapEnd:
-		return v.fault(v.Fault.Place, Reordered,
-			fmt.Sprintf("has seq %d, yet seq %d comes later, at %s", v.gapEnd, line.seq, at))
-	}
-	return nil
-}
-
-func (v *verifier) readNote(at Place, line *sealed) {
-	var record Record
-	// A quote within a value is escaped, so no tenant can spell this.
-	if !bytes.Contains(line.text, []byte(`"kind":"`+KindLog+`"`)) || line.decode(&record) != nil {
-		return
-	}
-	switch record.Code {
-	case TornLine:
+	case record.Kind != KindLog:
+	case record.Code == TornLine:
 		v.remark(at, fmt.Sprintf("a start removed half a line, of %d bytes; lines in flight were lost", record.Count))
-	case LinesLost:
+	case record.Code == LinesLost:
 		v.remark(at, fmt.Sprintf("%d lines found no room while the log could not be written", record.Count))
 	}
+}
+
+func (v *verifier) remarkTorn(at Place) {
+	v.remark(at, "the file ends in half a line, as after a crash or during a write")
 }
 
 func (v *verifier) remark(at Place, detail string) {
@@ -197,4 +168,12 @@ func (v *verifier) remark(at Place, detail string) {
 func (v *verifier) fault(at Place, kind, detail string) error {
 	v.Fault = &Fault{at, kind, detail}
 	return errEnough
+}
+
+const brokenLink = "does not follow from the line before it; one of the two was replaced"
+
+func gap(at Place, seq, wanted uint64) *Fault {
+	return &Fault{
+		at, Removed, fmt.Sprintf("has seq %d where %d belongs; %d missing before it", seq, wanted, seq-wanted),
+	}
 }

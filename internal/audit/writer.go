@@ -9,6 +9,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/postern/postern/proxy"
 )
 
 const (
@@ -25,6 +27,7 @@ type writer struct {
 	log    *Log
 	logger *slog.Logger
 	sealer *sealer
+	signer signer
 	out    io.Writer
 	files  *files // nil unless out is a regular file
 	close  func() error
@@ -37,23 +40,35 @@ type writer struct {
 }
 
 func newWriter(l *Log, config Config) (*writer, error) {
-	w := &writer{log: l, logger: config.Logger, sealer: newSealer(config.Key), head: origin}
+	w := &writer{log: l, logger: config.Logger, sealer: newSealer(config.Key), signer: signer{key: config.SigningKey}}
+	end, err := w.open(config)
+	if err != nil {
+		return nil, err
+	}
+	if config.AlsoStdout {
+		w.out = &tee{first: w.out, second: config.Stdout}
+	}
+	w.head, l.instance = end.head, instanceAfter(end.instance)
+	if end.tornBytes > 0 {
+		l.Write(note(TornLine, "", end.tornBytes))
+	}
+	return w, nil
+}
+
+func (w *writer) open(config Config) (end ending, err error) {
 	if config.Path == "-" {
 		w.out, w.close = config.Stdout, func() error { return nil }
-		return w, nil
+		return ending{head: origin}, nil
 	}
 	if info, err := os.Stat(config.Path); err == nil && !info.Mode().IsRegular() {
 		// Without O_NONBLOCK, a pipe that has no reader would hang the start.
 		stream, err := os.OpenFile(config.Path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 		w.out, w.close = stream, stream.Close
-		return w, err
+		return ending{head: origin}, err
 	}
-	var err error
-	if w.files, w.head, err = openFiles(config, w.sealer, l.Write); err != nil {
-		return nil, err
-	}
+	w.files, end, err = openFiles(config, w.sealer, w.log.Write)
 	w.out, w.close = w.files, w.files.close
-	return w, nil
+	return end, err
 }
 
 func (w *writer) run() {
@@ -91,6 +106,9 @@ func (w *writer) finish() {
 	if err == nil {
 		err = w.flush()
 	}
+	if err == nil {
+		err = w.sign()
+	}
 	if err = errors.Join(err, w.close()); err != nil {
 		w.log.closeErr = fmt.Errorf("the audit log's last lines may be lost: %w", err)
 		return
@@ -104,10 +122,11 @@ func (w *writer) flush() error {
 		w.takeBatch()
 	}
 	for {
-		if len(w.unsent) > 0 {
-			n, err := w.out.Write(w.unsent)
-			w.unsent = w.unsent[:copy(w.unsent, w.unsent[n:])]
-			if err != nil {
+		if err := w.send(); err != nil {
+			return err
+		}
+		if w.signer.due() {
+			if err := w.sign(); err != nil {
 				return err
 			}
 		}
@@ -117,12 +136,40 @@ func (w *writer) flush() error {
 		for len(w.unsealed) > 0 && len(w.unsent) < chunkBytes {
 			var object []byte
 			object, w.unsealed, _ = bytes.Cut(w.unsealed, []byte("\n"))
-			w.unsent, w.head = w.sealer.seal(w.unsent, w.head, object)
+			w.seal(object)
 		}
 		if len(w.unsent) == 0 {
 			return nil
 		}
 	}
+}
+
+func (w *writer) seal(object []byte) {
+	w.unsent, w.head = w.sealer.seal(w.unsent, w.head, object)
+	w.signer.wrote()
+}
+
+func (w *writer) send() error {
+	if len(w.unsent) == 0 {
+		return nil
+	}
+	n, err := w.out.Write(w.unsent)
+	w.unsent = w.unsent[:copy(w.unsent, w.unsent[n:])]
+	return err
+}
+
+// sign writes a checkpoint, if any line lacks one.
+func (w *writer) sign() error {
+	if w.signer.owes() {
+		w.unsent, w.head = w.sealer.seal(w.unsent, w.head, new(w.signer.checkpoint(w.log.instance, w.head)).encode())
+	}
+	return w.send()
+}
+
+func (w *writer) encodeNote(code proxy.Code, count int64) []byte {
+	record := note(code, "", count)
+	record.Instance = w.log.instance
+	return record.encode()
 }
 
 func (w *writer) takeBatch() {
@@ -131,7 +178,7 @@ func (w *writer) takeBatch() {
 	}
 	var lost int64
 	if w.batch, lost = w.log.take(w.batch[:0]); lost > 0 {
-		w.batch = append(append(w.batch, new(note(LinesLost, "", lost)).encode()...), '\n')
+		w.batch = append(append(w.batch, w.encodeNote(LinesLost, lost)...), '\n')
 	}
 	w.unsealed = w.batch
 }
@@ -142,13 +189,16 @@ func (w *writer) turnFile() error {
 		return nil
 	}
 	if w.files.due() {
+		if err := w.sign(); err != nil {
+			return err
+		}
 		if err := w.files.rotate(w.head); err != nil {
 			return err
 		}
 	}
 	if w.files.size == 0 && w.head != origin {
 		w.logger.Info("audit log rotated", "seq", w.head.seq, "head", string(w.head.sum[:]))
-		w.unsent, w.head = w.sealer.seal(w.unsent, w.head, new(note(Rotated, "", 0)).encode())
+		w.seal(w.encodeNote(Rotated, 0))
 	}
 	return nil
 }

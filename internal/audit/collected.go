@@ -1,0 +1,165 @@
+package audit
+
+import (
+	"bytes"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+)
+
+// shape is what a line of collected input turns out to be.
+type shape int
+
+const (
+	// foreign is somebody else's, such as a message of Postern's on standard error.
+	foreign shape = iota
+	whole
+	// damaged was an audit line once, and torn is one whose write broke off.
+	damaged
+	torn
+)
+
+// entry is a line as a collector handed it back.
+type entry struct {
+	at         Place
+	text       []byte
+	terminated bool
+
+	shape  shape
+	fields fields
+	// line has covered bytes, and holds is known, only if seals are checked.
+	line  sealed
+	holds bool
+}
+
+// fields are all that a line is known to have. A collector's own are dropped.
+type fields struct {
+	Record
+	Version int    `json:"v"`
+	Seq     uint64 `json:"seq"`
+	Prev    string `json:"prev"`
+	Hash    string `json:"hash"`
+	HMAC    string `json:"hmac"`
+}
+
+// decode passes over what comes before the object, such as a container's name.
+func (e *entry) decode() {
+	f := &e.fields
+	*f = fields{}
+	err := json.Unmarshal(e.object(), f)
+	switch sum := f.Hash + f.HMAC; {
+	case err == nil && f.Version == 1 && f.Seq > 0 && len(f.Prev) == sumBytes && len(sum) == sumBytes:
+		e.shape, e.line = whole, sealed{link: link{seq: f.Seq}, keyed: f.HMAC != ""}
+		copy(e.line.prev[:], f.Prev)
+		copy(e.line.sum[:], sum)
+	case !e.terminated && looksTorn(e.text) && err != nil:
+		e.shape = torn
+	// An object that only wraps a line is not that line, damaged.
+	case (err != nil || f.Seq > 0 || f.Prev != "") && looksLikeOurs(e.text):
+		e.shape = damaged
+	default:
+		e.shape = foreign
+	}
+}
+
+func (e *entry) object() []byte { return e.text[max(0, bytes.IndexByte(e.text, '{')):] }
+
+// looksLikeOurs need not be sure: a line that it misses leaves a gap in its chain.
+func looksLikeOurs(text []byte) bool {
+	found := 0
+	for _, name := range []string{`"v"`, `"seq"`, `"prev"`, `"hash"`, `"hmac"`, `"policy_digest"`, `"signature"`} {
+		if bytes.Contains(text, []byte(name)) {
+			found++
+		}
+	}
+	return found >= 2
+}
+
+// check tries the bytes as they came, which may have fields of a later release,
+// and then the line as Postern would write these values.
+func (e *entry) check(seals *sealer) {
+	if asItCame, ok := parseLine(e.object()); ok && seals.holds(&asItCame) {
+		e.line, e.holds = asItCame, true
+		return
+	}
+	if object := e.fields.encode(); len(object) > 0 {
+		e.line.covered = appendCovered(make([]byte, 0, len(e.text)), link{e.line.seq - 1, e.line.prev}, object)
+	}
+	e.holds = e.line.covered != nil && seals.holds(&e.line)
+}
+
+// A batch is decoded beside the others, as that takes most of a reader's time.
+const (
+	batchLines = 512
+	batchBytes = 256 << 10
+	maxBatches = 8
+)
+
+type batch struct {
+	text    []byte
+	entries []entry
+	decoded sync.WaitGroup
+}
+
+func (b *batch) add(at Place, lines *lineReader) (full bool) {
+	b.text = append(b.text, lines.text...)
+	b.entries = append(b.entries, entry{
+		at: at, text: b.text[len(b.text)-len(lines.text):], terminated: lines.terminated,
+	})
+	return len(b.entries) == batchLines || len(b.text) >= batchBytes
+}
+
+func (b *batch) decode(seals *sealer) {
+	for i := range b.entries {
+		e := &b.entries[i]
+		if e.decode(); e.shape == whole && seals != nil {
+			e.check(seals)
+		}
+	}
+}
+
+// collector holds the batches in flight, oldest first.
+type collector struct {
+	newSealer func() *sealer
+	visit     func(*entry) error
+	filling   *batch
+	started   []*batch
+}
+
+// eachEntry visits every line in the order of the input. An entry lasts until
+// visit returns. Seals are checked unless newSealer returns nil.
+func (in Input) eachEntry(newSealer func() *sealer, visit func(*entry) error) error {
+	c := &collector{newSealer: newSealer, visit: visit, filling: new(batch)}
+	ahead := min(2*runtime.GOMAXPROCS(0), maxBatches)
+	err := in.each(func(at Place, lines *lineReader) error {
+		if c.filling.add(at, lines) {
+			return c.advance(ahead)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return c.advance(0)
+}
+
+// advance starts the batch that was being filled, and visits all but the newest few.
+func (c *collector) advance(keep int) error {
+	next := c.filling
+	next.decoded.Go(func() { next.decode(c.newSealer()) })
+	c.started, c.filling = append(c.started, next), new(batch)
+	for len(c.started) > keep {
+		oldest := c.started[0]
+		oldest.decoded.Wait()
+		for i := range oldest.entries {
+			if err := c.visit(&oldest.entries[i]); err != nil {
+				return err
+			}
+		}
+		c.started = slices.Delete(c.started, 0, 1)
+		c.filling.text, c.filling.entries = oldest.text[:0], oldest.entries[:0]
+	}
+	return nil
+}
