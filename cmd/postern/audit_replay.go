@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/audit/review"
 	"github.com/postern/postern/internal/egress"
 )
@@ -24,7 +25,10 @@ func auditReplayCommand() *cobra.Command {
 			"Rates are not replayed. As with diff, the exit status is 0 only if nothing differs.",
 		Example: "  postern audit replay --policy new.yaml /var/log/postern/audit*.jsonl",
 		Args:    cobra.MinimumNArgs(1),
-		RunE:    func(cmd *cobra.Command, paths []string) error { return replay(cmd, paths, asJSON) },
+	}
+	filter := addFilterFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		return replay(cmd, auditInput(cmd, paths, filter), asJSON)
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a line of JSON for each change")
 	addPolicyFlag(cmd)
@@ -32,7 +36,7 @@ func auditReplayCommand() *cobra.Command {
 	return cmd
 }
 
-func replay(cmd *cobra.Command, paths []string, asJSON bool) error {
+func replay(cmd *cobra.Command, in audit.Input, asJSON bool) error {
 	settings, err := loadSettingsWithPolicy(cmd)
 	if err != nil {
 		return err
@@ -43,7 +47,7 @@ func replay(cmd *cobra.Command, paths []string, asJSON bool) error {
 	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	encoder := json.NewEncoder(out)
-	totals, err := review.Replay(auditInput(cmd, paths), rules, func(change *review.Change) error {
+	totals, err := review.Replay(in, rules, func(change *review.Change) error {
 		if asJSON {
 			return encoder.Encode(change)
 		}

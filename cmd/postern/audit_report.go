@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -12,43 +13,72 @@ import (
 )
 
 func auditReportCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, list bool
 	cmd := &cobra.Command{
 		Use:   "report [flags] FILE...",
-		Short: "Sum up destinations and refusals by tenant and rule",
-		Long:  "Sum up destinations and refusals by tenant and rule. It does not check the chain; verify does.",
-		Args:  cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			summary, err := review.Summarize(auditInput(cmd, paths))
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return printJSON(cmd, summary)
-			}
-			return printReport(cmd.OutOrStdout(), summary)
-		},
+		Short: "Sum up or list destinations, refusals and calls",
+		Long:  "Sum up destinations, refusals and calls, or list them. It does not check the chain; verify does.",
+		Example: "  postern audit report --caller billing --since 2026-12-01 --until 2026-12-08 audit*.jsonl\n" +
+			"  postern audit report --list --id ep_123 audit*.jsonl",
+		Args: cobra.MinimumNArgs(1),
+	}
+	filter := addFilterFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		in := auditInput(cmd, paths, filter)
+		if list {
+			return listLines(cmd.OutOrStdout(), in, asJSON)
+		}
+		summary, err := review.Summarize(in)
+		switch {
+		case err != nil:
+			return err
+		case asJSON:
+			return printJSON(cmd, summary)
+		}
+		return printReport(cmd.OutOrStdout(), summary)
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
+	cmd.Flags().BoolVar(&list, "list", false, "print each attempt and call, in place of the sums")
 	return cmd
 }
 
 func printReport(out io.Writer, summary *review.Report) error {
+	if summary.Lines == 0 {
+		_, err := fmt.Fprintln(out, "no line matches")
+		return err
+	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%d lines, from %s to %s\n", summary.Lines, summary.From.Format(time.RFC3339),
 		summary.To.Format(time.RFC3339))
 	if summary.LostLines > 0 {
 		fmt.Fprintf(table, "%d more were lost while the log could not be written\n", summary.LostLines)
 	}
-	fmt.Fprint(table, "\nDestinations\nORG\tACCOUNT\tHOST\tPORT\tDELIVERED\tFAILED\tTUNNELS\n")
-	for _, row := range summary.Destinations {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%d\n", cell(row.Org), cell(row.Account), cell(row.Host), row.Port,
-			row.Delivered, row.Failed, row.Tunnels)
+	if summary.WouldRefuse > 0 {
+		fmt.Fprintf(table, "%d attempts passed only because of mode: report; see postern policy suggest\n",
+			summary.WouldRefuse)
 	}
-	fmt.Fprint(table, "\nRefusals\nORG\tACCOUNT\tCODE\tRULE\tCOUNT\tLAST HOST\n")
+	caller := func(name string) string {
+		if summary.NamesCallers {
+			return cell(name) + "\t"
+		}
+		return ""
+	}
+	fmt.Fprintf(table, "\nDestinations\n%sORG\tACCOUNT\tHOST\tPORT\tDELIVERED\tFAILED\tTUNNELS\n", caller("CALLER"))
+	for _, row := range summary.Destinations {
+		fmt.Fprintf(table, "%s%s\t%s\t%s\t%d\t%d\t%d\t%d\n", caller(row.Caller), cell(row.Org), cell(row.Account),
+			cell(row.Host), row.Port, row.Delivered, row.Failed, row.Tunnels)
+	}
+	fmt.Fprintf(table, "\nRefusals\n%sORG\tACCOUNT\tCODE\tRULE\tCOUNT\tLAST HOST\n", caller("CALLER"))
 	for _, row := range summary.Refusals {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\n", cell(row.Org), cell(row.Account), cell(row.Code), cell(row.Rule),
-			row.Count, cell(row.LastHost))
+		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\t%d\t%s\n", caller(row.Caller), cell(row.Org), cell(row.Account),
+			cell(row.Code), cell(row.Rule), row.Count, cell(row.LastHost))
+	}
+	if len(summary.Calls) > 0 {
+		fmt.Fprintf(table, "\nCalls\n%sORG\tROUTE\tCOUNT\tLAST\tCHANGED\n", caller("CALLER"))
+	}
+	for _, row := range summary.Calls {
+		fmt.Fprintf(table, "%s%s\t%s\t%d\t%s\t%s\n", caller(row.Caller), cell(row.Org), cell(row.Route), row.Count,
+			row.Last.Format(time.RFC3339), cell(strings.Join(row.Changed, ",")))
 	}
 	return table.Flush()
 }

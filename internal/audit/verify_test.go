@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -110,7 +111,11 @@ func TestAnyChangedByteIsFoundOnItsLine(t *testing.T) {
 		line[rapid.IntRange(0, len(line)-2).Draw(t, "byte")] ^= rapid.ByteMin(1).Draw(t, "flip")
 		got, err := verifyText(audit.Expectation{Key: key},
 			slices.Replace(slices.Clone(lines), n, n+1, string(line))...)
-		if err != nil || got.OK || got.Fault.Kind != audit.Edited || got.Lines != int64(n) {
+		want := audit.Edited
+		if !utf8.Valid(line) {
+			want = audit.Unreadable
+		}
+		if err != nil || got.OK || got.Fault.Kind != want || got.Lines != int64(n) {
 			t.Fatalf("got %+v, %v", got, err)
 		}
 	})

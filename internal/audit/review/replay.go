@@ -49,7 +49,7 @@ func Replay(in audit.Input, rules *policy.Policy, tell func(*Change) error) (Tot
 	counts := map[string]*int64{Allowed: &totals.Allowed, Refused: &totals.Refused, Unknown: &totals.Unknown}
 	judge := &judge{rules: rules, verdicts: map[string]policy.Verdict{}}
 	err := in.Records(func(at audit.Place, line *audit.Record) error {
-		if !isAttempt(line) {
+		if !line.IsAttempt() {
 			return nil
 		}
 		totals.Attempts++

@@ -30,6 +30,7 @@ type Destination struct {
 type destinationKey struct {
 	Org     string `json:"org"`
 	Account string `json:"account,omitempty"`
+	Caller  string `json:"caller_name,omitempty"`
 	Host    string `json:"host"`
 	Port    uint16 `json:"port"`
 }
@@ -45,6 +46,7 @@ type Refusal struct {
 type refusalKey struct {
 	Org     string     `json:"org"`
 	Account string     `json:"account,omitempty"`
+	Caller  string     `json:"caller_name,omitempty"`
 	Code    proxy.Code `json:"code"`
 	Rule    string     `json:"rule,omitempty"`
 }
@@ -57,30 +59,40 @@ type Report struct {
 	LostLines    int64          `json:"lost_lines"`
 	Destinations []*Destination `json:"destinations"`
 	Refusals     []*Refusal     `json:"refusals"`
+	Calls        []*Call        `json:"calls"`
+	// WouldRefuse counts the attempts that a rule in report mode let through.
+	WouldRefuse  int64 `json:"would_refuse,omitempty"`
+	NamesCallers bool  `json:"-"`
 }
 
 type tally struct {
 	Report
 	destinations map[destinationKey]*Destination
 	refusals     map[refusalKey]*Refusal
+	calls        map[callKey]*Call
 }
 
 // Summarize reads the input once.
 func Summarize(in audit.Input) (*Report, error) {
-	t := tally{destinations: map[destinationKey]*Destination{}, refusals: map[refusalKey]*Refusal{}}
+	t := tally{
+		destinations: map[destinationKey]*Destination{}, refusals: map[refusalKey]*Refusal{},
+		calls: map[callKey]*Call{},
+	}
 	if err := in.Records(t.add); err != nil {
 		return nil, err
 	}
 	t.Destinations = slices.AppendSeq([]*Destination{}, maps.Values(t.destinations))
 	slices.SortFunc(t.Destinations, func(a, b *Destination) int {
-		return cmp.Or(cmp.Compare(a.Org, b.Org), cmp.Compare(a.Account, b.Account), cmp.Compare(a.Host, b.Host),
-			cmp.Compare(a.Port, b.Port))
+		return cmp.Or(cmp.Compare(a.Org, b.Org), cmp.Compare(a.Account, b.Account), cmp.Compare(a.Caller, b.Caller),
+			cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port))
 	})
 	t.Refusals = slices.AppendSeq([]*Refusal{}, maps.Values(t.refusals))
 	slices.SortFunc(t.Refusals, func(a, b *Refusal) int {
-		return cmp.Or(cmp.Compare(a.Org, b.Org), cmp.Compare(a.Account, b.Account), cmp.Compare(a.Code, b.Code),
-			cmp.Compare(a.Rule, b.Rule))
+		return cmp.Or(cmp.Compare(a.Org, b.Org), cmp.Compare(a.Account, b.Account), cmp.Compare(a.Caller, b.Caller),
+			cmp.Compare(a.Code, b.Code), cmp.Compare(a.Rule, b.Rule))
 	})
+	t.Calls = slices.AppendSeq([]*Call{}, maps.Values(t.calls))
+	slices.SortFunc(t.Calls, (*Call).compare)
 	return &t.Report, nil
 }
 
@@ -94,20 +106,22 @@ func (t *tally) add(_ audit.Place, line *audit.Record) error {
 	switch {
 	case line.Code == audit.LinesLost:
 		t.LostLines += line.Count
-	case isAttempt(line) && line.Address.IsValid():
+	case line.IsAttempt() && line.Address.IsValid():
 		t.addDestination(line)
-	case isAttempt(line), line.Kind == audit.KindCall && line.Code != audit.OK:
+	case line.IsAttempt(), line.Kind == audit.KindCall && line.Code != audit.OK:
 		t.addRefusal(line)
+	case line.Kind == audit.KindCall:
+		t.addCall(line)
 	}
+	if line.WouldRefuse != "" && line.IsAttempt() {
+		t.WouldRefuse++
+	}
+	t.NamesCallers = t.NamesCallers || line.CallerName != ""
 	return nil
 }
 
-func isAttempt(line *audit.Record) bool {
-	return !slices.Contains([]string{audit.KindCall, audit.KindPolicy, audit.KindTunnelEnd, audit.KindLog}, line.Kind)
-}
-
 func (t *tally) addDestination(line *audit.Record) {
-	key, row := rowOf(t.destinations, destinationKey{line.Org, line.Account, line.Host, line.Port},
+	key, row := rowOf(t.destinations, destinationKey{line.Org, line.Account, line.CallerName, line.Host, line.Port},
 		destinationKey{Host: Other})
 	row.destinationKey = key
 	switch line.Code {
@@ -121,7 +135,7 @@ func (t *tally) addDestination(line *audit.Record) {
 }
 
 func (t *tally) addRefusal(line *audit.Record) {
-	key := refusalKey{Org: line.Org, Account: line.Account, Code: line.Code}
+	key := refusalKey{Org: line.Org, Account: line.Account, Caller: line.CallerName, Code: line.Code}
 	// On other lines the rule is the one that had allowed the URL.
 	if deniedByPolicy(line.Code) || line.Code == proxy.RateLimited || line.Code == proxy.Revoked {
 		key.Rule = line.Rule

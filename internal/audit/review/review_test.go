@@ -18,7 +18,7 @@ func TestTheReportIsBoundedAndStillAddsUp(t *testing.T) {
 	var text strings.Builder
 	for n := range tenants {
 		fmt.Fprintf(&text,
-			`{"v":1,"seq":1,"kind":"send","org":"%d","code":"busy","prev":"%064d","hash":"%064[2]d"}`+"\n", n, 0)
+			`{"v":1,"seq":1,"kind":"send","org":"%d","code":"busy","prev":"%064d","hash":"%064[1]d"}`+"\n", n, 0)
 	}
 	summary, err := review.Summarize(audit.Input{Paths: []string{"-"}, Stdin: strings.NewReader(text.String())})
 	h.Must(t, err)

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/postern/postern/internal/audit"
+)
+
+// addFilterFlags returns the filter that the flags will fill.
+func addFilterFlags(cmd *cobra.Command) *audit.Filter {
+	filter, flags := new(audit.Filter), cmd.Flags()
+	flags.Func("since", "only lines from this `time` on: RFC 3339, a date in UTC, or an age such as 24h",
+		timeInto(&filter.Since))
+	flags.Func("until", "only lines before this `time`", timeInto(&filter.Until))
+	flags.Func("org", "only lines of the organization of this `name`", nameInto(&filter.Org))
+	flags.Func("caller", "only lines of the caller of this `name`", nameInto(&filter.Caller))
+	flags.Func("id", "only lines about the event, endpoint or delivery of this `id`", nameInto(&filter.ID))
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if !filter.Until.IsZero() && !filter.Since.Before(filter.Until) {
+			return errors.New("--until: must be later than --since; a date stands for the start of its day")
+		}
+		return nil
+	}
+	return filter
+}
+
+func timeInto(into *time.Time) func(string) error {
+	return func(text string) (err error) {
+		text = strings.TrimSpace(text)
+		if age, err := time.ParseDuration(strings.ToLower(text)); err == nil && age > 0 {
+			*into = time.Now().Add(-age)
+			return nil
+		}
+		for _, layout := range []string{time.RFC3339, time.DateOnly} {
+			if *into, err = time.Parse(layout, strings.ToUpper(strings.Replace(text, " ", "T", 1))); err == nil {
+				return nil
+			}
+		}
+		return errors.New("must be a time with its zone (2026-12-25T20:00:00Z), a date (2026-12-25) or an age (24h)")
+	}
+}
+
+// nameInto keeps a variable that was not set from choosing everybody.
+func nameInto(into *string) func(string) error {
+	return func(text string) error {
+		if *into = strings.TrimSpace(text); *into == "" {
+			return errors.New("is empty")
+		}
+		return nil
+	}
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/postern/postern/internal/audit"
+	"github.com/postern/postern/internal/config"
+)
+
+func auditVerifyCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "verify [flags] FILE...",
+		Short: "Name the first edited, removed or reordered line",
+		Long: "Check the chain through the files, in any order, with POSTERN_AUDIT_KEY if that is set.\n" +
+			"The exit status is 0 only if it is intact. A cut tail shows only with --head.",
+		Example: "  postern audit verify /var/log/postern/audit*.jsonl\n" +
+			"  postern audit verify --partial --public-key \"$KEY\" collected.log",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			want, err := readExpectation(cmd)
+			if err != nil {
+				return err
+			}
+			result, err := audit.Verify(auditInput(cmd, paths, new(audit.Filter)), want)
+			switch {
+			case err != nil:
+			case asJSON:
+				err = printJSON(cmd, result)
+			default:
+				_, err = fmt.Fprint(cmd.OutOrStdout(), describeChain(&result))
+			}
+			if err == nil && !result.OK {
+				return errNo
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
+	cmd.Flags().String("head", "", "a `hash` kept from an earlier check, which some line must have")
+	cmd.Flags().StringArray("public-key", nil, "a `key` from audit keygen, whose checkpoints must cover every line; "+
+		"repeat it for several")
+	cmd.Flags().Bool("partial", false,
+		"read a collected log: excerpts of several chains, in any order, re-encoded and among other lines")
+	return cmd
+}
+
+// readExpectation lets no empty value, from a variable that was not set, pass for none.
+func readExpectation(cmd *cobra.Command) (want audit.Expectation, err error) {
+	// An auditor may have the server's environment, but not its files.
+	settings, err := config.Load(slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return !strings.HasPrefix(strings.ToUpper(variable), "POSTERN_AUDIT_KEY")
+	}))
+	if err != nil {
+		return want, err
+	}
+	head := cmd.Flag("head")
+	want.Key, want.Head = string(settings.AuditKey), strings.ToLower(strings.TrimSpace(head.Value.String()))
+	if sum, err := hex.DecodeString(want.Head); head.Changed && (err != nil || len(sum) != sha256.Size) {
+		return want, errors.New("--head: must be the 64 hex digits that an earlier verify printed")
+	}
+	keys, err := cmd.Flags().GetStringArray("public-key")
+	if err != nil {
+		return want, err
+	}
+	if cmd.Flags().Changed("public-key") && len(keys) == 0 {
+		return want, errors.New("--public-key: is empty")
+	}
+	for _, text := range keys {
+		key, err := audit.ParsePublicKey(text)
+		if err != nil {
+			return want, fmt.Errorf("--public-key: %w", err)
+		}
+		want.PublicKeys = append(want.PublicKeys, key)
+	}
+	want.Partial, err = cmd.Flags().GetBool("partial")
+	return want, err
+}
+
+func describeChain(result *audit.Result) string {
+	var text strings.Builder
+	if fault := result.Fault; fault != nil {
+		fmt.Fprintf(&text, "%s: %s: %s\n", fault.Place, fault.Kind, fault.Detail)
+	} else {
+		describeIntact(&text, result)
+	}
+	for _, remark := range result.Remarks {
+		fmt.Fprintf(&text, "note     %s: %s\n", remark.Place, remark.Detail)
+	}
+	if more := result.RemarkCount - int64(len(result.Remarks)); more > 0 {
+		fmt.Fprintf(&text, "note     and %d more\n", more)
+	}
+	return text.String()
+}
+
+func describeIntact(text *strings.Builder, result *audit.Result) {
+	var collected audit.Collection
+	if result.Collected != nil {
+		collected = *result.Collected
+	}
+	extent := fmt.Sprintf("seq %d to %d", result.FirstSeq, result.LastSeq)
+	if len(collected.Chains) > 1 {
+		extent = fmt.Sprintf("in %d chains", len(collected.Chains))
+	}
+	seal := "SHA-256 without a key, which whoever can write the files can recompute"
+	if result.Keyed {
+		seal = "HMAC-SHA256"
+	} else if result.Signed != nil {
+		seal = "SHA-256"
+	}
+	fmt.Fprintf(text, "intact   %d lines, %s, since %s\nseal     %s\n", result.Lines, extent,
+		result.Since.Format(time.RFC3339), seal)
+	if signed := result.Signed; signed != nil {
+		fmt.Fprintf(text, "signed   %d lines, by %d checkpoints; %d lines are not covered\n",
+			result.Lines-signed.Uncovered, signed.Checkpoints, signed.Uncovered)
+	}
+	fmt.Fprintf(text, "head     %s\n", result.Head)
+	for _, chain := range collected.Chains {
+		fmt.Fprintf(text, "chain    %s, seq %d to %d, head %s", cell(chain.Instance), chain.FirstSeq, chain.LastSeq,
+			chain.Head)
+		if chain.Uncovered > 0 {
+			fmt.Fprintf(text, ", %d lines not covered", chain.Uncovered)
+		}
+		text.WriteString("\n")
+	}
+	if collected.Repeated+collected.Skipped > 0 {
+		fmt.Fprintf(text, "skipped  %d repeated lines, and %d that are no audit lines\n", collected.Repeated,
+			collected.Skipped)
+	}
+}
