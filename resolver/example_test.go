@@ -10,7 +10,7 @@ import (
 )
 
 func Example() {
-	// A real program would use resolver.SystemServers("/etc/resolv.conf").
+	// A real program would use resolver.FromFile("/etc/resolv.conf").
 	server, err := lab.StartDNS()
 	if err != nil {
 		panic(err)

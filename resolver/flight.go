@@ -39,7 +39,7 @@ func (r *Resolver) join(name string, qtype uint16) *flight {
 	}
 
 	limit := timeout
-	if qtype == dns.TypeNS {
+	if isControl(question) {
 		limit = controlTimeout
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
@@ -56,7 +56,11 @@ func (r *Resolver) join(name string, qtype uint16) *flight {
 }
 
 func (r *Resolver) fly(ctx context.Context, f *flight) {
-	answer, err := r.ask(ctx, f.question)
+	ask := r.ask
+	if isControl(f.question) {
+		ask = r.askControl
+	}
+	answer, err := ask(ctx, f.question)
 	r.mu.Lock()
 	r.inFlight--
 	r.closeToJoiners(f)

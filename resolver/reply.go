@@ -66,9 +66,6 @@ func readAnswer(question dns.Question, reply *dns.Msg) (Answer, error) {
 	if !isConclusive(reply) {
 		return Answer{}, fmt.Errorf("answered %s (%d)", dns.RcodeToString[reply.Rcode], reply.Rcode)
 	}
-	if question.Qtype == dns.TypeNS {
-		return Answer{}, nil // The control query asks only for a sign of life.
-	}
 	if isReferral(reply) {
 		return Answer{}, errors.New("does not resolve recursively")
 	}
@@ -110,12 +107,14 @@ func readAnswer(question dns.Question, reply *dns.Msg) (Answer, error) {
 	return answer, nil
 }
 
-// isReferral tells "ask elsewhere" from NODATA as RFC 2308, section 2.2 does.
+// isReferral tells "ask elsewhere" from NODATA as RFC 2308, section 2.2 does. Like
+// glibc, it also distrusts an empty reply from a server that neither recurses nor holds the zone.
 func isReferral(reply *dns.Msg) bool {
 	has := func(rrtype uint16) bool {
 		return slices.ContainsFunc(reply.Ns, func(record dns.RR) bool { return record.Header().Rrtype == rrtype })
 	}
-	return reply.Rcode == dns.RcodeSuccess && len(reply.Answer) == 0 && has(dns.TypeNS) && !has(dns.TypeSOA)
+	lame := !reply.RecursionAvailable && !reply.Authoritative
+	return reply.Rcode == dns.RcodeSuccess && len(reply.Answer) == 0 && (has(dns.TypeNS) || lame) && !has(dns.TypeSOA)
 }
 
 func recordsOf(reply *dns.Msg, name string, rrtype uint16) []dns.RR {

@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/miekg/dns"
@@ -22,8 +21,9 @@ const (
 	// A silent lookup gets the control query beside it so early that, if the
 	// servers come back in time for that, the lookup is still repeated afterwards.
 	controlAfter, controlTimeout = 1250 * time.Millisecond, time.Second
-	// familyLag is how long addresses of one family wait for the other's.
-	familyLag = 300 * time.Millisecond
+	// aaaaLag is how long IPv4 addresses wait for those of IPv6. These wait longer,
+	// as many machines could not use them alone.
+	aaaaLag, aLag = 300 * time.Millisecond, 2 * time.Second
 )
 
 // The errors of [Resolver.Resolve] wrap one of these, or the context's error.
@@ -48,14 +48,13 @@ type Answer struct {
 // Resolver asks recursive servers. It is safe for concurrent use, and holds no
 // socket or goroutine between lookups.
 type Resolver struct {
-	servers []netip.AddrPort
-	dial    func(ctx context.Context, network string, server netip.AddrPort) (net.Conn, error)
-	// preferred is the index of the server that answered last.
-	preferred atomic.Int64
+	roster roster
+	dial   func(ctx context.Context, network string, server netip.AddrPort) (net.Conn, error)
 
-	mu       sync.Mutex
-	joinable map[dns.Question]*flight
-	inFlight int
+	mu           sync.Mutex
+	joinable     map[dns.Question]*flight
+	inFlight     int
+	controlledAt time.Time
 }
 
 // New returns a Resolver that asks servers, starting with the first.
@@ -68,34 +67,15 @@ func New(servers ...netip.AddrPort) (*Resolver, error) {
 			return nil, fmt.Errorf("DNS server %q needs an address and a port", server)
 		}
 	}
-	return &Resolver{servers: slices.Clone(servers), dial: dialSocket, joinable: map[dns.Question]*flight{}}, nil
-}
-
-// SystemServers reads the name servers of a file such as /etc/resolv.conf. Its
-// search list and options play no part.
-func SystemServers(path string) ([]netip.AddrPort, error) {
-	config, err := dns.ClientConfigFromFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("reading DNS servers: %w", err)
-	}
-	var servers []netip.AddrPort
-	for _, text := range config.Servers {
-		addr, err := netip.ParseAddr(text)
-		if err != nil {
-			return nil, fmt.Errorf("%s: nameserver %q is not an IP address", path, text)
-		}
-		servers = append(servers, netip.AddrPortFrom(addr, 53))
-	}
-	if len(servers) == 0 {
-		return nil, fmt.Errorf("%s names no server", path)
-	}
-	return servers, nil
+	return &Resolver{
+		roster: roster{servers: slices.Clone(servers)}, dial: dialSocket, joinable: map[dns.Question]*flight{},
+	}, nil
 }
 
 // Resolve asks for the A and AAAA records of the absolute name, for 3 s at
 // most. It may join a query in flight, but never uses a reply that was read
-// before it was called. If one family fails, or lags by more than 300 ms, the
-// other's addresses serve.
+// before it was called. If one family fails, or lags (AAAA by 300 ms, A by 2 s),
+// the other's addresses serve.
 func (r *Resolver) Resolve(ctx context.Context, host string) (Answer, error) {
 	name := dns.CanonicalName(host)
 	if _, ok := dns.IsDomainName(name); !ok {
@@ -105,7 +85,7 @@ func (r *Resolver) Resolve(ctx context.Context, host string) (Answer, error) {
 	var control *flight
 	startControl := func() {
 		if control == nil {
-			control = r.join(".", dns.TypeNS)
+			control = r.join(controlZone, dns.TypeNS)
 		}
 	}
 	defer func() { r.leave(control) }()
@@ -186,7 +166,7 @@ func await(ctx context.Context, flights [2]*flight, onSlow func()) (Answer, erro
 		}
 		if len(answers[family].Addrs) > 0 {
 			lagging = true
-			timer.Reset(familyLag)
+			timer.Reset([2]time.Duration{aaaaLag, aLag}[family])
 		}
 	}
 	return merge(answers), failure

@@ -107,12 +107,12 @@ func (p *Pipeline) Limits(org, account string) ratelimit.Limits {
 }
 
 func newResolver(settings *config.Settings) (*resolver.Resolver, error) {
-	servers := settings.DNSServers
-	if len(servers) == 0 {
-		var err error
-		if servers, err = resolver.SystemServers("/etc/resolv.conf"); err != nil {
-			return nil, config.Invalid("DNS_SERVERS", fmt.Errorf("is needed here: %w", err))
-		}
+	if len(settings.DNSServers) > 0 {
+		return resolver.New(settings.DNSServers...)
 	}
-	return resolver.New(servers...)
+	system, err := resolver.FromFile("/etc/resolv.conf")
+	if err != nil {
+		return nil, config.Invalid("DNS_SERVERS", fmt.Errorf("is needed here: %w", err))
+	}
+	return system, nil
 }

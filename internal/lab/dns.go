@@ -141,8 +141,13 @@ func (d *DNS) serve(w dns.ResponseWriter, query *dns.Msg) {
 
 func (d *DNS) reply(query *dns.Msg, client string, overTCP bool) *dns.Msg {
 	reply, intercept := d.answer(query, client)
-	if edns := query.IsEdns0(); edns != nil && !overTCP {
-		reply.Truncate(int(edns.UDPSize()))
+	size := dns.MinMsgSize
+	if edns := query.IsEdns0(); edns != nil {
+		size = int(edns.UDPSize())
+		reply.SetEdns0(edns.UDPSize(), false)
+	}
+	if !overTCP {
+		reply.Truncate(size)
 	}
 	if intercept != nil {
 		return intercept(reply, overTCP)
