@@ -100,6 +100,7 @@ func TestTheUpstreamsOwnFaultsAreNotTheReceivers(t *testing.T) {
 		}), proxy.Unavailable},
 		"wants a password":    {serving(lab.Status(407)), proxy.Unavailable},
 		"overloaded":          {serving(lab.Status(503)), proxy.Unavailable},
+		"Tinyproxy's refusal": {serving(lab.Status(500)), proxy.ConnectionFailed},
 		"receiver refuses":    {serving(lab.Status(502)), proxy.ConnectionFailed},
 		"Squid says the same": {serving(squid), proxy.ConnectionFailed},
 		"receiver timed out":  {serving(lab.Status(504)), proxy.Timeout},

@@ -9,16 +9,12 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/postern/postern/proxy"
@@ -35,6 +31,7 @@ type Proxy struct {
 	address     string
 	credentials string // a whole header line, or nothing
 	dial        func(ctx context.Context, network, address string) (net.Conn, error)
+	refusals    refusals
 }
 
 // New returns the proxy at an http:// or https:// URL. Nil roots are the system's.
@@ -68,15 +65,16 @@ func (p *Proxy) Dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
 
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
-	probe := time.AfterFunc(step, func() {
-		if !p.answers(waiting, step) {
+	watch := time.AfterFunc(step, func() {
+		if _, alive := p.probe(waiting, step); !alive {
 			stop()
 		}
 	})
-	defer probe.Stop()
+	defer watch.Stop()
 	status, header, err := ask(waiting, conn,
 		fmt.Sprintf("CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n", addr, p.credentials))
 	if err == nil && status/100 == 2 {
+		p.refusals.opened(addr)
 		return conn, nil
 	}
 	_ = conn.Close()
@@ -86,7 +84,7 @@ func (p *Proxy) Dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
 	case err != nil:
 		return nil, p.fault("gave no valid answer to CONNECT")
 	}
-	return nil, p.refusal(status, header)
+	return nil, p.refusal(ctx, step, addr, status, header)
 }
 
 func (p *Proxy) connect(ctx context.Context, limit time.Duration) (net.Conn, error) {
@@ -95,18 +93,18 @@ func (p *Proxy) connect(ctx context.Context, limit time.Duration) (net.Conn, err
 	return p.dial(ctx, "tcp", p.address)
 }
 
-// answers tells a proxy that hangs from one that waits for a silent receiver.
-// Any reaction to a request that goes no further will do.
-func (p *Proxy) answers(ctx context.Context, limit time.Duration) bool {
+// probe makes a request that goes no further. Any reaction tells a proxy that
+// waits for a silent receiver from one that hangs. The status is 0 if there is none.
+func (p *Proxy) probe(ctx context.Context, limit time.Duration) (status int, alive bool) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	conn, err := p.connect(ctx, limit)
 	if err != nil {
-		return false
+		return 0, false
 	}
 	defer conn.Close()
-	_, _, _ = ask(ctx, conn, "OPTIONS * HTTP/1.1\r\nHost: "+p.address+"\r\nMax-Forwards: 0\r\n\r\n")
-	return ctx.Err() == nil
+	status, _, _ = ask(ctx, conn, "OPTIONS * HTTP/1.1\r\nHost: "+p.address+"\r\nMax-Forwards: 0\r\n\r\n")
+	return status, ctx.Err() == nil
 }
 
 // ask sends a request and reads the head of the answer, but no byte after it.
@@ -131,25 +129,6 @@ func ask(ctx context.Context, conn net.Conn, request string) (int, http.Header, 
 type bytewise struct{ io.Reader }
 
 func (r bytewise) Read(into []byte) (int, error) { return r.Reader.Read(into[:1]) }
-
-// targetErrors are the errors of RFC 9209 that blame the next hop.
-var targetErrors = regexp.MustCompile(
-	`\berror=(connection_(refused|terminated|timeout)|destination_(unavailable|ip_unroutable))\b`)
-
-// refusal blames the receiver only where the proxy does. A 503 alone may well be
-// the proxy's overload.
-func (p *Proxy) refusal(status int, header http.Header) error {
-	switch {
-	case status == http.StatusGatewayTimeout:
-		return &net.OpError{Op: "dial", Net: "tcp", Err: os.ErrDeadlineExceeded}
-	case status == http.StatusBadGateway, targetErrors.MatchString(header.Get("Proxy-Status")),
-		strings.HasPrefix(header.Get("X-Squid-Error"), "ERR_CONNECT_FAIL"):
-		return errors.New("the upstream proxy could not reach the receiver")
-	case status == http.StatusProxyAuthRequired:
-		return p.fault("answered 407; check the user and password in POSTERN_UPSTREAM_PROXY")
-	}
-	return p.fault("answered CONNECT with %d; check its log and its rules", status)
-}
 
 func (p *Proxy) fault(format string, args ...any) error {
 	return fmt.Errorf("%w: the upstream proxy at %s %s", proxy.ErrUnavailable, p.address, fmt.Sprintf(format, args...))
