@@ -13,9 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/net/netutil"
-
 	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/ingress/forward"
 )
 
 const (
@@ -65,7 +64,7 @@ func (s *Server) openListener(ctx context.Context, name, setting string, at conf
 	if err != nil {
 		return nil, config.Invalid(setting, err)
 	}
-	l := &listener{name: name, socket: netutil.LimitListener(socket, maxConnections)}
+	l := &listener{name: name, socket: limitConnections(socket, maxConnections)}
 	s.listeners = append(s.listeners, l)
 	return l, nil
 }
@@ -99,6 +98,7 @@ func (s *Server) serve(l *listener, handler http.Handler) {
 	}
 	l.server = &http.Server{
 		Handler:           handler,
+		BaseContext:       forward.BaseContext,
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       15 * time.Second,
 		WriteTimeout:      time.Duration(s.Settings.SlotWait) + longestAttempt + 30*time.Second,

@@ -3,6 +3,7 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"net/http"
@@ -70,11 +71,14 @@ type exchange struct {
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{Handler: h, w: w, r: r, Call: ingress.BeginCall("proxy", r, h.RecordCall)}
+	misdirected := x.inherit()
 	user, err := x.admit()
-	switch {
+	switch err = cmp.Or(err, misdirected); {
 	case err != nil:
 	case r.Method == http.MethodPost:
 		err = x.post()
+	case r.Method == http.MethodConnect && x.wrapsPlainHTTP():
+		err = x.unwrap()
 	case r.Method == http.MethodConnect && h.Connect:
 		err = x.connect(user)
 	case r.Method == http.MethodConnect:

@@ -21,6 +21,8 @@ const (
 	endShutdown proxy.Code = "shutdown"
 )
 
+const established = "HTTP/1.1 200 Connection established\r\nProxy-Status: postern\r\n\r\n"
+
 // copyBytes is the buffer of each direction of a tunnel.
 const copyBytes = 16 << 10
 
@@ -32,7 +34,7 @@ func (x *exchange) connect(user string) error {
 		return err
 	case sender.Org == "":
 		return x.challenge("a tunnel needs an organization; " +
-			"give it as the proxy's user name, as in http://acme:@127.0.0.1:8471")
+			"give it as the proxy's user name, with any password, as in http://acme:x@127.0.0.1:8471")
 	case x.Guard.IsToken(sender.Org): // It would be written to the log.
 		return wire.Invalidf("the proxy's user name is the token; " +
 			"give the organization as the name, and the token as the password")
@@ -125,8 +127,7 @@ func (t *tunnel) run(cut context.Context, fromClient io.Reader) (why proxy.Code,
 	defer t.idle.Stop()
 	defer context.AfterFunc(cut, func() { t.end(endShutdown) })()
 
-	if _, err := io.WriteString(t.client,
-		"HTTP/1.1 200 Connection established\r\nProxy-Status: postern\r\n\r\n"); err == nil {
+	if _, err := io.WriteString(t.client, established); err == nil {
 		var up sync.WaitGroup
 		up.Go(func() { sent = t.copy(t.target, fromClient) })
 		received = t.copy(t.client, t.target)

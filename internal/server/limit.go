@@ -1,0 +1,42 @@
+package server
+
+import (
+	"net"
+
+	"golang.org/x/net/netutil"
+)
+
+// limitConnections is [netutil.LimitListener], whose connections would hide the
+// CloseWrite that a tunnel needs. One goroutine at a time may accept.
+func limitConnections(socket net.Listener, limit int) net.Listener {
+	inner := &recallingListener{Listener: socket}
+	return halfClosingListener{netutil.LimitListener(inner, limit), inner}
+}
+
+type recallingListener struct {
+	net.Listener
+	latest net.Conn
+}
+
+func (l *recallingListener) Accept() (_ net.Conn, err error) {
+	l.latest, err = l.Listener.Accept()
+	return l.latest, err
+}
+
+type halfClosingListener struct {
+	net.Listener
+	inner *recallingListener
+}
+
+type halfCloser interface{ CloseWrite() error }
+
+func (l halfClosingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if half, ok := l.inner.latest.(halfCloser); ok && err == nil {
+		return struct {
+			net.Conn
+			halfCloser
+		}{conn, half}, nil
+	}
+	return conn, err
+}
