@@ -74,11 +74,15 @@ func awaitDrained(t *testing.T, s *h.Server, arrived *h.Tally) {
 }
 
 func TestThreeReplicasDeliverEachEventOnce(t *testing.T) {
-	const events = 20_000
+	onEachRoute(t, threeReplicasDeliverEachEventOnce)
+}
+
+func threeReplicasDeliverEachEventOnce(t *testing.T, via route) {
+	events := via.events
 	w := h.NewWorld(t)
 	var accepted, arrived h.Tally
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: arrived.Handler(0), Forgetful: true})
-	fleet := startFleet(w, slices.Concat(h.StartPostgres(t).Settings(t), h.NoBuckets)...)
+	fleet := startFleet(w, slices.Concat(via.settings(t, h.StartPostgres(t)), h.NoBuckets)...)
 	fleet[0].CreateEndpoint(shop.URL("/"))
 	publishAll(t, events, &accepted, func(try int) *h.Server { return fleet[try%3] })
 	awaitDrained(t, fleet[0], &arrived)
@@ -93,11 +97,15 @@ func TestThreeReplicasDeliverEachEventOnce(t *testing.T) {
 }
 
 func TestAFleetLosesNothingToAKillAPauseAndARestart(t *testing.T) {
-	const events = 20_000
+	onEachRoute(t, aFleetLosesNothingToAKillAPauseAndARestart)
+}
+
+func aFleetLosesNothingToAKillAPauseAndARestart(t *testing.T, via route) {
+	events := via.events
 	w, postgres := h.NewWorld(t), h.StartPostgres(t)
 	var accepted, arrived h.Tally
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: arrived.Handler(0), Forgetful: true})
-	fleet := startFleet(w, slices.Concat(postgres.Settings(t), h.NoBuckets)...)
+	fleet := startFleet(w, slices.Concat(via.settings(t, postgres), h.NoBuckets)...)
 	fleet[0].CreateEndpoint(shop.URL("/"), `"retry_schedule":["1s","1s","1s"]`)
 	fleet[2].Client.Timeout = 2 * time.Second
 
@@ -136,7 +144,9 @@ func TestAFleetLosesNothingToAKillAPauseAndARestart(t *testing.T) {
 	t.Logf("%d arrived twice", arrived.Repeats())
 }
 
-func TestALateResultOverwritesNothing(t *testing.T) {
+func TestALateResultOverwritesNothing(t *testing.T) { onEachRoute(t, aLateResultOverwritesNothing) }
+
+func aLateResultOverwritesNothing(t *testing.T, via route) {
 	w := h.NewWorld(t)
 	failLate := make(chan struct{})
 	var requests atomic.Int64
@@ -146,7 +156,7 @@ func TestALateResultOverwritesNothing(t *testing.T) {
 			w.WriteHeader(http.StatusGone)
 		}
 	}})
-	settings := append(h.StartPostgres(t).Settings(t), "POSTERN_TIMEOUT=2m")
+	settings := append(via.settings(t, h.StartPostgres(t)), "POSTERN_TIMEOUT=2m")
 	paused := w.Serve(settings...)
 	e, id := paused.CreateEndpoint(shop.URL("/")), paused.Publish().Deliveries[0].ID
 	h.Eventually(t, "the attempt is on the wire", func() bool { return requests.Load() == 1 })
@@ -165,10 +175,12 @@ func TestALateResultOverwritesNothing(t *testing.T) {
 	}
 }
 
-func TestRulesHoldAcrossReplicas(t *testing.T) {
+func TestRulesHoldAcrossReplicas(t *testing.T) { onEachRoute(t, rulesHoldAcrossReplicas) }
+
+func rulesHoldAcrossReplicas(t *testing.T, via route) {
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
-	settings := h.StartPostgres(t).Settings(t)
+	settings := via.settings(t, h.StartPostgres(t))
 	fleet := startFleet(w, settings...)
 	everywhere := func(path, body string) string {
 		return fmt.Sprint(atOnce(func(n int) h.Reply { return fleet[n%3].Post(path, body) }))

@@ -8,6 +8,8 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -23,12 +25,78 @@ type Postgres struct {
 	t         testing.TB
 	dir, port string
 	owner     *syscall.Credential
+	settings  []string
 	process   *Process
 	databases atomic.Int64
 }
 
 // StartPostgres creates a cluster and starts it.
-func StartPostgres(t testing.TB) *Postgres {
+// Each of settings is a name=value of the server's.
+func StartPostgres(t testing.TB, settings ...string) *Postgres {
+	t.Helper()
+	p := newPostgres(t)
+	p.settings = settings
+	p.run("initdb", "--no-sync", "--auth=trust", "--username=postern", "--encoding=UTF8", "--locale=C", p.dir)
+	p.Start()
+	return p
+}
+
+// StartStandby starts a copy that follows p, and takes no writes until it is promoted.
+func (p *Postgres) StartStandby() *Postgres {
+	p.t.Helper()
+	standby := newPostgres(p.t)
+	standby.run("pg_basebackup", "--no-sync", "--checkpoint=fast", "--write-recovery-conf", "-D", standby.dir,
+		"-d", p.url("postgres"))
+	standby.Start()
+	return standby
+}
+
+// Promote makes a standby take writes.
+func (p *Postgres) Promote() { p.run("pg_ctl", "promote", "-D", p.dir) }
+
+// Demote restarts the server as a standby.
+func (p *Postgres) Demote() {
+	p.Crash()
+	Must(p.t, os.WriteFile(filepath.Join(p.dir, "standby.signal"), nil, 0o644)) //nolint:gosec // Another user reads it.
+	p.Start()
+}
+
+// Freeze stops the server and each of its sessions where they are, until thaw is called.
+func (p *Postgres) Freeze() (thaw func()) {
+	p.process.Freeze()
+	p.process.AwaitFrozen()
+	children, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", p.process.PID()))
+	Must(p.t, err)
+	signal := func(signal syscall.Signal) {
+		for child := range strings.FieldsSeq(string(children)) {
+			pid, err := strconv.Atoi(child)
+			Must(p.t, err)
+			Must(p.t, syscall.Kill(pid, signal))
+		}
+	}
+	signal(syscall.SIGSTOP)
+	thaw = sync.OnceFunc(func() {
+		signal(syscall.SIGCONT)
+		p.process.Thaw()
+	})
+	p.t.Cleanup(thaw)
+	return thaw
+}
+
+// Address returns the server's host and port.
+func (p *Postgres) Address() string { return "127.0.0.1:" + p.port }
+
+// Log returns what the server has logged since its latest start.
+func (p *Postgres) Log() string { return p.process.Stderr() }
+
+func (p *Postgres) run(name string, args ...string) {
+	p.t.Helper()
+	if output, err := p.command(name, args...).CombinedOutput(); err != nil {
+		p.t.Fatalf("%s: %v\n%s", name, err, output)
+	}
+}
+
+func newPostgres(t testing.TB) *Postgres {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "postern-postgres-") //nolint:usetesting // Another user must be able to reach it.
 	Must(t, err)
@@ -42,11 +110,6 @@ func StartPostgres(t testing.TB) *Postgres {
 		p.owner = &syscall.Credential{Uid: uint32(id), Gid: uint32(id)}
 		Must(t, os.Chown(dir, int(id), int(id)))
 	}
-	if output, err := p.command("initdb", "--no-sync", "--auth=trust", "--username=postern", "--encoding=UTF8",
-		"--locale=C", dir).CombinedOutput(); err != nil {
-		t.Fatalf("initdb: %v\n%s", err, output)
-	}
-	p.Start()
 	return p
 }
 
@@ -73,10 +136,13 @@ func (p *Postgres) command(name string, args ...string) *exec.Cmd {
 // Start starts the server, and waits until it takes connections.
 func (p *Postgres) Start() {
 	p.t.Helper()
-	p.process = Launch(p.t, p.command("postgres", "-D", p.dir, "-p", p.port, "-c", "listen_addresses=127.0.0.1", "-c",
-		"unix_socket_directories="))
+	args := []string{"-D", p.dir, "-p", p.port, "-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories="}
+	for _, setting := range p.settings {
+		args = append(args, "-c", setting)
+	}
+	p.process = Launch(p.t, p.command("postgres", args...))
 	p.t.Cleanup(p.Crash)
-	p.process.Await("ready to accept connections")
+	p.process.Await("ready to accept (read.only )?connections")
 }
 
 // Crash stops the server with no checkpoint, so that its next start must recover.
@@ -90,16 +156,17 @@ func (p *Postgres) Crash() {
 // NewDatabase creates an empty database and returns its URL.
 func (p *Postgres) NewDatabase(t testing.TB) string {
 	t.Helper()
-	url := func(name string) string {
-		return "postgres://postern@127.0.0.1:" + p.port + "/" + name + "?sslmode=disable"
-	}
 	name := fmt.Sprint("outbox_", p.databases.Add(1))
-	conn, err := pgx.Connect(t.Context(), url("postgres"))
+	conn, err := pgx.Connect(t.Context(), p.url("postgres"))
 	Must(t, err)
 	defer conn.Close(t.Context())
 	_, err = conn.Exec(t.Context(), "CREATE DATABASE "+name)
 	Must(t, err)
-	return url(name)
+	return p.url(name)
+}
+
+func (p *Postgres) url(database string) string {
+	return "postgres://postern@" + p.Address() + "/" + database + "?sslmode=disable"
 }
 
 // Settings returns those of a replica on a new, empty database.

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"hash/fnv"
 	"slices"
 	"strconv"
@@ -12,13 +11,13 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
+
+	"github.com/postern/postern/internal/outbox/pgpool"
 )
 
 const (
-	postgresWriters = 4
+	postgresWriters, postgresConnections = 4, 10
 	// databaseNow is the database's clock, as times are stored.
 	databaseNow = "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint"
 )
@@ -26,7 +25,7 @@ const (
 // postgres is shared by any number of replicas. Advisory locks order their
 // writes, and leases divide the deliveries between them.
 type postgres struct {
-	pool *pgxpool.Pool
+	pool *pgpool.Pool
 	// skew is the database's clock less ours, as last measured.
 	skew atomic.Int64
 
@@ -42,7 +41,7 @@ type postgres struct {
 // OpenPostgres connects, and creates or migrates the tables. Replicas may do so
 // at the same moment.
 func OpenPostgres(ctx context.Context, url string, key MasterKey) (_ *Store, err error) {
-	pool, err := newPool(ctx, url)
+	pool, err := pgpool.Open(ctx, url, postgresConnections)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +58,7 @@ func OpenPostgres(ctx context.Context, url string, key MasterKey) (_ *Store, err
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1)`, lockID("migrations")); err != nil {
 			return err
 		}
-		db := stdlib.OpenDBFromPool(pool)
+		db := pool.DB()
 		defer db.Close()
 		s.sealer, err = prepare(ctx, db, goose.DialectPostgres, "postgres", func(bool) (MasterKey, error) {
 			return key, nil
@@ -69,11 +68,11 @@ func OpenPostgres(ctx context.Context, url string, key MasterKey) (_ *Store, err
 	if err != nil {
 		return nil, err
 	}
-	var now int64
-	if err := pool.QueryRow(ctx, `SELECT nextval('replicas'), `+databaseNow).Scan(&s.replica, &now); err != nil {
-		return nil, err
+	r := Reader{session: e.read(ctx)}
+	s.replica = first(rows(&r, column[int64], `SELECT nextval('replicas')`))
+	if rows(&r, e.setClock, `SELECT `+databaseNow); r.err != nil {
+		return nil, r.err
 	}
-	e.setClock(now)
 
 	var renewing context.Context
 	renewing, e.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -82,37 +81,19 @@ func OpenPostgres(ctx context.Context, url string, key MasterKey) (_ *Store, err
 	return s, nil
 }
 
-func newPool(ctx context.Context, url string) (*pgxpool.Pool, error) {
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		// The library's error quotes the URL, and cannot always hide its password.
-		return nil, errors.New("the URL cannot be read; percent-encode any special character in its password")
-	}
-	if !strings.Contains(url, "pool_max_conns") {
-		config.MaxConns = 10
-	}
-	config.MaxConns = max(config.MaxConns, 2) // A start needs two at once.
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = 5 * time.Second
-	}
-	// Every query has its index, but a queue's table is empty one minute and huge
-	// the next, and a plan that was cached in between would scan it whole.
-	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, `SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off;
-			SET jit = off; SET plan_cache_mode = force_generic_plan`)
-		return err
-	}
-	return pgxpool.NewWithConfig(ctx, config)
-}
-
 func lockID(name string) int64 {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte("postern:" + name)) // A hash never fails.
 	return int64(hash.Sum64() >> 1)
 }
 
-func (e *postgres) setClock(databaseMicros int64) {
-	e.skew.Store(int64(time.Until(time.UnixMicro(databaseMicros))))
+// setClock reads a row that holds the database's time.
+func (e *postgres) setClock(scan scanner) (int64, error) {
+	now, err := column[int64](scan)
+	if err == nil {
+		e.skew.Store(int64(time.Until(time.UnixMicro(now))))
+	}
+	return now, err
 }
 
 func (e *postgres) now() time.Time { return time.Now().Add(time.Duration(e.skew.Load())) }
@@ -138,75 +119,42 @@ func (e *postgres) begin(ctx context.Context, locks []string) (transaction, erro
 	}
 	slices.Sort(ids) // One order in every replica, so that none deadlocks.
 
-	conn, err := e.pool.Acquire(ctx)
+	begun, err := e.pool.Transaction(ctx)
 	if err != nil {
 		return nil, err
 	}
-	tx := &postgresTx{ctx: ctx, conn: conn}
-	tx.pending.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-	// A replica that is paused must not keep its locks, and 202 means on disk.
-	tx.pending.Queue(`SELECT set_config('idle_in_transaction_session_timeout', '3s', true),
-		set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`)
-	tx.pending.Queue(`SELECT count(pg_advisory_xact_lock(id)) FROM unnest($1::bigint[]) AS id`, slices.Compact(ids))
-	err = tx.query(`SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint`, nil, func(scan scanner) error {
-		now, err := column[int64](scan)
-		if err == nil {
-			e.setClock(now)
-		}
-		return err
-	})
-	if err != nil {
+	tx := postgresTx{begun}
+	begun.Queue(`SELECT count(pg_advisory_xact_lock(id)) FROM unnest($1::bigint[]) AS id`, slices.Compact(ids))
+	r := Reader{session: tx}
+	if rows(&r, e.setClock, `SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint`); r.err != nil {
 		tx.rollback()
-		return nil, err
+		return nil, r.err
 	}
 	return tx, nil
 }
 
-// postgresTx sends its statements in batches: one round trip for each query,
-// and one for the commit.
-type postgresTx struct {
-	ctx     context.Context //nolint:containedctx // A transaction lasts one call.
-	conn    *pgxpool.Conn
-	pending pgx.Batch
-}
+type postgresTx struct{ *pgpool.Tx }
 
-func (tx *postgresTx) exec(statement string, args []any) error {
-	tx.pending.Queue(numbered(statement), args...)
+func (tx postgresTx) exec(statement string, args []any) error {
+	tx.Queue(numbered(statement), args...)
 	return nil
 }
 
-func (tx *postgresTx) query(statement string, args []any, each func(scanner) error) error {
-	tx.pending.Queue(numbered(statement), args...).Query(func(found pgx.Rows) error { return eachRow(found, each) })
-	return tx.flush()
+func (tx postgresTx) query(statement string, args []any, each func(scanner) error) error {
+	return tx.Query(numbered(statement), args, func(found pgx.Rows) error { return eachRow(found, each) })
 }
 
-func (tx *postgresTx) flush() error {
-	batch := tx.pending
-	tx.pending = pgx.Batch{}
-	return tx.conn.SendBatch(tx.ctx, &batch).Close()
-}
+func (tx postgresTx) commit() error { return tx.Commit() }
 
-func (tx *postgresTx) commit() error {
-	defer tx.conn.Release()
-	tx.pending.Queue(`COMMIT`)
-	return tx.flush()
-}
-
-// rollback relies on the pool, which closes a connection left in a transaction.
-func (tx *postgresTx) rollback() { tx.conn.Release() }
+func (tx postgresTx) rollback() { tx.Rollback() }
 
 type postgresSession struct {
 	ctx  context.Context //nolint:containedctx // A session lasts one call.
-	pool *pgxpool.Pool
+	pool *pgpool.Pool
 }
 
 func (s postgresSession) query(statement string, args []any, each func(scanner) error) error {
-	found, err := s.pool.Query(s.ctx, numbered(statement), args...)
-	if err != nil {
-		return err
-	}
-	defer found.Close()
-	return eachRow(found, each)
+	return s.pool.Query(s.ctx, numbered(statement), args, func(found pgx.Rows) error { return eachRow(found, each) })
 }
 
 func eachRow(found pgx.Rows, each func(scanner) error) error {

@@ -85,13 +85,9 @@ func (e *postgres) renew(ctx context.Context) {
 func (e *postgres) extend(ctx context.Context, seqs, tokens []int64, fromNow time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, renewalEvery)
 	defer cancel()
-	var now int64
-	err := e.pool.QueryRow(ctx, `
+	rows(&Reader{session: e.read(ctx)}, e.setClock, `
 		WITH extended AS (
-			UPDATE deliveries SET lease_until = `+databaseNow+` + $3
-			WHERE seq = ANY(ARRAY(SELECT seq FROM deliveries WHERE seq = ANY($1) AND claim = ANY($2) FOR UPDATE SKIP LOCKED)))
-		SELECT `+databaseNow, seqs, tokens, fromNow.Microseconds()).Scan(&now)
-	if err == nil {
-		e.setClock(now)
-	}
+			UPDATE deliveries SET lease_until = `+databaseNow+` + ?
+			WHERE seq = ANY(ARRAY(SELECT seq FROM deliveries WHERE seq IN (...) AND claim IN (...) FOR UPDATE SKIP LOCKED)))
+		SELECT `+databaseNow, fromNow.Microseconds(), seqs, tokens)
 }
