@@ -93,7 +93,7 @@ func TestSecretsAreEncryptedAtRest(t *testing.T) {
 	hidden := []string{`"scheme":"github"`, `"secret":"HIDDEN secret"`, `"headers":{"X-Key":"HIDDEN"}`}
 	e := s.CreateEndpoint(shop.URL("/HIDDEN"), hidden...)
 	s.Post("/v1/endpoints/"+e.ID+"/rotate-secret", `{"secret":"HIDDEN again"}`).Want(200)
-	s.AwaitDelivery(s.Publish(`"data":"visible"`).Deliveries[0].ID, wire.Retrying, 1)
+	s.AwaitDelivery(s.Publish(`"id":"visible"`, `"data":"HIDDEN"`).Deliveries[0].ID, wire.Retrying, 1)
 	s.Post("/v1/deliveries", h.Draft(shop.URL("/HIDDEN"), hidden...)).Want(202)
 
 	stored := fmt.Sprint(folderContents(t, filepath.Join(w.Dir, "postern-data")))

@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -14,6 +15,8 @@ type Outbox struct {
 	DataDir     string `env:"DATA_DIR" envDefault:"./postern-data" example:"/var/lib/postern"`
 	DatabaseURL Secret `env:"DATABASE_URL" example:"postgres://postern@db.internal/postern"`
 	MasterKey   Secret `env:"MASTER_KEY" example:"$(openssl rand -base64 32)"`
+	// OtherMasterKeys only open.
+	OtherMasterKeys Secret `env:"OTHER_MASTER_KEYS" example:"$OLD_KEY,$NEXT_KEY"`
 
 	EndpointQuota Count `env:"ENDPOINT_QUOTA" envDefault:"10" example:"10"`
 	MaxBacklog    Count `env:"MAX_BACKLOG" envDefault:"1000000" example:"1000000"`
@@ -70,6 +73,18 @@ func ParseMasterKey(text string) ([32]byte, error) {
 	return [32]byte(key), nil
 }
 
+// OtherKeys reads POSTERN_OTHER_MASTER_KEYS, whose keys are set apart by commas, spaces or lines.
+func (o *Outbox) OtherKeys() (keys [][32]byte, err error) {
+	for i, text := range strings.Fields(strings.ReplaceAll(string(o.OtherMasterKeys), ",", " ")) {
+		key, err := ParseMasterKey(text)
+		if err != nil {
+			return nil, Invalid("OTHER_MASTER_KEYS", fmt.Errorf("key %d %w", i+1, err))
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
+}
+
 // ReadMasterKey reads a file that holds a master key.
 func ReadMasterKey(path string) ([32]byte, error) {
 	text, err := readText(path)
@@ -85,8 +100,8 @@ func (o *Outbox) validate() error {
 		return Invalid("DATABASE_URL",
 			errors.New(`must be a postgres:// URL or "off"; leave it out for SQLite in POSTERN_DATA_DIR`))
 	}
-	if o.MasterKey == "" {
-		return nil
+	if _, err := o.OtherKeys(); err != nil || o.MasterKey == "" {
+		return err
 	}
 	if _, err := ParseMasterKey(string(o.MasterKey)); err != nil {
 		return Invalid("MASTER_KEY", err)

@@ -112,6 +112,9 @@ func (o *Outbox) Payload(ctx context.Context, ref Ref) (body []byte, contentType
 		if event == nil {
 			return notFound("delivery")
 		}
+		if event.Unreadable {
+			return errUnreadableEvent
+		}
 		if body = profile.Render(event, d.Profile); d.Origin == store.Direct {
 			contentType = d.Destination.ContentType
 		}

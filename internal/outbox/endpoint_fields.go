@@ -103,6 +103,7 @@ func viewEndpoint(e *store.Endpoint) wire.Endpoint {
 		RetrySchedule: []string{}, RetryCount: len(e.RetrySchedule), TimeoutSeconds: int(e.Timeout / time.Second),
 		DisableAfter: e.DisableAfter, ConsecutiveFailures: e.ConsecutiveFailures,
 		LastAttemptAt: orNull(e.LastAttemptAt), LastSuccessAt: orNull(e.LastSuccessAt), CreatedAt: e.CreatedAt,
+		Unreadable: e.Unreadable,
 	}
 	header, _ := wire.Headers(e.Headers).HTTP() // Checked when they were stored.
 	view.HeaderNames = slices.Sorted(maps.Keys(header))

@@ -18,6 +18,12 @@ func findEndpoint(r *store.Reader, ref Ref) (*store.Endpoint, error) {
 	return e, nil
 }
 
+// unreadable is the problem of a row that does not open.
+func unreadable(what, wayOut string) error {
+	return wire.Problemf(wire.WrongState, "what is stored of this %s is damaged, or under a master key that Postern "+
+		"lacks; if the operator cannot mend that, %s", what, wayOut)
+}
+
 func (o *Outbox) loadEndpoint(ctx context.Context, ref Ref) (e *store.Endpoint, err error) {
 	err = o.store.Read(ctx, func(r *store.Reader) (err error) {
 		e, err = findEndpoint(r, ref)
@@ -51,6 +57,9 @@ func (o *Outbox) asOwner(
 	return o.withEndpoint(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
 		if tx.Revoked(e.Owner()) {
 			return errRevoked
+		}
+		if e.Unreadable {
+			return unreadable("endpoint", "delete it and create it again")
 		}
 		return fn(tx, e)
 	})

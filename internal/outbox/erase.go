@@ -41,7 +41,7 @@ func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased
 			Endpoints: erased.Endpoints + step.Endpoints,
 		}
 	}
-	return erased, o.store.Compact(ctx)
+	return erased, o.dispatcher.Compact(ctx)
 }
 
 func eraseSome(tx *store.Tx, org, eventID string) (erased wire.Erased, unblocked []*store.Delivery) {

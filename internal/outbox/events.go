@@ -8,6 +8,8 @@ import (
 	"github.com/postern/postern/internal/wire"
 )
 
+var errUnreadableEvent = unreadable("event", "erase it")
+
 // EventQuery asks for a page of events.
 type EventQuery struct {
 	Query
@@ -39,6 +41,9 @@ func (o *Outbox) Event(ctx context.Context, ref Ref) (view wire.Event, err error
 		event, err := findEvent(r, ref)
 		if err != nil {
 			return err
+		}
+		if event.Unreadable {
+			return errUnreadableEvent
 		}
 		view = wire.Event{EventRow: viewEventRow(event), Deliveries: []wire.DeliveryRow{}}
 		if event.Form == store.Data {

@@ -111,7 +111,8 @@ func addresses(event *store.Event, e *store.Endpoint) bool {
 
 // sameEvent reports whether one event repeats another of its id.
 func sameEvent(a, b *store.Event) bool {
-	return a.Type == b.Type && a.Form == b.Form && bytes.Equal(a.Body, b.Body) && a.OrderingKey == b.OrderingKey &&
+	return !a.Unreadable && a.Type == b.Type && a.Form == b.Form && bytes.Equal(a.Body, b.Body) &&
+		a.OrderingKey == b.OrderingKey &&
 		slices.Equal(a.EndpointIDs, b.EndpointIDs) && a.HappenedAt.Equal(b.HappenedAt)
 }
 

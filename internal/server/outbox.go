@@ -46,10 +46,16 @@ func (s *Server) service(setting string, url config.Secret, timeout time.Duratio
 }
 
 func (s *Server) openStore(ctx context.Context) (err error) {
-	if s.store, err = storage.Open(ctx, &s.Settings.Outbox); s.store != nil {
-		s.closers = append(s.closers, func(context.Context) error { return s.store.Close() })
+	if s.store, err = storage.Open(ctx, &s.Settings.Outbox); s.store == nil {
+		return err
 	}
-	return err
+	s.closers = append(s.closers, func(context.Context) error { return s.store.Close() })
+	s.store.ReportTo(s.Logger)
+	// A full disk must not stop the start. Without the note, a rekey refuses to begin.
+	if err := s.store.Serve(ctx); err != nil {
+		s.Logger.Warn("noting the master key failed", "error", err)
+	}
+	return nil
 }
 
 func (s *Server) startOutbox(context.Context) error {
@@ -75,6 +81,8 @@ func (s *Server) startOutbox(context.Context) error {
 	})
 
 	s.metrics.Flag("postern_store_failing", "1 while the latest commit has failed.", s.store.Failing)
+	s.metrics.Counter("postern_unreadable_rows_total", "Stored rows that were found not to open.",
+		s.store.UnreadableRows)
 	s.outboxGauge("postern_backlog", "Deliveries that wait, in the whole database.", func(stats outbox.Stats) float64 {
 		return float64(stats.Backlog)
 	})

@@ -79,6 +79,11 @@ func (m *Metrics) Gauge(name, help string, read func() float64) {
 	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, read)
 }
 
+// Counter is [Metrics.Gauge] for a count that only grows.
+func (m *Metrics) Counter(name, help string, read func() int64) {
+	m.factory.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
+}
+
 // Flag adds a gauge that is 1 or 0.
 func (m *Metrics) Flag(name, help string, isSet func() bool) {
 	m.Gauge(name, help, func() float64 {

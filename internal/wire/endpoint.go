@@ -80,6 +80,7 @@ type Endpoint struct {
 	LastAttemptAt       *time.Time     `json:"last_attempt_at"`
 	LastSuccessAt       *time.Time     `json:"last_success_at"`
 	CreatedAt           time.Time      `json:"created_at"`
+	Unreadable          bool           `json:"unreadable,omitempty" doc:"Its URL and options do not open, so it gets nothing."`
 }
 
 // Test is the body of a test.

@@ -101,7 +101,7 @@ func (dp *Dispatcher) Follow(ctx context.Context, e *store.Endpoint) error {
 	return dp.changeWaiting(ctx, e.Sender(),
 		func(tx *store.Tx) bool {
 			now = tx.Endpoint(e.ID)
-			return now != nil
+			return now != nil && !now.Unreadable
 		},
 		func(tx *store.Tx, d *store.Delivery) bool {
 			if d.Origin == store.Direct {

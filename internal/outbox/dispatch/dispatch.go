@@ -53,6 +53,7 @@ type Dispatcher struct {
 	recorder      *recorder
 	holds         *holds
 	noticed       signal
+	uncompacted   signal
 	stallWarnings rate.Sometimes
 
 	// life ends when Close is called.
@@ -63,7 +64,7 @@ type Dispatcher struct {
 
 // Start resumes the work that the store holds.
 func Start(config Config) *Dispatcher {
-	dp := &Dispatcher{config: config, store: config.Store, noticed: newSignal()}
+	dp := &Dispatcher{config: config, store: config.Store, noticed: newSignal(), uncompacted: newSignal()}
 	dp.knownEndpoints, _ = lru.New[string, knownEndpoint](maxKnownEndpoints) // Fails only for a size below 1.
 	dp.stallWarnings.Interval = 10 * time.Second
 	dp.life, dp.endLife = context.WithCancel(context.Background())
@@ -73,6 +74,7 @@ func Start(config Config) *Dispatcher {
 	dp.workers.Go(dp.finder.sweepWhenAsked)
 	dp.workers.Go(dp.recorder.run)
 	dp.workers.Go(dp.keepTidy)
+	dp.workers.Go(dp.finishCompacting)
 	if config.Notify != nil {
 		dp.workers.Go(dp.sendNotices)
 	}

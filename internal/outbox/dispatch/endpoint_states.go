@@ -57,7 +57,7 @@ func setStatus(tx *store.Tx, e *store.Endpoint, status store.EndpointStatus, rea
 			e.PendingSpans = e.PendingSpans[1:]
 		}
 		e.PendingSpans = append(e.PendingSpans, store.Span{From: tx.NextSeq()})
-	case was && !is:
+	case was && !is && !e.Unreadable:
 		e.PendingSpans[len(e.PendingSpans)-1].To = tx.NextSeq()
 	}
 	e.Status, e.DisabledReason = status, reason

@@ -12,8 +12,9 @@ import (
 )
 
 var (
-	errCancelled = fmt.Errorf("the delivery was cancelled, or its endpoint's authority %w", proxy.ErrRevoked)
-	errOutdated  = errors.New("the delivery changed while it waited, and will be pulled again")
+	errCancelled  = fmt.Errorf("the delivery was cancelled, or its endpoint's authority %w", proxy.ErrRevoked)
+	errOutdated   = errors.New("the delivery changed while it waited, and will be pulled again")
+	errUnreadable = errors.New("a row that it needs does not open")
 )
 
 // queue is the Dispatcher as the pipeline sees it.
@@ -96,6 +97,8 @@ func (p *pulled) prepare(event *store.Event, e *store.Endpoint) (request proxy.R
 	d := p.delivery
 	var err error
 	switch {
+	case d.Unreadable, event.Unreadable, e.Owns(d) && e.Unreadable && e.Status != store.EndpointDisabled:
+		err = errUnreadable
 	case d.Origin == store.Direct:
 		request, err = directRequest(p.dispatcher.config.Keys, d)
 	case e.Owns(d) && e.Status == store.EndpointActive && e.Host == d.Host:

@@ -43,7 +43,7 @@ func (dp *Dispatcher) expire() error {
 	if err != nil || removed == 0 {
 		return err
 	}
-	return dp.store.Compact(dp.life)
+	return dp.Compact(dp.life)
 }
 
 // removeFinished spares each event of which a delivery still waits.

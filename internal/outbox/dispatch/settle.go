@@ -121,7 +121,7 @@ func (s *settlement) settle(d *store.Delivery, r result) {
 	if d.Waiting() && d.Origin != store.Direct {
 		if e == nil || e.Status == store.EndpointDisabled {
 			Cancel.Apply(d, s.tx.Now)
-		} else {
+		} else if !e.Unreadable {
 			d.Host = e.Host
 		}
 	}
@@ -134,6 +134,9 @@ func (s *settlement) settle(d *store.Delivery, r result) {
 func (s *settlement) retryOrFail(d *store.Delivery, e *store.Endpoint, asked time.Duration) {
 	var schedule []time.Duration
 	switch {
+	case d.Unreadable, e != nil && e.Unreadable: // Its schedule is unknown.
+		PutOff.Apply(d, s.tx.Now.Add(longestPutOff))
+		return
 	case d.PriorStatus != "": // A redelivery is one attempt.
 	case d.Origin == store.Direct:
 		schedule = d.Destination.RetrySchedule

@@ -45,7 +45,7 @@ func (s *Store) claim(ctx context.Context, from scope, limit int) (claimed []Cla
 	token := s.nextSeq(s.Now())
 	seqs, more, err := s.engine.claim(ctx, from, limit, token)
 	if len(seqs) == 0 {
-		return nil, false, err
+		return nil, false, s.fault(cannotRead, err)
 	}
 	err = s.Peek(ctx, func(r *Reader) error {
 		claimed = r.withEvents(seqs)
@@ -75,11 +75,16 @@ func (r *Reader) withEvents(seqs []int64) []Claimed {
 	found := rows(r, func(scan scanner) (row, error) {
 		var e Event
 		var size int
-		d, err := r.scanDelivery(scan.and((*string)(&e.Form), at(&e.CreatedAt), at(&e.HappenedAt), &size, &e.Body))
+		var isPlain bool
+		d, err := r.scanDelivery(scan.and((*string)(&e.Form), at(&e.CreatedAt), at(&e.HappenedAt), &size,
+			&isPlain, &e.Body))
 		e.Seq, e.Org, e.ID, e.Type = d.EventSeq, d.Org, d.EventID, d.EventType
+		if err == nil && size <= smallBody {
+			r.openBody(&e, e.Body, isPlain)
+		}
 		return row{Claimed{Delivery: d, Event: &e}, size}, err
-	}, `SELECT `+deliveryColumns+`, e.form, e.created_at, e.happened_at,
-		length(e.body), CASE WHEN length(e.body) <= ? THEN e.body END
+	}, `SELECT `+deliveryColumns+`, coalesce(e.form, e.sealed_form), e.created_at, e.happened_at,
+		length(e.body), `+eventBodies.isPlain+`, CASE WHEN length(e.body) <= ? THEN e.body END
 		FROM deliveries d JOIN events e ON e.seq = d.event_seq
 		WHERE d.seq IN (...) AND d.due_at + 0 IS NOT NULL`, smallBody, seqs)
 	slices.SortStableFunc(found, func(a, b row) int { return a.Delivery.DueAt.Compare(b.Delivery.DueAt) })

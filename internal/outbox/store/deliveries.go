@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/postern/postern/policy"
@@ -65,6 +64,8 @@ type Delivery struct {
 	CreatedAt   time.Time
 	// Destination is set for a Direct delivery.
 	Destination *Destination
+	// Unreadable is set if that does not open. It is then empty.
+	Unreadable bool
 	// Line and Place are set with an OrderingKey.
 	OrderingKey string
 	Line        Line
@@ -112,10 +113,11 @@ func (r *Reader) scanDelivery(scan scanner) (*Delivery, error) {
 		(*int)(&d.Parked), &d.Step, &d.AttemptCount,
 		(*string)(&d.LastCode), &d.LastStatus, &redeliveries, &sealed, &d.OrderingKey, (*int64)(&d.Line), &d.Place)
 	if err == nil && redeliveries != "" {
-		err = json.Unmarshal([]byte(redeliveries), &d.Redeliveries)
+		r.unreadable(d.asBadRow(), json.Unmarshal([]byte(redeliveries), &d.Redeliveries))
 	}
 	if err == nil && d.Origin == Direct {
-		err = unseal(r.store.sealer, d.ID, sealed, &d.Destination)
+		d.Destination = &Destination{}
+		d.Unreadable = r.unreadable(d.asBadRow(), unseal(r.store.sealer, d.ID, sealed, d.Destination))
 	}
 	d.storedAsWaiting = d.Waiting()
 	return &d, err
@@ -131,13 +133,10 @@ func (r *Reader) DeliveryWithAttempts(id string) (*Delivery, []Attempt) {
 	var lines string
 	d := first(rows(r, func(scan scanner) (*Delivery, error) { return r.scanDelivery(scan.and(&lines)) },
 		`SELECT `+deliveryColumns+`, attempts FROM deliveries d WHERE seq = ? AND id = ?`, seqOf(id), id))
-	attempts := []Attempt{}
-	for line := range strings.Lines(lines) {
-		var attempt Attempt
-		r.fail(json.Unmarshal([]byte(line), &attempt))
-		attempts = append(attempts, attempt)
+	if d == nil {
+		return nil, nil
 	}
-	return d, attempts
+	return d, r.decodeAttempts(d, lines)
 }
 
 // DeliveriesOf lists all deliveries of these events, oldest first.
@@ -239,13 +238,7 @@ func (tx *Tx) SaveUnclaimed(d *Delivery) { tx.saveDelivery(d, "", "") }
 // Settle stores what became of a claimed delivery, with its attempt if one was
 // made. The claim must be among [Tx.Held], and is released after the commit.
 func (tx *Tx) Settle(d *Delivery, attempt *Attempt) {
-	line := ""
-	if attempt != nil {
-		encoded, err := json.Marshal(attempt)
-		tx.fail(err)
-		line = string(encoded) + "\n"
-	}
-	tx.saveDelivery(d, line, tx.store.engine.fence().unclaim)
+	tx.saveDelivery(d, tx.encodeAttempt(d, attempt), tx.store.engine.fence().unclaim)
 }
 
 func (tx *Tx) saveDelivery(d *Delivery, attemptLine, alsoSet string) {

@@ -29,6 +29,8 @@ type Endpoint struct {
 	CreatedAt time.Time
 	Health
 	Spec
+	// Unreadable is set if the Spec does not open. It is then empty, and is never stored.
+	Unreadable bool
 }
 
 // Owner returns the organization, and the account that administers the endpoint.
@@ -63,7 +65,8 @@ func (r *Reader) scanEndpoint(scan scanner) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &e, unseal(r.store.sealer, e.ID, sealed, &e.Spec)
+	e.Unreadable = r.unreadable(badRow{"endpoint", e.Org, e.ID}, unseal(r.store.sealer, e.ID, sealed, &e.Spec))
+	return &e, nil
 }
 
 // Endpoint returns the endpoint with this id, or nil.
@@ -122,6 +125,7 @@ func (tx *Tx) endpointsOnce(of orgStatus, order string) []*Endpoint {
 	if !known {
 		found = rows(&tx.Reader, tx.scanEndpoint, selectEndpoints+` WHERE org = ? AND status = ? ORDER BY `+order,
 			of.org, string(of.status))
+		found = tx.readable(found)
 		tx.endpoints[of] = found
 	}
 	return found
@@ -133,9 +137,14 @@ func (tx *Tx) SaveEndpoint(e *Endpoint) {
 		e.Seq, e.CreatedAt = tx.NextSeq(), tx.Now
 	}
 	e.Version = tx.NextSeq()
+	tx.endpointsChanged()
+	if e.Unreadable {
+		tx.exec(`UPDATE endpoints SET status = ?, disabled_reason = ?, version = ? WHERE seq = ?`,
+			string(e.Status), e.DisabledReason, e.Version, e.Seq)
+		return
+	}
 	sealed, err := seal(tx.store.sealer, e.ID, e.Spec)
 	tx.fail(err)
-	tx.endpointsChanged()
 	tx.exec(`INSERT INTO endpoints (seq, id, org, account, status, disabled_reason, version, created_at, consecutive_failures, sealed)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?)
 		ON CONFLICT (seq) DO UPDATE SET

@@ -35,6 +35,8 @@ type Event struct {
 	EndpointIDs []string
 	// Body is left out of lists.
 	Body []byte
+	// Unreadable is set if the body does not open.
+	Unreadable bool
 }
 
 // Timestamp is the time in the event's envelope.
@@ -45,7 +47,8 @@ func (e *Event) Timestamp() time.Time {
 	return e.HappenedAt
 }
 
-const eventColumns = `seq, org, id, scope, type, form, created_at, happened_at, ordering_key, endpoint_ids`
+const eventColumns = `seq, org, id, scope, type, coalesce(form, sealed_form), created_at, happened_at, ordering_key,
+	endpoint_ids`
 
 func scanEvent(scan scanner) (*Event, error) {
 	var e Event
@@ -73,12 +76,16 @@ func (r *Reader) withBody(e *Event) *Event {
 	if e == nil {
 		return nil
 	}
-	bodies := rows(r, column[[]byte], `SELECT body FROM events WHERE seq = ?`, e.Seq)
-	if len(bodies) == 0 {
-		return nil // It was erased between the two queries.
-	}
-	e.Body = bodies[0]
-	return e
+	// There is no row if it was erased between the two queries.
+	return first(rows(r, func(scan scanner) (*Event, error) {
+		var body []byte
+		var isPlain bool
+		err := scan(&body, &isPlain)
+		if err == nil {
+			r.openBody(e, body, isPlain)
+		}
+		return e, err
+	}, `SELECT body, `+eventBodies.isPlain+` FROM events WHERE seq = ?`, e.Seq))
 }
 
 // EventsAfter lists an organization's events from after a seq, oldest first.
@@ -102,11 +109,9 @@ func (r *Reader) EventsBetween(after, before int64, limit int) []*Event {
 // AddEvent stores a new event, and gives it its Seq and CreatedAt.
 func (tx *Tx) AddEvent(e *Event) {
 	e.Seq, e.CreatedAt = tx.NextSeq(), tx.Now
-	body := e.Body
-	if body == nil {
-		body = []byte{}
-	}
-	tx.exec(`INSERT INTO events (`+eventColumns+`, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+	body := tx.store.sealer.Seal(eventBodies.row(e.Seq), e.Body)
+	tx.exec(`INSERT INTO events (seq, org, id, scope, type, sealed_form, created_at, happened_at, ordering_key,
+		endpoint_ids, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		e.Seq, e.Org, e.ID, e.Scope, e.Type, string(e.Form), e.CreatedAt.UnixMicro(),
 		micros(e.HappenedAt), e.OrderingKey, strings.Join(e.EndpointIDs, " "), body)
 	if key := (orgType{e.Org, e.Type}); e.Type != "" {

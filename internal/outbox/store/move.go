@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 )
 
-// movedTables are all that hold the outbox. Each database keeps its own meta.
+// movedTables are all that hold the outbox. Of meta, only what tells of keys goes along.
 var movedTables = []string{
 	"endpoints", "events", "event_types", "deliveries", "backlogs", "revocations", "operations", "notices",
 }
@@ -20,14 +21,14 @@ type Moved struct {
 }
 
 // Move copies all of a SQLite store into an empty PostgreSQL store with the
-// same master key, in one transaction.
+// same master keys, in one transaction.
 func Move(ctx context.Context, from, to *Store) (moved []Moved, err error) {
 	source, fromSQLite := from.engine.(*sqlite)
 	target, toPostgres := to.engine.(*postgres)
 	if !fromSQLite || !toPostgres {
 		return nil, errors.New("an outbox moves only from SQLite to PostgreSQL")
 	}
-	if from.sealer != to.sealer {
+	if !slices.EqualFunc(from.sealer, to.sealer, func(a, b namedKey) bool { return a.MasterKey == b.MasterKey }) {
 		return nil, ErrWrongKey
 	}
 	err = pgx.BeginFunc(ctx, target.pool, func(tx pgx.Tx) error {
@@ -38,9 +39,20 @@ func Move(ctx context.Context, from, to *Store) (moved []Moved, err error) {
 			}
 			moved = append(moved, Moved{table, count})
 		}
-		return nil
+		return moveKeys(ctx, from, tx)
 	})
 	return moved, err
+}
+
+// moveKeys makes the target need every key that the source needs.
+func moveKeys(ctx context.Context, from *Store, tx pgx.Tx) error {
+	return from.Read(ctx, func(r *Reader) error {
+		var batch pgx.Batch
+		for _, name := range append(r.keyNames(), keyCheck) {
+			batch.Queue(numbered(setMeta), name, append([]byte{}, r.meta(name)...))
+		}
+		return tx.SendBatch(ctx, &batch).Close()
+	})
 }
 
 func moveTable(ctx context.Context, source *sqlite, tx pgx.Tx, table string) (int64, error) {

@@ -40,7 +40,7 @@ type postgres struct {
 
 // OpenPostgres connects, and creates or migrates the tables. Replicas may do so
 // at the same moment.
-func OpenPostgres(ctx context.Context, url string, key MasterKey) (_ *Store, err error) {
+func OpenPostgres(ctx context.Context, url string, key MasterKey, others ...MasterKey) (_ *Store, err error) {
 	pool, err := pgpool.Open(ctx, url, postgresConnections)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func OpenPostgres(ctx context.Context, url string, key MasterKey) (_ *Store, err
 		defer db.Close()
 		s.sealer, err = prepare(ctx, db, goose.DialectPostgres, "postgres", func(bool) (MasterKey, error) {
 			return key, nil
-		})
+		}, others)
 		return err
 	})
 	if err != nil {

@@ -1,53 +1,112 @@
 package store
 
 import (
+	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
+	"crypto/rand"
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"slices"
 )
 
-// MasterKey encrypts secrets, headers and URLs at rest.
+// MasterKey encrypts what is stored.
 type MasterKey [32]byte
 
-// sealer is AES-256-GCM under a key for each row. That binds a value to its
-// row, and keeps any one key far from the limit on random nonces.
-type sealer struct {
-	master MasterKey
+// ID names the key, and tells nothing of it.
+func (k MasterKey) ID() string { return hex.EncodeToString(k.id()) }
+
+func (k MasterKey) id() []byte { return k.derive("postern key id", keyIDSize) }
+
+func (k MasterKey) derive(purpose string, size int) []byte {
+	derived, _ := hkdf.Expand(sha256.New, k[:], purpose, size) // Fails only for thousands of bytes.
+	return derived
 }
 
-func (s sealer) cipher(row string) (cipher.AEAD, error) {
-	key, err := hkdf.Expand(sha256.New, s.master[:], "postern row "+row, len(s.master))
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
+// cipher is AES-256-GCM under a key for each row, which binds a value to its row.
+func (k MasterKey) cipher(row string) cipher.AEAD {
+	block, _ := aes.NewCipher(k.derive("postern row "+row, len(k))) // Fails only for another size of key,
+	aead, _ := cipher.NewGCM(block)                                 // or of block.
+	return aead
 }
 
-func seal[T any](s sealer, row string, value T) ([]byte, error) {
-	plain, encodeErr := json.Marshal(value)
-	aead, cipherErr := s.cipher(row)
-	if err := errors.Join(encodeErr, cipherErr); err != nil {
-		return nil, err
-	}
-	return aead.Seal(nil, nil, plain, nil), nil //nolint:gosec // This AEAD makes its own nonce.
+// A sealed value is a nonce, the ciphertext and the tag. The nonce is the key's id and then 8 random
+// bytes, plenty for a key that serves one row. The first schema's nonces are random throughout, so
+// it opens these values, and its own are opened by trying each key.
+const keyIDSize, nonceSize = 4, 12
+
+var errDoesNotOpen = errors.New("it does not open with any master key")
+
+// Sealer seals with the first of its keys, and opens with any.
+type Sealer []namedKey
+
+type namedKey struct {
+	MasterKey
+	id    []byte
+	hexID string
 }
 
-func unseal[T any](s sealer, row string, sealed []byte, into *T) error {
-	aead, err := s.cipher(row)
+// NewSealer returns a Sealer whose other keys only open.
+func NewSealer(master MasterKey, others ...MasterKey) (s Sealer) {
+	for _, key := range append([]MasterKey{master}, others...) {
+		s = append(s, namedKey{key, key.id(), key.ID()})
+	}
+	return s
+}
+
+func (s Sealer) holds(keyID string) bool {
+	return slices.ContainsFunc(s, func(key namedKey) bool { return key.hexID == keyID })
+}
+
+// Seal binds a value to the name of its row.
+func (s Sealer) Seal(row string, plain []byte) []byte {
+	aead := s[0].cipher(row)
+	nonce := make([]byte, nonceSize, nonceSize+len(plain)+aead.Overhead())
+	copy(nonce, s[0].id)
+	_, _ = rand.Read(nonce[keyIDSize:]) // Documented never to fail.
+	return aead.Seal(nonce, nonce, plain, nil)
+}
+
+// Open also returns the key that fitted.
+func (s Sealer) Open(row string, sealed []byte) ([]byte, MasterKey, error) {
+	if len(sealed) < nonceSize {
+		return nil, MasterKey{}, errDoesNotOpen
+	}
+	for _, named := range [...]bool{true, false} {
+		for _, key := range s {
+			if bytes.HasPrefix(sealed, key.id) != named {
+				continue
+			}
+			if plain, err := key.cipher(row).Open([]byte{}, sealed[:nonceSize], sealed[nonceSize:], nil); err == nil {
+				return plain, key.MasterKey, nil
+			}
+		}
+	}
+	return nil, MasterKey{}, errDoesNotOpen
+}
+
+// reseal returns the value under the first key, or nil if it is so already.
+func (s Sealer) reseal(row string, sealed []byte) ([]byte, error) {
+	plain, key, err := s.Open(row, sealed)
+	if err != nil || key == s[0].MasterKey && bytes.HasPrefix(sealed, s[0].id) {
+		return nil, err
+	}
+	return s.Seal(row, plain), nil
+}
+
+// seal is for a document.
+func seal[T any](s Sealer, row string, value T) ([]byte, error) {
+	plain, err := json.Marshal(value)
+	return s.Seal(row, plain), err
+}
+
+func unseal[T any](s Sealer, row string, sealed []byte, into *T) error {
+	plain, _, err := s.Open(row, sealed)
 	if err != nil {
 		return err
-	}
-	plain, err := aead.Open(nil, nil, sealed, nil)
-	if err != nil {
-		return fmt.Errorf("row %s does not open with the master key", row)
 	}
 	return json.Unmarshal(plain, into)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -43,15 +44,29 @@ type sqlite struct {
 	claims map[string]map[int64]bool
 }
 
+// ErrInUse means that another process holds a SQLite database's lock file.
+var ErrInUse = errors.New("another Postern is using it; " +
+	"stop that one, give this one its own POSTERN_DATA_DIR, or share PostgreSQL")
+
 // OpenSQLite opens the database at path, and creates it if need be.
-func OpenSQLite(ctx context.Context, path string, keys KeySource) (_ *Store, err error) {
-	e := &sqlite{lock: flock.New(path + ".lock"), claims: map[string]map[int64]bool{}}
-	if locked, err := e.lock.TryLock(); err != nil {
-		return nil, err
-	} else if !locked {
-		return nil, errors.New("another Postern is using it; " +
-			"stop that one, give this one its own POSTERN_DATA_DIR, or share PostgreSQL")
+func OpenSQLite(ctx context.Context, path string, keys KeySource, others ...MasterKey) (*Store, error) {
+	lock := flock.New(path + ".lock")
+	if locked, err := lock.TryLock(); err != nil || !locked {
+		return nil, cmp.Or(err, ErrInUse)
 	}
+	return openSQLite(ctx, path, lock, keys, others)
+}
+
+// JoinSQLite opens a database beside the server that has it. That server sees nobody's claims or
+// changes but its own, so this is only for [Store.Rekey].
+func JoinSQLite(ctx context.Context, path string, keys KeySource, others ...MasterKey) (*Store, error) {
+	return openSQLite(ctx, path, flock.New(path+".lock"), keys, others)
+}
+
+func openSQLite(
+	ctx context.Context, path string, lock *flock.Flock, keys KeySource, others []MasterKey,
+) (_ *Store, err error) {
+	e := &sqlite{lock: lock, claims: map[string]map[int64]bool{}}
 	defer func() {
 		if err != nil {
 			_ = e.close() // The first error is the one that matters.
@@ -80,7 +95,7 @@ func OpenSQLite(ctx context.Context, path string, keys KeySource) (_ *Store, err
 		}
 	}
 	s := &Store{engine: e, replica: rand.Int64()} //nolint:gosec // It only sets one run's seqs apart from another's.
-	if s.sealer, err = prepare(ctx, e.writer.db, goose.DialectSQLite3, "sqlite", keys); err != nil {
+	if s.sealer, err = prepare(ctx, e.writer.db, goose.DialectSQLite3, "sqlite", keys, others); err != nil {
 		return nil, err
 	}
 	var mode string
@@ -186,9 +201,13 @@ func (e *sqlite) compact(ctx context.Context) (more bool, err error) {
 	}
 	// Writes wait meanwhile, so a long reader such as a backup is not waited for.
 	rows(&r, skip, "PRAGMA busy_timeout = 50")
-	rows(&r, skip, "PRAGMA wal_checkpoint(TRUNCATE)")
+	busy := first(rows(&r, func(scan scanner) (bool, error) { return column[bool](scan.and(new(int), new(int))) },
+		"PRAGMA wal_checkpoint(TRUNCATE)"))
 	_, err = e.writer.db.ExecContext(context.WithoutCancel(ctx), "PRAGMA busy_timeout = 5000")
-	return false, errors.Join(r.err, err)
+	if err = errors.Join(r.err, err); err == nil && busy {
+		err = ErrReaderInTheWay
+	}
+	return false, err
 }
 
 func (e *sqlite) close() error {

@@ -8,7 +8,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,7 +68,8 @@ const readTimeout = 10 * time.Second
 // Store is safe for concurrent use.
 type Store struct {
 	engine engine
-	sealer sealer
+	sealer Sealer
+	faults faults
 	shared bool
 	// replica fills the low bits of each seq, and lastTick the rest.
 	replica  int64
@@ -113,7 +113,7 @@ func (s *Store) readIn(ctx context.Context, open func(context.Context) session, 
 	r := &Reader{store: s, session: open(ctx)}
 	err := fn(r)
 	if r.err != nil {
-		return fmt.Errorf("the database cannot be read: %w", r.err)
+		return s.fault(cannotRead, r.err)
 	}
 	return err
 }
@@ -129,12 +129,14 @@ func (s *Store) Probe(ctx context.Context) error {
 }
 
 // Compact returns free space to the file system in short steps, and drops the
-// journal's copies of what was deleted.
+// journal's copies of what was deleted. It may return [ErrReaderInTheWay].
 func (s *Store) Compact(ctx context.Context) error {
 	for more := true; more && ctx.Err() == nil; {
 		var err error
-		if more, err = s.engine.compact(ctx); err != nil {
-			return fmt.Errorf("compacting the database: %w", err)
+		if more, err = s.engine.compact(ctx); errors.Is(err, ErrReaderInTheWay) {
+			return err
+		} else if err != nil {
+			return s.fault("the database cannot be compacted", err)
 		}
 	}
 	return ctx.Err()
@@ -155,6 +157,9 @@ func (s *Store) Close() error {
 	s.writers.Wait()
 	return s.engine.close()
 }
+
+// ErrReaderInTheWay means that a long read, such as a backup, still needs the journal's old pages.
+var ErrReaderInTheWay = errors.New("a reader keeps what was deleted in the journal")
 
 var errClosed = errors.New("the database is closed")
 

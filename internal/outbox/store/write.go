@@ -199,7 +199,7 @@ func (s *Store) transact(group []*job) (refusals []error, culprit int, err error
 
 func (s *Store) writeFailed(err error) error {
 	s.failing.Store(true)
-	return fmt.Errorf("the database cannot be written: %w", err)
+	return s.fault("the database cannot be written", err)
 }
 
 func (s *Store) newTx(transaction transaction) *Tx {
@@ -220,6 +220,7 @@ func (tx *Tx) exec(statement string, args ...any) {
 func (tx *Tx) commit() error {
 	tx.saveBacklogs()
 	tx.saveEventTypes()
+	tx.saveKeyInUse()
 	if tx.err != nil {
 		tx.transaction.rollback()
 		return tx.err

@@ -39,14 +39,28 @@ func openPostgres(ctx context.Context, settings *config.Outbox) (*store.Store, e
 		return nil, config.Invalid("MASTER_KEY",
 			errors.New("is required with PostgreSQL, and must be the same in every replica"))
 	}
-	s, err := store.OpenPostgres(ctx, settings.PostgresURL(), key)
+	others, err := otherKeys(settings)
+	if err != nil {
+		return nil, err
+	}
+	s, err := store.OpenPostgres(ctx, settings.PostgresURL(), key, others...)
 	switch {
 	case errors.Is(err, store.ErrWrongKey):
-		return nil, fmt.Errorf("POSTERN_MASTER_KEY: %w; give every replica the same one", err)
+		return nil, fmt.Errorf("POSTERN_MASTER_KEY: %w; give every replica the same one, and %s", err, whileChanging)
 	case err != nil:
 		return nil, fmt.Errorf("POSTERN_DATABASE_URL: cannot open the database: %w", err)
 	}
 	return s, nil
+}
+
+const whileChanging = "while it is being changed keep the other in POSTERN_OTHER_MASTER_KEYS"
+
+func otherKeys(settings *config.Outbox) (keys []store.MasterKey, err error) {
+	parsed, err := settings.OtherKeys()
+	for _, key := range parsed {
+		keys = append(keys, key)
+	}
+	return keys, err
 }
 
 func openSQLite(ctx context.Context, settings *config.Outbox) (*store.Store, error) {
@@ -54,13 +68,23 @@ func openSQLite(ctx context.Context, settings *config.Outbox) (*store.Store, err
 		return nil, config.Invalid("DATA_DIR",
 			fmt.Errorf("%w; name a folder that can be written, or set POSTERN_DATABASE_URL=off to store nothing", err))
 	}
-	s, err := store.OpenSQLite(ctx, settings.SQLitePath(), func(isNew bool) (store.MasterKey, error) {
+	return openSQLiteBy(ctx, settings, store.OpenSQLite)
+}
+
+type sqliteOpener func(context.Context, string, store.KeySource, ...store.MasterKey) (*store.Store, error)
+
+func openSQLiteBy(ctx context.Context, settings *config.Outbox, open sqliteOpener) (*store.Store, error) {
+	others, err := otherKeys(settings)
+	if err != nil {
+		return nil, err
+	}
+	s, err := open(ctx, settings.SQLitePath(), func(isNew bool) (store.MasterKey, error) {
 		return sqliteKey(settings, isNew)
-	})
+	}, others...)
 	switch {
 	case errors.Is(err, store.ErrWrongKey):
-		return nil, fmt.Errorf("cannot open %s: %w; restore %s, or set POSTERN_MASTER_KEY to the right one",
-			settings.SQLitePath(), err, settings.KeyPath())
+		return nil, fmt.Errorf("cannot open %s: %w; restore %s, or set POSTERN_MASTER_KEY to the right one, and %s",
+			settings.SQLitePath(), err, settings.KeyPath(), whileChanging)
 	case err != nil:
 		return nil, fmt.Errorf("cannot open %s: %w", settings.SQLitePath(), err)
 	}

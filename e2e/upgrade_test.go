@@ -1,0 +1,152 @@
+//go:build integration
+
+package e2e_test
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/proxy"
+)
+
+func TestWhatTheReleaseStoredGoesOutByteForByte(t *testing.T) {
+	onEachStore(t, func(t *testing.T, db stored) {
+		shop := db.Receiver("shop", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusInternalServerError)
+			_, _ = io.WriteString(w, "PRIVATE answer")
+		}})
+		// This scheme signs the body alone, so the same secret gives the same header.
+		options := []string{`"scheme":"github"`, `"secret":"PRIVATE secret"`, `"retry_schedule":["1h","1h","1h"]`}
+		s := db.ServeReleased(db.keys(h.MasterKey)...)
+		s.CreateEndpoint(shop.URL("/PRIVATE"), options...)
+		ids := []string{
+			s.Publish(`"data":{"a": "PRIVATE <é>",  "n": 12345678901234567890}`).Deliveries[0].ID,
+			s.Publish(`"data":"` + strings.Repeat("PRIVATE", 20_000) + `"`).Deliveries[0].ID,
+		}
+		for _, body := range []string{`""`, `"PRIVATE\u0000\r\n"`} {
+			ids = append(ids, h.Decode[wire.Delivery](s.Post("/v1/deliveries",
+				h.Draft(shop.URL("/PRIVATE"), append(options, `"payload"`, `"body":`+body)...)).Want(202)).ID)
+		}
+		for _, id := range ids {
+			s.AwaitDelivery(id, wire.Retrying, 1)
+		}
+		s.Stop()
+		sent := map[string][]byte{}
+		for _, request := range shop.Requests() {
+			sent[request.Header.Get("X-Hub-Signature-256")] = request.Body
+		}
+		if len(sent) != len(ids) || !strings.Contains(db.atRest(), "PRIVATE <") {
+			t.Fatalf("%d were sent, or the search cannot see the payloads", len(sent))
+		}
+		again := func(attempts int) {
+			for _, id := range ids {
+				s.Post("/v1/deliveries/"+id+"/redeliver", "").Want(202)
+				d, request := s.AwaitDelivery(id, wire.Retrying, attempts), last(shop.Requests())
+				if body, known := sent[request.Header.Get("X-Hub-Signature-256")]; !known ||
+					!bytes.Equal(body, request.Body) || d.Attempts[0].ResponseBody != "PRIVATE answer" {
+					t.Errorf("%.80q went out for %+v", request.Body, d)
+				}
+			}
+		}
+
+		changing := db.keys(newKey, h.MasterKey)
+		s = db.Serve(changing...)
+		again(2)
+		db.rekey(changing, 0, "the other keys can go")
+		if strings.Contains(db.atRest(), "PRIVATE") {
+			t.Error("a payload or an answer is still readable")
+		}
+		s.Stop()
+		s = db.Serve(db.keys(newKey)...)
+		again(3)
+	})
+}
+
+func TestARollingUpgradeBesideTheRelease(t *testing.T) {
+	db := newStored(t, "PostgreSQL")
+	var accepted, arrived h.Tally
+	shop, env := privateShop(t, db.World, &arrived), db.keys(h.MasterKey)
+	old := db.ServeReleased(env...)
+	e := old.CreateEndpoint(shop.URL("/"), `"retry_schedule":["1h"]`)
+	publishAt := func(s *h.Server, prefix string) *steadyLoad {
+		return startLoad(t, func(n int) error {
+			id := fmt.Sprint(prefix, n)
+			if reply := s.Post("/v1/events", privateEvent(id)); reply.Status != 202 {
+				return fmt.Errorf("a call failed: %d %s %v", reply.Status, reply.Body, reply.Err)
+			}
+			accepted.Add(id)
+			return nil
+		})
+	}
+	atOld := publishAt(old, "old_")
+	atOld.await(50)
+
+	// This replica migrates, and can send nothing. So the release is the first to meet what it seals.
+	undecided := db.Serve(append(env, "POSTERN_AUTHZ_URL=http://127.0.0.1:"+h.FreePort(t))...)
+	sealed := h.Decode[wire.Published](undecided.Post("/v1/events", privateEvent("new_00")).Want(202))
+	accepted.Add(sealed.ID)
+	undecided.Post("/v1/endpoints/"+e.ID+"/rotate-secret", "{}").Want(200) // The release must still open it.
+	undecided.Stop()
+	old.Await("claiming deliveries failed")
+	old.Get("/v1/deliveries/"+sealed.Deliveries[0].ID+"/payload").WantProblem(503, proxy.Unavailable)
+	old.Post("/v1/events", privateEvent("new_00")).WantProblem(503, proxy.Unavailable)
+
+	current := db.Serve(env...)
+	atNew := publishAt(current, "new_")
+	atNew.await(150)
+	db.rekey(env, 0, "can go") // Too early, which must do no harm either.
+	atOld.await(50)
+	atOld.stop()
+	old.Client.CloseIdleConnections()
+	old.Stop()
+	atNew.stop()
+
+	current.AwaitEmptyBacklog()
+	if lost := accepted.NotIn(&arrived); len(lost) > 0 || arrived.Repeats() > 0 {
+		t.Errorf("lost %v, and %d repeats", lost, arrived.Repeats())
+	}
+	for _, line := range old.Audit() {
+		if line.Kind == "delivery" && strings.HasPrefix(line.EventID, "new_") {
+			t.Errorf("the release attempted %+v", line)
+		}
+	}
+	if db.rekey(env, 0, "can go"); strings.Contains(db.atRest(), "PRIVATE") {
+		t.Error("a payload or an answer is still readable")
+	}
+}
+
+func TestAReplicaThatLacksAKeyDropsNothing(t *testing.T) {
+	db := newStored(t, "PostgreSQL")
+	shop := db.Receiver("shop", lab.ReceiverConfig{})
+	behind, changing := db.Serve(db.keys(h.MasterKey)...), db.keys(newKey, h.MasterKey)
+	db.Serve(changing...).CreateEndpoint(shop.URL("/"))
+	behind.Post("/v1/events", h.NewEvent()).WantProblem(503, proxy.Unavailable)
+	behind.Await("add it to POSTERN_OTHER_MASTER_KEYS")
+
+	// A lock stops the rekey in mid-walk, for the replica that is behind to write meanwhile.
+	behind.Publish(`"org":"other"`)
+	holder, err := db.open().Begin()
+	h.Must(t, err)
+	_, err = holder.Exec(`SELECT FROM events FOR UPDATE`)
+	h.Must(t, err)
+	rekey, watcher := db.Spawn(changing, "rekey"), db.open()
+	h.Eventually(t, "the rekey waits", func() (waits bool) {
+		h.Must(t, watcher.QueryRow(`SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'transactionid' `+
+			`AND NOT granted)`).
+			Scan(&waits))
+		return waits
+	})
+	behind.Publish(`"org":"third"`)
+	h.Must(t, holder.Rollback())
+	if rekey.Wait() != 1 || !strings.Contains(rekey.Stdout(), "keep the other keys") {
+		t.Error(rekey.Stdout(), rekey.Stderr())
+	}
+	db.refusesToStart(db.keys(newKey), "holds values under master key")
+}

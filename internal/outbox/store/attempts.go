@@ -1,0 +1,76 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"strings"
+)
+
+// attemptLine is an attempt as it is stored: a line of JSON in its delivery's row. The receiver's
+// answer is sealed, except in lines of the first schema.
+type attemptLine struct {
+	Attempt
+	SealedAnswer []byte `json:"sealed_answer,omitempty"`
+}
+
+func (line attemptLine) encode(s Sealer, row string) ([]byte, error) {
+	if line.ResponseBody != "" {
+		line.SealedAnswer, line.ResponseBody = s.Seal(row, []byte(line.ResponseBody)), ""
+	}
+	encoded, err := json.Marshal(line)
+	return append(encoded, '\n'), err
+}
+
+func (tx *Tx) encodeAttempt(d *Delivery, attempt *Attempt) string {
+	if attempt == nil {
+		return ""
+	}
+	line, err := attemptLine{Attempt: *attempt}.encode(tx.store.sealer, attemptLines.row(d.Seq))
+	tx.fail(err)
+	return string(line)
+}
+
+// decodeAttempts leaves out what it cannot read: a line, or only its answer.
+func (r *Reader) decodeAttempts(d *Delivery, lines string) []Attempt {
+	attempts := []Attempt{}
+	for text := range strings.Lines(lines) {
+		var line attemptLine
+		if r.unreadable(d.asBadRow(), json.Unmarshal([]byte(text), &line)) {
+			continue
+		}
+		if line.SealedAnswer != nil {
+			answer, _, err := r.store.sealer.Open(attemptLines.row(d.Seq), line.SealedAnswer)
+			r.unreadable(d.asBadRow(), err)
+			line.ResponseBody = string(answer)
+		}
+		attempts = append(attempts, line.Attempt)
+	}
+	return attempts
+}
+
+// resealAttempts goes on past a bad line, and so may return both lines and an error.
+func resealAttempts(s Sealer, row string, lines []byte) (resealed []byte, firstErr error) {
+	for text := range bytes.Lines(lines) {
+		changed, err := resealAttempt(s, row, text)
+		if firstErr = cmp.Or(firstErr, err); changed != nil {
+			text = changed
+		}
+		resealed = append(resealed, text...)
+	}
+	if bytes.Equal(resealed, lines) {
+		return nil, firstErr
+	}
+	return resealed, firstErr
+}
+
+func resealAttempt(s Sealer, row string, text []byte) (_ []byte, err error) {
+	var line attemptLine
+	if err = json.Unmarshal(text, &line); err == nil && line.SealedAnswer != nil {
+		line.SealedAnswer, err = s.reseal(row, line.SealedAnswer)
+	}
+	if err != nil || line.SealedAnswer == nil && line.ResponseBody == "" {
+		return nil, err
+	}
+	return line.encode(s, row)
+}
