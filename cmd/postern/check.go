@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +46,8 @@ func checkCommand() *cobra.Command {
 		Use:   "check [flags] URL...",
 		Short: "Explain whether URLs may be sent to",
 		Long: "Judge each URL, its DNS answer and its addresses under the same settings as serve.\n" +
-			"It connects to no target. \"-\" reads a URL from each line of standard input.\n" +
+			"It connects to no target. " +
+			"\"-\" reads a URL from each line of standard input, where # starts a comment.\n" +
 			"The exit status is 0 only if every URL is allowed, or is as --expect says.",
 		Example: "  postern check https://hooks.example.com/in\n  postern check --json --offline - < urls.txt\n" +
 			"  postern check --policy policy.yaml --org acme --expect host_denied https://rival.example.net/",
@@ -80,7 +80,7 @@ func check(cmd *cobra.Command, flags checkFlags, args []string) error {
 		return err
 	}
 	checked, unexpected := 0, 0
-	err = eachURL(args, cmd.InOrStdin(), func(url string) error {
+	err = eachURL(args, cmd.InOrStdin(), expected == "refused", func(url string) error {
 		verdict := wire.NewVerdict(url, new(judge(cmd.Context(), url, flags.tenant)))
 		if checked++; !meets(verdict, expected) {
 			unexpected++
@@ -93,8 +93,6 @@ func check(cmd *cobra.Command, flags checkFlags, args []string) error {
 	switch {
 	case err != nil:
 		return err
-	case checked == 0:
-		return errors.New("standard input has no URL")
 	case unexpected > 0 && cmd.Flags().Changed("expect"):
 		return refusal{fmt.Errorf("%d of %d verdicts are not %s", unexpected, checked, expected)}
 	case unexpected > 0:
@@ -135,24 +133,16 @@ func newJudge(
 	}, err
 }
 
-func eachURL(args []string, stdin io.Reader, visit func(url string) error) error {
+func eachURL(args []string, stdin io.Reader, strict bool, visit func(url string) error) error {
 	for _, arg := range args {
-		if arg != "-" {
-			if err := visit(arg); err != nil {
-				return err
-			}
-			continue
+		var err error
+		if arg == "-" {
+			err = eachListedURL(stdin, strict, visit)
+		} else {
+			err = visit(arg)
 		}
-		lines := bufio.NewScanner(stdin)
-		for lines.Scan() {
-			if url := strings.TrimSpace(strings.TrimPrefix(lines.Text(), "\uFEFF")); url != "" {
-				if err := visit(url); err != nil {
-					return err
-				}
-			}
-		}
-		if err := lines.Err(); err != nil {
-			return fmt.Errorf("reading URLs, of at most 64 KiB each, from standard input: %w", err)
+		if err != nil {
+			return err
 		}
 	}
 	return nil

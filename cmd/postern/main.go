@@ -62,7 +62,7 @@ func run() int {
 	err := root.ExecuteContext(context.Background())
 	no, isNo := errors.AsType[refusal](err)
 	if err != nil && (!isNo || no.cause != nil) {
-		fmt.Fprintln(os.Stderr, "postern:", err)
+		fmt.Fprintln(root.ErrOrStderr(), "postern:", err)
 	}
 	switch {
 	case err == nil:

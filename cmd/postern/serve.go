@@ -39,6 +39,7 @@ func serve(cmd *cobra.Command, _ []string) error {
 	// A reader of the audit log that goes away must fail the write, not end the process.
 	signal.Ignore(syscall.SIGPIPE)
 
+	cmd.Root().SetErr(newMessages(cmd.ErrOrStderr()))
 	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	running, err := server.Start(cmd.Context(), server.Options{
 		Settings: settings, Version: version(), Stdout: cmd.OutOrStdout(), Logger: logger, Reloads: reloads,

@@ -15,7 +15,7 @@ import (
 func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased, err error) {
 	eventID, err := narrowing("event_id", in.EventID)
 	if err == nil && eventID != "" {
-		err = checkID(eventID)
+		err = checkEventID(eventID)
 	}
 	if err := cmp.Or(checkSender(&in.Org, new("")), err); err != nil {
 		return erased, err

@@ -15,6 +15,14 @@ func checkID(id string) error {
 	return nil
 }
 
+// checkEventID is [checkID] for a call whose field is event_id.
+func checkEventID(id string) error {
+	if err := signer.CheckID(id); err != nil {
+		return wire.Invalid(err).Renamed(func(string) string { return "event_id" })
+	}
+	return nil
+}
+
 // needsBodyID reports whether the endpoint's receiver will insist that the id
 // inside the event's body is the event's.
 func needsBodyID(e *store.Endpoint, event *store.Event) bool {

@@ -98,7 +98,8 @@ func TestRetryAfterOnlyLengthensUpToTheLongestWait(t *testing.T) {
 	simulate(t, func(s *sim) {
 		s.create(`"retry_schedule":["1m","1m","1m","1m","10m"]`)
 		s.answerWith(func(w http.ResponseWriter, _ *http.Request) {
-			inThree := time.Now().Add(3*time.Minute + time.Second).UTC().Format(http.TimeFormat)
+			time.Sleep(time.Until(time.Now().Add(time.Second - 1).Truncate(time.Second))) // A date has whole seconds.
+			inThree := time.Now().Add(3 * time.Minute).UTC().Format(http.TimeFormat)
 			w.Header().Set("Retry-After", []string{
 				"1", "300", "99999999999999", inThree, "soon", "",
 			}[len(s.requests)-1])

@@ -220,7 +220,7 @@ func (s *sim) wantWaits(waits ...time.Duration) {
 		s.t.Fatalf("%d requests, want %d", len(got), len(waits)+1)
 	}
 	for i, wait := range waits {
-		if gap := got[i+1].At.Sub(got[i].At); gap < wait || gap > (wait+time.Second)*11/10 {
+		if gap := got[i+1].At.Sub(got[i].At); gap < wait || gap > wait+wait/10+time.Second {
 			s.t.Errorf("wait %d was %s, want %s", i+1, gap, wait)
 		}
 	}

@@ -132,7 +132,11 @@ func (s *Server) shareBuckets(
 	if s.Settings.RedisURL == "" {
 		return local, nil
 	}
-	shared, err := redislimit.New(string(s.Settings.RedisURL), local, limits, s.Logger)
+	roots, err := s.Settings.RootCAs()
+	if err != nil {
+		return nil, err
+	}
+	shared, err := redislimit.New(string(s.Settings.RedisURL), roots, local, limits, s.Logger)
 	if err != nil {
 		return nil, config.Invalid("REDIS_URL", err)
 	}

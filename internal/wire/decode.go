@@ -22,6 +22,27 @@ var anyJSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Allo
 var knownFields = json.JoinOptions(anyJSON,
 	json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true), jsonv1.MatchCaseSensitiveDelimiter(true))
 
+var errHalfPair = errors.New(`has half of a surrogate pair, such as \ud83d, which is no character; ` +
+	"was the text cut inside an emoji?")
+
+// wholeCharacters refuses in a string what would otherwise become U+FFFD.
+var wholeCharacters = json.JoinOptions(knownFields,
+	json.WithUnmarshalers(json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, into *string) error {
+		if decoder.PeekKind() != '"' {
+			return errors.ErrUnsupported
+		}
+		quoted, err := decoder.ReadValue()
+		if err != nil {
+			return err
+		}
+		text, err := jsontext.AppendUnquote(nil, quoted)
+		if err != nil {
+			return errHalfPair
+		}
+		*into = string(text)
+		return nil
+	})))
+
 // Decode reads one JSON object strictly. Its problems name a field or a
 // position, and never quote a value.
 func Decode[In any](body []byte, into *In, optional bool) error {
@@ -53,6 +74,9 @@ func Decode[In any](body []byte, into *In, optional bool) error {
 		return Invalidf("%.64q: is not a field of this route; /openapi.json lists them", wrong.JSONPointer.LastToken())
 	}
 	field, _, _ := strings.Cut(strings.TrimPrefix(string(wrong.JSONPointer), "/"), "/")
+	if errors.Is(err, errHalfPair) {
+		return BadField(strings.ToLower(field), "%v", errHalfPair)
+	}
 	return BadField(strings.ToLower(field), "has a value of the wrong type where %s belongs",
 		jsonKind(wrong.GoType))
 }
@@ -60,12 +84,16 @@ func Decode[In any](body []byte, into *In, optional bool) error {
 // unmarshal does on a goroutine of its own what may nest deeply. The stack that
 // this grows would otherwise stay with each caller that waits for a slot.
 func unmarshal[In any](body []byte, into *In) error {
+	options := knownFields
+	if bytes.Contains(body, []byte(`\u`)) {
+		options = wholeCharacters
+	}
 	const shallow = 32
 	if bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) <= shallow {
-		return json.Unmarshal(body, into, knownFields)
+		return json.Unmarshal(body, into, options)
 	}
 	done := make(chan error)
-	go func() { done <- json.Unmarshal(body, into, knownFields) }()
+	go func() { done <- json.Unmarshal(body, into, options) }()
 	return <-done
 }
 

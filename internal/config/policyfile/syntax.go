@@ -57,6 +57,10 @@ var slips = []struct {
 		regexp.MustCompile(`(?m)^(?:[^#\n]*[ \[,])?\*(?:[.,\]\s]|$|[\w-]+\.)`),
 		`put a pattern that starts with * in quotes, as in "*.example.com"`,
 	},
+	{
+		regexp.MustCompile(`(?mi)^[^#\n]*(?:[\[,] *::|[ \[,][\da-f:]*::[ \r]*(?:$|#)|:[\da-f]*\]/\d)`),
+		`put an IPv6 address or range in quotes, with no brackets of its own, as in "::1" or "fd00::/8"`,
+	},
 }
 
 func (w *walker) syntaxError(text []byte, err error) error {

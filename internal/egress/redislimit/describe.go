@@ -21,7 +21,7 @@ func describe(err error) string {
 	case socketErr != nil:
 		return socketErr.Error()
 	case certificateErr != nil:
-		return certificateErr.Error()
+		return certificateErr.Error() + "; mend it, or add its authority with POSTERN_CA_FILE"
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, redis.ErrPoolTimeout):
 		return "it did not answer in time"
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):

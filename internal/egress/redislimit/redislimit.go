@@ -5,6 +5,7 @@ package redislimit
 
 import (
 	"context"
+	"crypto/x509"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -36,10 +37,12 @@ type Limiter struct {
 
 // New returns a Limiter, which is degraded if Redis does not answer. It fails
 // only for a bad URL, and never quotes it. local must obey the same limits.
+// Nil roots are the system's.
 func New(
-	url string, local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits, logger *slog.Logger,
+	url string, roots *x509.CertPool,
+	local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits, logger *slog.Logger,
 ) (*Limiter, error) {
-	client, patience, err := newClient(url)
+	client, patience, err := newClient(url, roots)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func newReplica(t *testing.T, url string, org, account ratelimit.Limit, patience
 	testenv.Must(t, err)
 	log, err := os.Create(r.logPath)
 	testenv.Must(t, err)
-	r.Limiter, err = New(url+"?timeout="+patience.String(), local, limits, slog.New(slog.NewTextHandler(log, nil)))
+	r.Limiter, err = New(url+"?timeout="+patience.String(), nil, local, limits, slog.New(slog.NewTextHandler(log, nil)))
 	testenv.Must(t, err)
 	t.Cleanup(func() {
 		r.Close()
@@ -72,7 +72,7 @@ func TestABadURLIsRefusedAndNotQuoted(t *testing.T) {
 		"redis://:7391?x@localhost", "redis://:7391#x@localhost", "redis://:7391@localhost/first",
 		"redis://localhost?password=7391", "redis://:7391@localhost?timeout=5", "redis://:7391@localhost?timeout=0s",
 	} {
-		if _, err := New(url, nil, nil, slog.Default()); err == nil || strings.Contains(err.Error(), "7391") {
+		if _, err := New(url, nil, nil, nil, slog.Default()); err == nil || strings.Contains(err.Error(), "7391") {
 			t.Errorf("%q: got %v, want an error without the password", url, err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/x509"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ const (
 )
 
 // newClient also returns how long to wait for an answer.
-func newClient(rawURL string) (*redis.Client, time.Duration, error) {
+func newClient(rawURL string, roots *x509.CertPool) (*redis.Client, time.Duration, error) {
 	at, err := url.Parse(rawURL)
 	// After a # in the password, the parser takes its start for the address.
 	if err != nil || strings.Contains(rawURL, "#") || !strings.Contains(rawURL, "://") {
@@ -58,6 +59,9 @@ func newClient(rawURL string) (*redis.Client, time.Duration, error) {
 	options, err := redis.ParseURL(at.String())
 	if err != nil {
 		return nil, 0, errURL
+	}
+	if options.TLSConfig != nil {
+		options.TLSConfig.RootCAs = roots
 	}
 	// The client's own limits would otherwise cut a long patience short.
 	options.DialTimeout, options.ReadTimeout = cmp.Or(options.DialTimeout, patience),

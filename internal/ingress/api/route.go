@@ -82,6 +82,9 @@ func run[In, Out any](c *call, op operation, serve func(c *call, in *In) (Out, e
 	defer release()
 	var in In
 	if err := wire.Decode(body, &in, op.optionalBody); err != nil {
+		if encoding := c.r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+			err = wire.BadField("Content-Encoding", "is not supported; send the JSON without compression")
+		}
 		return out, err
 	}
 	return serve(c, &in)

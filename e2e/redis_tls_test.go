@@ -1,0 +1,35 @@
+//go:build integration
+
+package e2e_test
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"strings"
+	"testing"
+
+	h "github.com/postern/postern/internal/testenv"
+)
+
+func TestRedisMayHaveACertificateFromAPrivateAuthority(t *testing.T) {
+	w := h.NewWorld(t)
+	certificate, err := w.CA.Issue("localhost")
+	h.Must(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
+	h.Must(t, err)
+	save := func(kind string, der []byte) string {
+		return w.WriteFile(kind, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
+	}
+	port := h.FreePort(t)
+	h.StartRedis(t, "--tls-port", port, "--tls-auth-clients", "no",
+		"--tls-cert-file", save("CERTIFICATE", certificate.Certificate[0]), "--tls-key-file", save("PRIVATE KEY", key))
+	settings := []string{"POSTERN_DATABASE_URL=off", "POSTERN_REDIS_URL=rediss://localhost:" + port + "?timeout=1m"}
+
+	if s := w.Serve(settings...); s.Metric("postern_redis_degraded") != 0 {
+		t.Errorf("it did not connect:\n%s", s.Stderr())
+	}
+	if s := w.Serve(append(settings, "POSTERN_CA_FILE=")...); s.Metric("postern_redis_degraded") != 1 ||
+		!strings.Contains(s.Stderr(), "POSTERN_CA_FILE") {
+		t.Errorf("without the authority:\n%s", s.Stderr())
+	}
+}
