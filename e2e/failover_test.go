@@ -90,3 +90,31 @@ func TestAnOptionThatPostgresDoesNotKnowIsNamed(t *testing.T) {
 		t.Errorf("%+v", result)
 	}
 }
+
+func TestSendsOutlastTheDatabaseForAsLongAsAllowed(t *testing.T) {
+	w, postgres := h.NewWorld(t), h.StartPostgres(t)
+	shop, settings := w.Receiver("shop", lab.ReceiverConfig{}), append(postgres.Settings(t), h.NoBuckets...)
+	brief := w.Serve(append(settings, "POSTERN_REVOCATIONS_MAX_AGE=1s")...)
+	brief.Post("/v1/revocations", `{"account":"ann"}`).Want(201)
+	s := w.Serve(append(settings, "POSTERN_REVOCATIONS_MAX_AGE=1h")...)
+	s.Post("/v1/revocations", `{"org":"just-now"}`).Want(201)
+
+	thaw := postgres.Freeze()
+	obeysWhatItKnows := func() {
+		t.Helper()
+		s.Send(shop.URL("/"), `"org":"never-seen"`).Want(200)
+		s.Send(shop.URL("/"), `"account":"ann"`).WantProblem(403, proxy.Revoked)
+		s.Send(shop.URL("/"), `"org":"just-now"`, `"account":"bob"`).WantProblem(403, proxy.Revoked)
+	}
+	obeysWhatItKnows()
+	s.Await("PostgreSQL is away")
+	obeysWhatItKnows()
+	s.Post("/v1/events", h.NewEvent()).WantProblem(503, proxy.Unavailable)
+	brief.Send(shop.URL("/")).WantProblem(503, proxy.Unavailable)
+
+	thaw()
+	h.Eventually(t, "another replica revokes", func() bool {
+		return brief.Post("/v1/revocations", `{"org":"acme"}`).Status == 201
+	})
+	h.Eventually(t, "that is obeyed", func() bool { return s.Send(shop.URL("/")).Status == 403 })
+}

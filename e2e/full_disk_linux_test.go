@@ -55,3 +55,17 @@ func TestAFullDiskGivesNoFalse202(t *testing.T) {
 		t.Errorf("lost %v, extra %v, %d repeats", lost, extra, arrived.Repeats())
 	}
 }
+
+// The limit leaves room for the database, but not for its journal as that has grown.
+func TestRevokingAndErasingMakeTheirOwnRoom(t *testing.T) {
+	for path, status := range map[string]int{"/v1/revocations": 201, "/v1/erasures": 200} {
+		s := h.NewWorld(t).Serve()
+		for range 150 {
+			s.Publish()
+		}
+		h.Must(t, unix.Prlimit(s.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 2 << 20, Max: unix.RLIM_INFINITY}, nil))
+		s.Post("/v1/events", h.NewEvent()).WantProblem(503, proxy.Unavailable)
+		s.Post(path, `{"org":"acme"}`).Want(status)
+		s.Publish(`"org":"other"`)
+	}
+}

@@ -71,8 +71,9 @@ func TestNoPlanScansAndNoSettingLeaks(t *testing.T) {
 
 		plans := postgres.Log()[before:]
 		scans := regexp.MustCompile(`Seq Scan on (deliveries|events|endpoints|revocations)\b`).FindAllString(plans, -1)
-		if len(scans) > 0 || !strings.Contains(plans, "using deliveries_by_lane") {
-			t.Errorf("the plans have %v, or no claim", scans)
+		if len(scans) > 0 || !strings.Contains(plans, "using deliveries_by_lane") ||
+			!strings.Contains(plans, "using deliveries_by_tenant") {
+			t.Errorf("the plans have %v, or miss an index", scans)
 		}
 		var scansAllowed string
 		if h.Must(t, other.QueryRow(t.Context(), "SHOW enable_seqscan").Scan(&scansAllowed)); scansAllowed != "on" {

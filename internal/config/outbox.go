@@ -20,6 +20,10 @@ type Outbox struct {
 
 	EndpointQuota Count `env:"ENDPOINT_QUOTA" envDefault:"10" example:"10"`
 	MaxBacklog    Count `env:"MAX_BACKLOG" envDefault:"1000000" example:"1000000"`
+	MaxUnmatched  Quota `env:"MAX_UNMATCHED" envDefault:"1GiB" example:"1GiB"`
+	MaxStored     Quota `env:"MAX_STORED" envDefault:"off" example:"50GiB"`
+
+	RevocationsMaxAge OptionalDuration `env:"REVOCATIONS_MAX_AGE" envDefault:"off" example:"5m"`
 
 	VerifyAccountRate ratelimit.Rate `env:"VERIFY_ACCOUNT_RATE" envDefault:"10/m" example:"10/m"`
 	VerifyOrgRate     ratelimit.Rate `env:"VERIFY_ORG_RATE" envDefault:"30/m" example:"30/m"`

@@ -48,18 +48,47 @@ func (c *Count) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// OptionalDuration is a Duration, or zero for off.
+type OptionalDuration Duration
+
+// UnmarshalText reads "off", or a Duration.
+func (d *OptionalDuration) UnmarshalText(text []byte) error {
+	if *d = 0; strings.EqualFold(string(text), "off") {
+		return nil
+	}
+	return (*Duration)(d).UnmarshalText(text)
+}
+
 // Size is a number of bytes above zero.
 type Size int
 
 // UnmarshalText reads a size such as "65536", "256KiB" or "1 MB".
 func (s *Size) UnmarshalText(text []byte) error {
-	parsed, err := humanize.ParseBytes(string(text))
-	// The library drops commas, and would read "1,5MiB" as 15.
-	if err != nil || parsed < 1 || parsed > math.MaxInt32 || strings.Contains(string(text), ",") {
-		return fmt.Errorf("%q is not a size above zero in bytes, KiB or MiB", text)
-	}
+	parsed, err := parseBytes(string(text), math.MaxInt32)
 	*s = Size(parsed)
-	return nil
+	return err
+}
+
+// Quota is a number of bytes on disk, or zero for off.
+type Quota int64
+
+// UnmarshalText reads "off", or a size such as "50GiB".
+func (q *Quota) UnmarshalText(text []byte) error {
+	if *q = 0; strings.EqualFold(string(text), "off") {
+		return nil
+	}
+	parsed, err := parseBytes(string(text), math.MaxInt64)
+	*q = Quota(parsed)
+	return err
+}
+
+func parseBytes(text string, most uint64) (int64, error) {
+	parsed, err := humanize.ParseBytes(text)
+	// The library drops commas, and would read "1,5MiB" as 15.
+	if err != nil || parsed < 1 || parsed > most || strings.Contains(text, ",") {
+		return 0, fmt.Errorf("%q is not a size above zero in bytes, KiB or MiB", text)
+	}
+	return int64(parsed), nil //nolint:gosec // It is within most.
 }
 
 // Listen is a TCP address or a Unix socket. The zero value is off.

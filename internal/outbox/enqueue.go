@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -65,7 +66,8 @@ func (o *Outbox) Enqueue(ctx context.Context, in wire.NewDelivery, traceParent s
 			}
 			return errIDConflict
 		}
-		if err := o.checkBacklog(tx, event.Org, 1); err != nil {
+		event.Weight = store.Weigh(event, 1)
+		if err := cmp.Or(o.checkBacklog(tx, event.Org, 1), o.checkHoldings(tx, event, store.Holdings{})); err != nil {
 			return err
 		}
 		d = &store.Delivery{

@@ -20,13 +20,12 @@ func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased
 	if err := cmp.Or(checkSender(&in.Org, new("")), err); err != nil {
 		return erased, err
 	}
-	ctx = context.WithoutCancel(ctx)
+	ctx = store.WithReserve(context.WithoutCancel(ctx))
 	for more := true; more; {
 		var step wire.Erased
 		var unblocked []*store.Delivery
 		err := o.store.Write(ctx, store.LockOrg(in.Org, ""), func(tx *store.Tx) error {
-			step, unblocked = eraseSome(tx, in.Org, eventID)
-			if step.Events < store.Chunk && step.Endpoints < store.Chunk {
+			if step, unblocked, more = eraseSome(tx, in.Org, eventID); !more {
 				o.eraseTraces(tx, in.Org, eventID)
 			}
 			return nil
@@ -35,7 +34,6 @@ func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased
 			return erased, err
 		}
 		o.dispatcher.Announce(unblocked)
-		more = step.Events == store.Chunk || step.Endpoints == store.Chunk
 		erased = wire.Erased{
 			Events: erased.Events + step.Events, Deliveries: erased.Deliveries + step.Deliveries,
 			Endpoints: erased.Endpoints + step.Endpoints,
@@ -44,7 +42,7 @@ func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased
 	return erased, o.dispatcher.Compact(ctx)
 }
 
-func eraseSome(tx *store.Tx, org, eventID string) (erased wire.Erased, unblocked []*store.Delivery) {
+func eraseSome(tx *store.Tx, org, eventID string) (erased wire.Erased, unblocked []*store.Delivery, more bool) {
 	var events []*store.Event
 	var endpoints []*store.Endpoint
 	if eventID != "" {
@@ -53,13 +51,16 @@ func eraseSome(tx *store.Tx, org, eventID string) (erased wire.Erased, unblocked
 		events = tx.EventsAfter(org, 0, store.Chunk)
 		endpoints = tx.Endpoints(policy.Tenant{Org: org}, "", store.Page{Limit: store.Chunk})
 	}
+	found := len(events)
+	events = tx.OneStepOf(events)
+	more = found == store.Chunk || found > len(events) || len(endpoints) == store.Chunk
 	deliveries := tx.DeliveriesOf(events...)
 	tx.DeleteEvents(events, deliveries)
 	for _, e := range endpoints {
 		tx.DeleteEndpoint(e)
 	}
 	erased = wire.Erased{Events: len(events), Deliveries: len(deliveries), Endpoints: len(endpoints)}
-	return erased, dispatch.Advance(tx, deliveries)
+	return erased, dispatch.Advance(tx, deliveries), more
 }
 
 func (o *Outbox) eraseTraces(tx *store.Tx, org, eventID string) {

@@ -3,6 +3,8 @@ package outbox
 import (
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -92,4 +94,22 @@ func (o *Outbox) checkBacklog(tx *store.Tx, org string, adding int) error {
 		tx.Backlog(org), o.config.MaxBacklog)
 	problem.Retryable = true
 	return problem
+}
+
+// checkHoldings bounds an organization's share of the disk, which its backlog does not: an event
+// stays until retention ends, whether it was delivered or went nowhere.
+func (o *Outbox) checkHoldings(tx *store.Tx, event *store.Event, alsoAdding store.Holdings) error {
+	const full = "this organization's %s have reached the %s that %s allows; " +
+		"%s, or wait until POSTERN_RETENTION removes some"
+	most := o.config.MaxHoldings
+	after := func() store.Holdings { return tx.Holdings(event.Org).Plus(alsoAdding).Plus(event.Weight) }
+	switch {
+	case most.Unmatched > 0 && event.Weight.Unmatched > 0 && after().Unmatched > most.Unmatched:
+		return wire.Problemf(wire.QuotaExceeded, full, "events that matched no endpoint",
+			humanize.IBytes(uint64(most.Unmatched)), "POSTERN_MAX_UNMATCHED", "add an endpoint for this type")
+	case most.All > 0 && after().All > most.All:
+		return wire.Problemf(wire.QuotaExceeded, full, "stored events",
+			humanize.IBytes(uint64(most.All)), "POSTERN_MAX_STORED", "erase events")
+	}
+	return nil
 }

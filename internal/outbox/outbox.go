@@ -29,6 +29,8 @@ type Config struct {
 
 	EndpointQuota int
 	MaxBacklog    int
+	// MaxHoldings is for each organization. A field of 0 sets no limit.
+	MaxHoldings store.Holdings
 	// VerifyLimits are shared by verify, test and rotate-secret, and
 	// ManageLimits by create, redeliver and recover.
 	VerifyLimits, ManageLimits Limits

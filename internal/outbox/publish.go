@@ -113,6 +113,7 @@ func (b *batch) publish(ctx context.Context) error {
 type intake struct {
 	byID       map[string]*publication
 	deliveries int
+	weight     store.Holdings
 	// full is the refusal that may pass, once there has been one.
 	full error
 }
@@ -159,6 +160,11 @@ func (b *batch) judge(tx *store.Tx, p *publication, in *intake) (isNew bool, err
 	if in.full != nil {
 		return false, in.full
 	}
+	event.Weight = store.Weigh(event, len(p.endpoints))
+	if err := b.checkHoldings(tx, event, in.weight); err != nil {
+		return false, err
+	}
+	in.weight = in.weight.Plus(event.Weight)
 	if event.ID == "" {
 		event.ID = wire.NewID("evt_")
 	}

@@ -47,6 +47,7 @@ func (o *Outbox) Revoke(ctx context.Context, in wire.NewRevocation) (wire.Revoca
 	if err != nil {
 		return wire.Revocation{}, err
 	}
+	ctx = store.WithReserve(ctx)
 	var revocation *store.Revocation
 	err = o.store.Write(ctx, locksOf(subject), func(tx *store.Tx) error {
 		if revocation = tx.RevocationOf(subject); revocation == nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/postern/postern/internal/egress/operator"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/dispatch"
+	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/server/storage"
 )
 
@@ -51,6 +52,9 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 	}
 	s.closers = append(s.closers, func(context.Context) error { return s.store.Close() })
 	s.store.ReportTo(s.Logger)
+	if maxAge := time.Duration(s.Settings.RevocationsMaxAge); maxAge > 0 {
+		s.onClose(s.store.CopyRevocations(maxAge))
+	}
 	// A full disk must not stop the start. Without the note, a rekey refuses to begin.
 	if err := s.store.Serve(ctx); err != nil {
 		s.Logger.Warn("noting the master key failed", "error", err)
@@ -76,6 +80,7 @@ func (s *Server) startOutbox(context.Context) error {
 	s.outbox = outbox.New(outbox.Config{
 		Store: s.store, Dispatcher: dispatcher, Pipeline: s.pipeline, Composer: s.composer,
 		EndpointQuota: int(settings.EndpointQuota), MaxBacklog: int(settings.MaxBacklog),
+		MaxHoldings:  store.Holdings{All: int64(settings.MaxStored), Unmatched: int64(settings.MaxUnmatched)},
 		VerifyLimits: outbox.Limits{Account: settings.VerifyAccountRate, Org: settings.VerifyOrgRate},
 		ManageLimits: outbox.Limits{Account: settings.ManageAccountRate, Org: settings.ManageOrgRate},
 	})

@@ -18,16 +18,16 @@ func (dp *Dispatcher) keepTidy() {
 func (dp *Dispatcher) expire() error {
 	cutoff := dp.store.Now().Add(-dp.config.Retention)
 	removed := 0
-	for after, more := int64(0), true; more; {
+	for after := int64(0); ; {
 		var old []*store.Event
 		err := dp.store.Read(dp.life, func(r *store.Reader) error {
-			old = r.EventsBetween(after, store.SeqAt(cutoff), store.Chunk)
+			old = r.OneStepOf(r.EventsBetween(after, store.SeqAt(cutoff), store.Chunk))
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		if more = len(old) == store.Chunk; len(old) == 0 {
+		if len(old) == 0 {
 			break
 		}
 		count, err := dp.removeFinished(old)
@@ -36,10 +36,7 @@ func (dp *Dispatcher) expire() error {
 		}
 		after, removed = old[len(old)-1].Seq, removed+count
 	}
-	err := dp.store.Write(dp.life, store.Locks{Other: "expiry"}, func(tx *store.Tx) error {
-		tx.Expire(cutoff)
-		return nil
-	})
+	err := dp.store.Expire(store.WithReserve(dp.life), cutoff)
 	if err != nil || removed == 0 {
 		return err
 	}
@@ -52,7 +49,7 @@ func (dp *Dispatcher) removeFinished(old []*store.Event) (removed int, err error
 	for _, event := range old {
 		locks.Orgs = append(locks.Orgs, event.Org)
 	}
-	err = dp.store.Write(dp.life, locks, func(tx *store.Tx) error {
+	err = dp.store.Write(store.WithReserve(dp.life), locks, func(tx *store.Tx) error {
 		deliveries := tx.DeliveriesOf(old...)
 		spared := map[int64]bool{}
 		for _, d := range deliveries {

@@ -194,6 +194,10 @@ func (f Filter) conditions(page Page) *conditions {
 	for _, by := range [...]struct{ column, value string }{
 		{"event_id", f.EventID}, {"endpoint_id", f.EndpointID}, {"account", f.Account}, {"org", f.Org},
 	} {
+		if by.column == "account" && hide == "" && f.Account != "" && f.Org != "" {
+			where.add("org = ? AND account = ? AND length(account) > 0", f.Org, f.Account)
+			break
+		}
 		if by.value != "" {
 			where.add(by.column+hide+" = ? AND "+by.column+hide+" <> ''", by.value)
 			hide = " || ''"

@@ -33,6 +33,8 @@ type Event struct {
 	OrderingKey string
 	// EndpointIDs, unless nil, are the only endpoints that may get the event.
 	EndpointIDs []string
+	// Weight is what a new event adds to its organization's holdings. It is not read back.
+	Weight Holdings
 	// Body is left out of lists.
 	Body []byte
 	// Unreadable is set if the body does not open.
@@ -111,9 +113,10 @@ func (tx *Tx) AddEvent(e *Event) {
 	e.Seq, e.CreatedAt = tx.NextSeq(), tx.Now
 	body := tx.store.sealer.Seal(eventBodies.row(e.Seq), e.Body)
 	tx.exec(`INSERT INTO events (seq, org, id, scope, type, sealed_form, created_at, happened_at, ordering_key,
-		endpoint_ids, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		endpoint_ids, body, weight, unmatched) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		e.Seq, e.Org, e.ID, e.Scope, e.Type, string(e.Form), e.CreatedAt.UnixMicro(),
-		micros(e.HappenedAt), e.OrderingKey, strings.Join(e.EndpointIDs, " "), body)
+		micros(e.HappenedAt), e.OrderingKey, strings.Join(e.EndpointIDs, " "), body, e.Weight.All, e.Weight.Unmatched)
+	tx.hold(e.Org, e.Weight)
 	if key := (orgType{e.Org, e.Type}); e.Type != "" {
 		tx.eventTypes[key] = e.Seq
 	}
@@ -128,6 +131,7 @@ func (tx *Tx) DeleteEvents(events []*Event, deliveries []*Delivery) {
 		}
 	}
 	tx.exec(`DELETE FROM deliveries WHERE seq IN (...)`, seqsOf(deliveries, func(d *Delivery) int64 { return d.Seq }))
+	tx.unhold(events)
 	tx.exec(`DELETE FROM events WHERE seq IN (...)`, seqsOf(events, func(e *Event) int64 { return e.Seq }))
 }
 

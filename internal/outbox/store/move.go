@@ -11,7 +11,7 @@ import (
 
 // movedTables are all that hold the outbox. Of meta, only what tells of keys goes along.
 var movedTables = []string{
-	"endpoints", "events", "event_types", "deliveries", "backlogs", "revocations", "operations", "notices",
+	"endpoints", "events", "event_types", "deliveries", "backlogs", "holdings", "revocations", "operations", "notices",
 }
 
 // Moved counts the rows of one table.

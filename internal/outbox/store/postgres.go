@@ -105,6 +105,9 @@ func (e *postgres) peek(ctx context.Context) session { return e.read(ctx) }
 // compact leaves it to autovacuum.
 func (*postgres) compact(context.Context) (bool, error) { return false, nil }
 
+// makeRoom cannot: the disk is the server's.
+func (*postgres) makeRoom(error) bool { return false }
+
 func (e *postgres) close() error {
 	e.stop()
 	e.renewer.Wait()

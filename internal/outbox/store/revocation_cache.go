@@ -2,8 +2,10 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -14,7 +16,8 @@ import (
 const maxCachedRevocations = 1 << 14
 
 // RevocationCache answers for the database without asking it once for each attempt,
-// yet never with less than what was committed when the attempt began.
+// yet never with less than what was committed when the attempt began, unless
+// [Store.CopyRevocations] allows it.
 type RevocationCache struct {
 	store *Store
 	// cached serves SQLite, where this process sees every change.
@@ -46,6 +49,20 @@ func (r *RevocationCache) check(ctx context.Context, subject policy.Tenant) erro
 	if known, found := r.cached.Get(subject); found && known.changes == r.store.Changes() {
 		return known.err()
 	}
+	if _, fresh := r.store.revocations.lookUp(subject); fresh {
+		brief, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		if err := r.ask(brief, subject); err == nil || errors.Is(err, errRevoked) {
+			return err
+		}
+		if revoked, fresh := r.store.revocations.lookUp(subject); fresh {
+			return cachedRevocation{revoked: revoked}.err()
+		}
+	}
+	return r.ask(ctx, subject)
+}
+
+func (r *RevocationCache) ask(ctx context.Context, subject policy.Tenant) error {
 	q := r.join(subject)
 	select {
 	case <-q.done:
@@ -84,7 +101,9 @@ func (r *RevocationCache) run(subject policy.Tenant) {
 			return nil
 		})
 		if q.err == nil {
-			q.err = found.err()
+			if q.err = found.err(); found.revoked {
+				r.store.revocations.note(time.Now(), subject)
+			}
 			if !r.store.Shared() {
 				r.cached.Add(subject, found)
 			}

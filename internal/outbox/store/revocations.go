@@ -79,6 +79,7 @@ func (r *Reader) RevocationHistory(sender policy.Tenant) []*Revocation {
 func (tx *Tx) Revoke(subject policy.Tenant) *Revocation {
 	seq := tx.NextSeq()
 	r := &Revocation{Span: Span{From: seq}, ID: newID("rev_", seq), Tenant: subject, CreatedAt: tx.Now}
+	tx.newlyRevoked = append(tx.newlyRevoked, subject)
 	tx.revocationsChanged()
 	tx.exec(`INSERT INTO revocations (seq, lifted_seq, id, org, account, created_at) VALUES (?, 0, ?, ?, ?, ?)`,
 		seq, r.ID, r.Org, r.Account, r.CreatedAt.UnixMicro())

@@ -34,8 +34,11 @@ type sqlite struct {
 	lock            *flock.Flock
 	readers, peeker *statements
 
-	writing sync.Mutex
-	writer  *statements
+	// writing guards the rest of this group.
+	writing  turn
+	writer   *statements
+	reserve  reserve
+	pageSize int64
 
 	// claiming is held across a claim's query. Otherwise a delivery could be
 	// settled and released after the query saw it, and be claimed again.
@@ -50,11 +53,18 @@ var ErrInUse = errors.New("another Postern is using it; " +
 
 // OpenSQLite opens the database at path, and creates it if need be.
 func OpenSQLite(ctx context.Context, path string, keys KeySource, others ...MasterKey) (*Store, error) {
-	lock := flock.New(path + ".lock")
-	if locked, err := lock.TryLock(); err != nil || !locked {
-		return nil, cmp.Or(err, ErrInUse)
+	open := func() (*Store, error) {
+		lock := flock.New(path + ".lock")
+		if locked, err := lock.TryLock(); err != nil || !locked {
+			return nil, cmp.Or(err, ErrInUse)
+		}
+		return openSQLite(ctx, path, lock, keys, others)
 	}
-	return openSQLite(ctx, path, lock, keys, others)
+	s, err := open()
+	if reserve := findReserve(path); lacksRoom(err) && reserve.resize(0) == nil {
+		return open() // Even reading needs room, for the journal's index.
+	}
+	return s, err
 }
 
 // JoinSQLite opens a database beside the server that has it. That server sees nobody's claims or
@@ -66,7 +76,7 @@ func JoinSQLite(ctx context.Context, path string, keys KeySource, others ...Mast
 func openSQLite(
 	ctx context.Context, path string, lock *flock.Flock, keys KeySource, others []MasterKey,
 ) (_ *Store, err error) {
-	e := &sqlite{lock: lock, claims: map[string]map[int64]bool{}}
+	e := &sqlite{lock: lock, writing: make(turn, 1), reserve: findReserve(path), claims: map[string]map[int64]bool{}}
 	defer func() {
 		if err != nil {
 			_ = e.close() // The first error is the one that matters.
@@ -89,6 +99,7 @@ func openSQLite(
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
+	e.readers.interruptible = true
 	if size == 0 { // This can be chosen only before the first table.
 		if _, err := e.writer.db.ExecContext(ctx, "PRAGMA auto_vacuum = INCREMENTAL"); err != nil {
 			return nil, err
@@ -102,6 +113,7 @@ func openSQLite(
 	if err := e.writer.db.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode); err != nil || mode != "wal" {
 		return nil, errors.Join(errors.New("it needs a local disk that supports write-ahead logging"), err)
 	}
+	_ = e.keepReserve(ctx) // A start on a full disk must go on, so that space can be freed.
 	s.startWriters(1)
 	return s, nil
 }
@@ -116,40 +128,9 @@ func openSQLiteFile(path, options string) (*sql.DB, error) {
 
 func (e *sqlite) read(ctx context.Context) session { return sqliteSession{ctx, e.readers} }
 
-// peek has no context, which would cost each query two goroutines.
-func (e *sqlite) peek(context.Context) session { return sqliteSession{context.Background(), e.peeker} }
+func (e *sqlite) peek(ctx context.Context) session { return sqliteSession{ctx, e.peeker} }
 
 func (*sqlite) now() time.Time { return time.Now() }
-
-func (e *sqlite) begin(context.Context, []string) (transaction, error) {
-	e.writing.Lock()
-	// No context: an interrupt could not end a wait for the disk anyway.
-	tx := sqliteTx{sqliteSession{context.Background(), e.writer}, e}
-	if err := tx.exec("BEGIN IMMEDIATE", nil); err != nil {
-		tx.rollback()
-		return nil, err
-	}
-	return tx, nil
-}
-
-type sqliteTx struct {
-	sqliteSession
-	engine *sqlite
-}
-
-func (tx sqliteTx) commit() error {
-	if err := tx.exec("COMMIT", nil); err != nil {
-		tx.rollback()
-		return err
-	}
-	tx.engine.writing.Unlock()
-	return nil
-}
-
-func (tx sqliteTx) rollback() {
-	_ = tx.exec("ROLLBACK", nil) // After some errors SQLite has rolled back already.
-	tx.engine.writing.Unlock()
-}
 
 func (e *sqlite) claim(ctx context.Context, from scope, limit int, _ int64) (seqs []int64, more bool, err error) {
 	e.claiming.Lock()
@@ -189,25 +170,35 @@ func (e *sqlite) release(_ context.Context, claims []Claim, _ bool) {
 }
 
 func (e *sqlite) compact(ctx context.Context) (more bool, err error) {
-	e.writing.Lock()
-	defer e.writing.Unlock()
+	if err := e.writing.take(ctx); err != nil {
+		return false, err
+	}
+	defer e.writing.end()
 	r := Reader{session: sqliteSession{context.WithoutCancel(ctx), e.writer}}
 	freePages := func() int64 { return first(rows(&r, column[int64], "PRAGMA freelist_count")) }
-	skip := func(scanner) (struct{}, error) { return struct{}{}, nil }
 	before := freePages()
-	rows(&r, skip, "PRAGMA incremental_vacuum(512)") // It frees a page for each row that is read.
-	if after := freePages(); after > 0 && after < before {
+	rows(&r, skipRow, "PRAGMA incremental_vacuum(512)") // It frees a page for each row that is read.
+	if after := freePages(); r.err != nil || after > 0 && after < before {
 		return true, r.err
 	}
-	// Writes wait meanwhile, so a long reader such as a backup is not waited for.
-	rows(&r, skip, "PRAGMA busy_timeout = 50")
+	err = e.emptyJournal()
+	_ = e.keepReserve(ctx) // Before another program takes the space. If there is too little, the next write says so.
+	return false, err
+}
+
+func skipRow(scanner) (struct{}, error) { return struct{}{}, nil }
+
+// emptyJournal is for the writer. Writes wait meanwhile, so a long reader such as a backup is not waited for.
+func (e *sqlite) emptyJournal() error {
+	r := Reader{session: sqliteSession{context.Background(), e.writer}}
+	rows(&r, skipRow, "PRAGMA busy_timeout = 50")
 	busy := first(rows(&r, func(scan scanner) (bool, error) { return column[bool](scan.and(new(int), new(int))) },
 		"PRAGMA wal_checkpoint(TRUNCATE)"))
-	_, err = e.writer.db.ExecContext(context.WithoutCancel(ctx), "PRAGMA busy_timeout = 5000")
+	_, err := e.writer.db.ExecContext(context.Background(), "PRAGMA busy_timeout = 5000")
 	if err = errors.Join(r.err, err); err == nil && busy {
-		err = ErrReaderInTheWay
+		return ErrReaderInTheWay
 	}
-	return false, err
+	return err
 }
 
 func (e *sqlite) close() error {

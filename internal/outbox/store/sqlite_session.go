@@ -12,6 +12,9 @@ import (
 // program's own text is the only source of statements, which bounds them.
 type statements struct {
 	db *sql.DB
+	// interruptible lets a context end a statement that is running, which costs each two goroutines.
+	// Where all are short, it is enough to begin no further one.
+	interruptible bool
 
 	mu       sync.Mutex
 	prepared map[string]*sql.Stmt
@@ -61,7 +64,17 @@ type sqliteSession struct {
 	statements *statements
 }
 
+func (s sqliteSession) running() context.Context {
+	if s.statements.interruptible {
+		return s.ctx
+	}
+	return context.Background()
+}
+
 func (s sqliteSession) bind(statement string, args []any) (*sql.Stmt, error) {
+	if err := s.ctx.Err(); err != nil {
+		return nil, err
+	}
 	for i, arg := range args {
 		if list, isList := arg.([]int64); isList {
 			encoded, err := json.Marshal(list)
@@ -71,13 +84,13 @@ func (s sqliteSession) bind(statement string, args []any) (*sql.Stmt, error) {
 			args[i] = string(encoded)
 		}
 	}
-	return s.statements.prepare(s.ctx, statement)
+	return s.statements.prepare(s.running(), statement)
 }
 
 func (s sqliteSession) exec(statement string, args []any) error {
 	stmt, err := s.bind(statement, args)
 	if err == nil {
-		_, err = stmt.ExecContext(s.ctx, args...)
+		_, err = stmt.ExecContext(s.running(), args...)
 	}
 	return err
 }
@@ -87,7 +100,7 @@ func (s sqliteSession) query(statement string, args []any, each func(scanner) er
 	if err != nil {
 		return err
 	}
-	found, err := stmt.QueryContext(s.ctx, args...)
+	found, err := stmt.QueryContext(s.running(), args...)
 	if err != nil {
 		return err
 	}

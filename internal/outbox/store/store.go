@@ -22,6 +22,8 @@ type engine interface {
 	peek(ctx context.Context) session
 	// begin starts a transaction. No two that share a lock run at once.
 	begin(ctx context.Context, locks []string) (transaction, error)
+	// makeRoom gives up the reserve if failure may be for want of space, and reports whether it was.
+	makeRoom(failure error) bool
 	// now is the time by the database's clock.
 	now() time.Time
 
@@ -82,6 +84,8 @@ type Store struct {
 
 	failing atomic.Bool
 	changes atomic.Int64
+
+	revocations revocationCopy
 }
 
 // Shared reports whether other processes may write to the database too.
@@ -133,7 +137,10 @@ func (s *Store) Probe(ctx context.Context) error {
 func (s *Store) Compact(ctx context.Context) error {
 	for more := true; more && ctx.Err() == nil; {
 		var err error
-		if more, err = s.engine.compact(ctx); errors.Is(err, ErrReaderInTheWay) {
+		if more, err = s.engine.compact(ctx); s.engine.makeRoom(err) {
+			more, err = s.engine.compact(ctx)
+		}
+		if errors.Is(err, ErrReaderInTheWay) {
 			return err
 		} else if err != nil {
 			return s.fault("the database cannot be compacted", err)

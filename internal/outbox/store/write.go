@@ -53,30 +53,46 @@ type Tx struct {
 	// Now is the time by the database's clock, once the locks were held.
 	Now time.Time
 
-	transaction transaction
-	statements  int
-	changed     bool
+	transaction  transaction
+	statements   int
+	changed      bool
+	newlyRevoked []policy.Tenant
 	// What the writes of a group would each ask for, or each write.
 	endpoints  map[orgStatus][]*Endpoint
 	revoked    map[policy.Tenant]bool
 	backlogs   map[string]*backlog
+	holdings   map[string]*holding
 	eventTypes map[orgType]int64
 }
 
 type job struct {
 	locks []string
 	fn    func(*Tx) error
-	// taken is set by the writer, or by a caller that has given up.
+	// urgent lets it use the reserve.
+	urgent bool
+	// taken is set by the writer when fn first runs, or by a caller that has given up.
 	taken atomic.Bool
+	// begun means that it was the writer.
+	begun bool
 	done  chan error
+}
+
+// take reports whether the caller is still there, who must then wait for the outcome.
+func (j *job) take() bool {
+	j.begun = j.begun || j.taken.CompareAndSwap(false, true)
+	return j.begun
 }
 
 // Write runs fn in a transaction, and returns nil only once that is on disk.
 //
 // Writes that arrive together share a commit. So fn must be quick, must return
-// any error of its own before it changes anything, and may be run again.
+// any error of its own before it changes anything, and may be run again. If ctx
+// ends before fn has run, it never runs.
 func (s *Store) Write(ctx context.Context, locks Locks, fn func(*Tx) error) error {
-	j := &job{locks: locks.names(), fn: fn, done: make(chan error, 1)}
+	j := &job{locks: locks.names(), fn: fn, urgent: usesReserve(ctx), done: make(chan error, 1)}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	if err := s.submit(j); err != nil {
 		return err
 	}
@@ -115,7 +131,8 @@ func (s *Store) startWriters(count int) {
 		s.queues = append(s.queues, queue)
 		s.writers.Go(func() {
 			for j := range queue {
-				group := gather(j, queue)
+				urgent, group := gather(j, queue)
+				s.writeGroup(urgent)
 				if s.writeGroup(group); len(group) >= busyBatch && len(queue) < maxGroup {
 					time.Sleep(gatherPause)
 				}
@@ -124,15 +141,19 @@ func (s *Store) startWriters(count int) {
 	}
 }
 
-// gather adds to j whatever arrived during the commit before.
-func gather(j *job, queue <-chan *job) []*job {
-	var group []*job
+// gather adds to j whatever arrived during the commit before. The urgent ones get a commit of
+// their own, so that no other rides on the reserve.
+func gather(j *job, queue <-chan *job) (urgent, others []*job) {
 	for {
-		if j.taken.CompareAndSwap(false, true) {
-			group = append(group, j)
+		switch {
+		case j.taken.Load():
+		case j.urgent:
+			urgent = append(urgent, j)
+		default:
+			others = append(others, j)
 		}
-		if len(group) == maxGroup || len(queue) == 0 {
-			return group
+		if len(urgent)+len(others) == maxGroup || len(queue) == 0 {
+			return urgent, others
 		}
 		j = <-queue
 	}
@@ -143,6 +164,9 @@ func (s *Store) writeGroup(group []*job) {
 		return
 	}
 	refusals, culprit, err := s.transact(group)
+	if group[0].urgent && s.engine.makeRoom(err) {
+		refusals, culprit, err = s.transact(group)
+	}
 	if culprit >= 0 {
 		// Nothing was committed, and the others need not share its fate.
 		group[culprit].done <- err
@@ -163,6 +187,9 @@ func (s *Store) writeGroup(group []*job) {
 func (s *Store) transact(group []*job) (refusals []error, culprit int, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
+	if group[0].urgent {
+		ctx = WithReserve(ctx)
+	}
 	var locks []string
 	for _, j := range group {
 		locks = append(locks, j.locks...)
@@ -174,7 +201,10 @@ func (s *Store) transact(group []*job) (refusals []error, culprit int, err error
 	tx := s.newTx(transaction)
 	for i, j := range group {
 		before := tx.statements
-		refusal := j.fn(tx)
+		var refusal error
+		if j.take() {
+			refusal = j.fn(tx)
+		}
 		switch {
 		case tx.err != nil:
 			transaction.rollback()
@@ -188,10 +218,11 @@ func (s *Store) transact(group []*job) (refusals []error, culprit int, err error
 	if err := tx.commit(); err != nil {
 		return nil, -1, s.writeFailed(err)
 	}
+	s.revocations.note(time.Now(), tx.newlyRevoked...)
 	if tx.changed {
 		s.changes.Add(1)
 	}
-	if tx.statements > 0 {
+	if tx.statements > 0 && !group[0].urgent {
 		s.failing.Store(false)
 	}
 	return refusals, -1, nil
@@ -206,7 +237,7 @@ func (s *Store) newTx(transaction transaction) *Tx {
 	return &Tx{
 		Reader: Reader{store: s, session: transaction}, Now: s.Now(), transaction: transaction,
 		endpoints: map[orgStatus][]*Endpoint{}, revoked: map[policy.Tenant]bool{},
-		backlogs: map[string]*backlog{}, eventTypes: map[orgType]int64{},
+		backlogs: map[string]*backlog{}, holdings: map[string]*holding{}, eventTypes: map[orgType]int64{},
 	}
 }
 
@@ -219,6 +250,7 @@ func (tx *Tx) exec(statement string, args ...any) {
 
 func (tx *Tx) commit() error {
 	tx.saveBacklogs()
+	tx.saveHoldings()
 	tx.saveEventTypes()
 	tx.saveKeyInUse()
 	if tx.err != nil {
