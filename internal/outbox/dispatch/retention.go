@@ -37,7 +37,8 @@ func (dp *Dispatcher) expire() error {
 		after, removed = old[len(old)-1].Seq, removed+count
 	}
 	err := dp.store.Expire(store.WithReserve(dp.life), cutoff)
-	if err != nil || removed == 0 {
+	// A crash may have left free pages in the file, and a full disk needs them for the reserve.
+	if err != nil || removed == 0 && !dp.store.Failing() {
 		return err
 	}
 	return dp.Compact(dp.life)
