@@ -38,6 +38,7 @@ func quickLanes(s suite) {
 	}{{-1 << 63, true}, {7, true}, {3, true}, {5, false}, {7, false}, {-1 << 63, true}} {
 		s.write(func(tx *store.Tx) { tx.NoteQuick(change.lane, change.quick) })
 	}
+	h.Must(s, s.Close())
 	s.reopen().read(func(r *store.Reader) {
 		if got := fmt.Sprint(r.QuickLanes()); got != "[3 -9223372036854775808]" {
 			s.Errorf("got %s", got)
