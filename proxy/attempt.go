@@ -41,6 +41,9 @@ type Attempt struct {
 	Sender
 	Labels
 	EventID string
+	KeyName string
+	// BodySHA256 is in hex, and empty unless an address was dialled to send a body.
+	BodySHA256 string
 
 	Code Code
 	// Rule names the policy rule behind the verdict, or else is "authority",

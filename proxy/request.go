@@ -69,6 +69,8 @@ type Request struct {
 	URL    string
 	ID     string
 	Signer Signer
+	// KeyName says which key the Signer has, for the record. It is never sent.
+	KeyName string
 	// Body is signed and sent byte for byte. Do not change it afterwards.
 	Body []byte
 	// ContentType is application/json unless set.

@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
@@ -49,7 +51,10 @@ type run struct {
 func (p *Proxy) newRun(request Request) *run {
 	return &run{
 		proxy: p, request: request,
-		attempt: Attempt{Sender: request.Sender, Labels: request.Labels, EventID: request.ID, StartedAt: time.Now()},
+		attempt: Attempt{
+			Sender: request.Sender, Labels: request.Labels, EventID: request.ID, KeyName: request.KeyName,
+			StartedAt: time.Now(),
+		},
 	}
 }
 
@@ -68,6 +73,10 @@ func (r *run) send(ctx context.Context, bodies *budget) {
 	slot.Release(sent && !r.attempt.Deferred())
 	if !sent {
 		r.refund(ctx)
+	}
+	if r.attempt.Address.IsValid() {
+		sum := sha256.Sum256(r.request.Body)
+		r.attempt.BodySHA256 = hex.EncodeToString(sum[:])
 	}
 }
 
@@ -129,7 +138,7 @@ func (r *run) valid(err error) bool {
 	if err == nil {
 		return true
 	}
-	r.attempt.EventID = ""
+	r.attempt.EventID, r.attempt.KeyName = "", ""
 	if r.request.Sender.Validate() != nil {
 		r.attempt.Sender = Sender{}
 	}

@@ -44,5 +44,6 @@ func (k Keys) Request(to Receiver) (proxy.Request, error) {
 	header, err := wire.Headers(to.Headers).HTTP()
 	return proxy.Request{
 		Sender: to.Sender, URL: to.URL, Signer: sign, ContentType: to.ContentType, Header: header, Timeout: to.Timeout,
+		KeyName: to.Key,
 	}, err
 }

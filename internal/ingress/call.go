@@ -20,6 +20,8 @@ type Call struct {
 	Noteworthy bool
 
 	record func(audit.Record)
+	// status is that of the endpoint which the call acts on, as the call found it.
+	status wire.EndpointStatus
 }
 
 // BeginCall is for a request that has just come in.
@@ -42,6 +44,34 @@ func (c *Call) ActsOn(id, org, account string) {
 		c.Line.Object = id
 		c.Concerns(org, account)
 	}
+}
+
+// Finds notes the endpoint that the call is about to act on.
+func (c *Call) Finds(e *wire.Endpoint) {
+	c.ActsOn(e.ID, e.Org, e.Account)
+	c.status = e.Status
+}
+
+// Leaves notes what an action changed in that endpoint, and passes its result on.
+func (c *Call) Leaves(e wire.Endpoint, err error) (wire.Endpoint, error) {
+	if c.Line.Changed = e.Changed; err == nil && e.Status != c.status {
+		c.Line.Changed = append(c.Line.Changed, "status")
+	}
+	return e, err
+}
+
+// Rotates is Leaves for a new secret.
+func (c *Call) Rotates(rotated wire.Rotated, err error) (wire.Rotated, error) {
+	if err == nil {
+		c.Line.Changed = []string{"secret"}
+	}
+	return rotated, err
+}
+
+// Reads gives a line to a call that shows a delivery's payload.
+func (c *Call) Reads(d *wire.DeliveryRow) {
+	c.ActsOn(d.ID, d.Org, d.Account)
+	c.Noteworthy, c.Line.EventID, c.Line.EndpointID = true, d.EventID, d.EndpointID
 }
 
 // End writes the line: that of err, or else a success with this status.

@@ -117,7 +117,9 @@ func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change wire.Endpoi
 			return wire.Endpoint{}, err
 		}
 	}
+	var changed []string
 	e, err := o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
+		was := viewEndpoint(e)
 		if err := applyChange(change, e); err != nil {
 			return err
 		}
@@ -129,12 +131,15 @@ func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change wire.Endpoi
 			dispatch.Enable(tx, e)
 		}
 		tx.SaveEndpoint(e)
+		changed = change.Changed(was, viewEndpoint(e))
 		return nil
 	})
 	if err == nil && (before.Status == store.EndpointPending || before.Host != e.Host) {
 		err = o.dispatcher.Follow(ctx, e)
 	}
-	return viewUnlessError(e, err)
+	view, err := viewUnlessError(e, err)
+	view.Changed = changed
+	return view, err
 }
 
 // EnableEndpoint resets the failure count. It respects quota and challenge.

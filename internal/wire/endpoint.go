@@ -80,6 +80,9 @@ type Endpoint struct {
 	LastAttemptAt       *time.Time     `json:"last_attempt_at"`
 	LastSuccessAt       *time.Time     `json:"last_success_at"`
 	CreatedAt           time.Time      `json:"created_at"`
+
+	// Changed is for the audit log: the fields that a PATCH has just changed.
+	Changed []string `json:"-"`
 	Unreadable          bool           `json:"unreadable,omitempty" doc:"Its URL and options do not open, so it gets nothing."`
 }
 

@@ -15,7 +15,7 @@ func onEndpoint[In, Out any](a *API, op operation, serve func(c *call, in *In) (
 		if err != nil {
 			return out, err
 		}
-		c.ActsOn(e.ID, e.Org, e.Account)
+		c.Finds(&e)
 		return serve(c, in)
 	})
 }
@@ -42,7 +42,7 @@ func (a *API) addEndpointRoutes() {
 		pattern: "PATCH /v1/endpoints/{id}", id: "changeEndpoint", summary: "Change the fields that are given",
 	},
 		func(c *call, in *wire.EndpointChange) (wire.Endpoint, error) {
-			return a.Outbox.ChangeEndpoint(c.context(), c.ref(), *in)
+			return c.Leaves(a.Outbox.ChangeEndpoint(c.context(), c.ref(), *in))
 		})
 	onEndpoint(a, operation{pattern: "DELETE /v1/endpoints/{id}", id: "deleteEndpoint", status: http.StatusNoContent,
 		summary: "Delete an endpoint, and cancel what it has not been sent"},
@@ -51,7 +51,7 @@ func (a *API) addEndpointRoutes() {
 		pattern: "POST /v1/endpoints/{id}/verify", id: "verifyEndpoint", summary: "Send the ownership challenge",
 	},
 		func(c *call, _ *none) (wire.Endpoint, error) {
-			return a.Outbox.VerifyEndpoint(c.context(), c.ref(), c.traceParent())
+			return c.Leaves(a.Outbox.VerifyEndpoint(c.context(), c.ref(), c.traceParent()))
 		})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/test", id: "testEndpoint", optionalBody: true,
@@ -64,18 +64,22 @@ func (a *API) addEndpointRoutes() {
 		pattern: "POST /v1/endpoints/{id}/enable", id: "enableEndpoint",
 		summary: "Enable an endpoint, and reset its failure count",
 	},
-		func(c *call, _ *none) (wire.Endpoint, error) { return a.Outbox.EnableEndpoint(c.context(), c.ref()) })
+		func(c *call, _ *none) (wire.Endpoint, error) {
+			return c.Leaves(a.Outbox.EnableEndpoint(c.context(), c.ref()))
+		})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/disable", id: "disableEndpoint",
 		summary: "Disable an endpoint, and cancel what it has not been sent",
 	},
-		func(c *call, _ *none) (wire.Endpoint, error) { return a.Outbox.DisableEndpoint(c.context(), c.ref()) })
+		func(c *call, _ *none) (wire.Endpoint, error) {
+			return c.Leaves(a.Outbox.DisableEndpoint(c.context(), c.ref()))
+		})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/rotate-secret", id: "rotateSecret", optionalBody: true,
 		summary: "Replace the secret",
 	},
 		func(c *call, in *wire.Rotation) (wire.Rotated, error) {
-			return a.Outbox.RotateSecret(c.context(), c.ref(), *in)
+			return c.Rotates(a.Outbox.RotateSecret(c.context(), c.ref(), *in))
 		})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/recover", id: "recoverEndpoint", status: http.StatusAccepted,

@@ -33,5 +33,10 @@ func (a *API) addEventRoutes() {
 	stored(a, operation{
 		pattern: "GET /v1/events/{id}", id: "getEvent", summary: "Show an event, its content and its deliveries",
 	},
-		func(c *call, _ *none) (wire.Event, error) { return a.Outbox.Event(c.context(), c.ref()) })
+		func(c *call, _ *none) (wire.Event, error) {
+			event, err := a.Outbox.Event(c.context(), c.ref())
+			c.ActsOn(event.ID, event.Org, "")
+			c.Noteworthy, c.Line.EventID = true, event.ID
+			return event, err
+		})
 }

@@ -87,6 +87,11 @@ func (a *API) addDeliveryRoutes() {
 }
 
 func (a *API) payload(c *call, _ *none) (none, error) {
+	d, err := a.Outbox.Delivery(c.context(), c.ref())
+	if err != nil {
+		return none{}, err
+	}
+	c.Reads(&d.DeliveryRow)
 	body, contentType, err := a.Outbox.Payload(c.context(), c.ref())
 	if err != nil {
 		return none{}, err

@@ -11,11 +11,14 @@ import (
 	"github.com/postern/postern/internal/wire"
 )
 
-const maxPayloadShown = 64 << 10
+const (
+	maxPayloadShown = 64 << 10
+	deliveryRoute   = "GET /ui/deliveries/{id}"
+)
 
 func (c *console) addDeliveryRoutes() {
 	c.stored("GET /ui/deliveries", (*visit).deliveries)
-	c.stored("GET /ui/deliveries/{id}", (*visit).delivery)
+	c.stored(deliveryRoute, (*visit).delivery)
 	c.stored("GET /ui/deliveries/{id}/redeliver", (*visit).backToSubject)
 	c.action("POST /ui/deliveries/{id}/redeliver", (*visit).redeliver)
 }
@@ -77,6 +80,11 @@ func (v *visit) delivery() error {
 	if err != nil {
 		return err
 	}
+	// A call of its own, as this page also follows an action that failed.
+	reading := v.call
+	reading.Line.Route = deliveryRoute
+	reading.Reads(&d.DeliveryRow)
+	reading.End(v.status, nil)
 	page := deliveryPage{
 		DeliveryRow: d.DeliveryRow, ContentType: contentType, PayloadBytes: len(body),
 		PayloadCut: len(body) > maxPayloadShown,

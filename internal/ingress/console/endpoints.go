@@ -44,7 +44,7 @@ func onEndpoint(serve, form handler) handler {
 	return func(v *visit) error {
 		e, err := v.Outbox.Endpoint(v.context(), v.ref())
 		if err == nil {
-			v.call.ActsOn(e.ID, e.Org, e.Account)
+			v.call.Finds(&e)
 			err = serve(v)
 		}
 		if v.call.End(v.status, err); err == nil {
@@ -145,17 +145,17 @@ func (v *visit) done(err error, action string, pairs ...string) error {
 }
 
 func (v *visit) verify() error {
-	_, err := v.Outbox.VerifyEndpoint(v.context(), v.ref(), "")
+	_, err := v.call.Leaves(v.Outbox.VerifyEndpoint(v.context(), v.ref(), ""))
 	return v.done(err, "verify")
 }
 
 func (v *visit) enable() error {
-	_, err := v.Outbox.EnableEndpoint(v.context(), v.ref())
+	_, err := v.call.Leaves(v.Outbox.EnableEndpoint(v.context(), v.ref()))
 	return v.done(err, "enable")
 }
 
 func (v *visit) disable() error {
-	_, err := v.Outbox.DisableEndpoint(v.context(), v.ref())
+	_, err := v.call.Leaves(v.Outbox.DisableEndpoint(v.context(), v.ref()))
 	return v.done(err, "disable")
 }
 
@@ -178,7 +178,8 @@ func (v *visit) test() error {
 }
 
 func (v *visit) rotate() error {
-	rotated, err := v.Outbox.RotateSecret(v.context(), v.ref(), wire.Rotation{Overlap: v.Form.Get("overlap")})
+	rotated, err := v.call.Rotates(v.Outbox.RotateSecret(v.context(), v.ref(),
+		wire.Rotation{Overlap: v.Form.Get("overlap")}))
 	if err != nil {
 		return err
 	}
