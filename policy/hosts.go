@@ -17,10 +17,13 @@ type HostRules struct {
 	AllowHosts []string `json:"allow_hosts,omitempty"`
 	// DenyHosts beats every allow list, and applies to CNAME targets too.
 	DenyHosts []string `json:"deny_hosts,omitempty"`
+	// Report lets a host through that AllowHosts does not match, with [Verdict].WouldRefuse set.
+	Report bool `json:"report,omitempty"`
 }
 
 type hostLists struct {
 	allow, deny patternSet
+	report      bool
 }
 
 type patternSet struct {
@@ -31,9 +34,13 @@ type patternSet struct {
 	globs   []string
 }
 
+// compileTenants returns the lists of every name, and the rules of those that have an effect.
 func compileTenants(field string, tenants map[string]HostRules) (map[string]HostRules, map[string]hostLists, error) {
 	rules, lists := map[string]HostRules{}, map[string]hostLists{}
-	for _, name := range slices.Sorted(maps.Keys(tenants)) {
+	names := slices.Sorted(maps.Keys(tenants))
+	// An entry with no lists still keeps a pattern's from applying.
+	hasPatterns := slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, "*") })
+	for _, name := range names {
 		if name == "" {
 			return nil, nil, badField(field, "a name is empty")
 		}
@@ -41,8 +48,8 @@ func compileTenants(field string, tenants map[string]HostRules) (map[string]Host
 		if err != nil {
 			return nil, nil, err
 		}
-		if len(own.AllowHosts)+len(own.DenyHosts) > 0 {
-			rules[name], lists[name] = own, compiled
+		if lists[name] = compiled; hasPatterns || len(own.AllowHosts)+len(own.DenyHosts) > 0 {
+			rules[name] = own
 		}
 	}
 	return rules, lists, nil
@@ -53,7 +60,10 @@ func compileHosts(scope string, given HostRules) (HostRules, hostLists, error) {
 	allowed, allowErr := canonical(allowField, given.AllowHosts, parsePattern, cmp.Compare)
 	denied, denyErr := canonical(denyField, given.DenyHosts, parsePattern, cmp.Compare)
 	lists := hostLists{allow: newPatternSet(allowField, allowed), deny: newPatternSet(denyField, denied)}
-	return HostRules{AllowHosts: allowed, DenyHosts: denied}, lists, errors.Join(allowErr, denyErr)
+	lists.report = given.Report && len(allowed) > 0
+	return HostRules{
+		AllowHosts: allowed, DenyHosts: denied, Report: lists.report,
+	}, lists, errors.Join(allowErr, denyErr)
 }
 
 func parsePattern(text string) (string, error) {
@@ -125,8 +135,10 @@ func matchGlob(glob, host string) bool {
 	})
 }
 
-func (p *Policy) listsFor(tenant Tenant) [3]hostLists {
-	return [3]hostLists{p.hosts, p.orgs[tenant.Org], p.accounts[tenant.Account]}
+func (p *Policy) listsFor(tenant Tenant) [4]hostLists {
+	org, _ := p.orgs.Find(tenant.Org)
+	account, _ := p.accounts.Find(tenant.Account)
+	return [...]hostLists{p.hosts, p.caller, org, account}
 }
 
 func (p *Policy) judgeHost(host string, tenant Tenant) Verdict {
@@ -144,9 +156,12 @@ func (p *Policy) judgeHost(host string, tenant Tenant) Verdict {
 	}
 	verdict := allow(defaultRule)
 	for _, lists := range p.listsFor(tenant) {
-		if rule, found := lists.allow.match(host); found {
-			verdict = allow(rule)
-		} else if !lists.allow.empty() {
+		switch rule, found := lists.allow.match(host); {
+		case found:
+			verdict = verdict.And(allow(rule))
+		case lists.report:
+			verdict = verdict.And(Verdict{Allowed: true, Rule: lists.allow.field, WouldRefuse: HostNotAllowed})
+		case !lists.allow.empty():
 			return deny(HostNotAllowed, lists.allow.field, "%s matches no entry of %s; ask the operator to add it",
 				host, lists.allow.field)
 		}

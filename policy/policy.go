@@ -29,9 +29,11 @@ type Rules struct {
 	// DevOrigins, such as "http://localhost:3000", are exempt from the rules
 	// on schemes, ports and hosts, and from the built-in address table.
 	DevOrigins []string `json:"dev_origins,omitempty"`
-	// Orgs and Accounts narrow the host rules for one tenant.
+	// Orgs and Accounts narrow the host rules for one tenant. Their keys are as in [Names].
 	Orgs     map[string]HostRules `json:"orgs,omitempty"`
 	Accounts map[string]HostRules `json:"accounts,omitempty"`
+	// Callers has an entry for each name that [Policy.For] knows, even one with no lists.
+	Callers map[string]HostRules `json:"callers,omitempty"`
 
 	// Annex is covered by the digest and has no other effect. It lets one
 	// digest also name settings that go with these rules, such as rates.
@@ -50,17 +52,23 @@ type Tenant struct {
 
 // Policy is a checked set of [Rules], safe for concurrent use.
 type Policy struct {
-	rules    Rules
-	digest   string
-	hosts    hostLists
-	orgs     map[string]hostLists
-	accounts map[string]hostLists
+	rules          Rules
+	digest         string
+	hosts          hostLists
+	orgs, accounts Names[hostLists]
+
+	// callers holds what For returns. Those have caller set, and the one for an unknown name forbidden.
+	callers   map[string]*Policy
+	unknown   *Policy
+	caller    hostLists
+	forbidden bool
 }
 
 // New checks rules. An error starts with the JSON name of the field at fault.
 func New(rules Rules) (*Policy, error) {
 	var p Policy
-	var errs [9]error
+	var errs [10]error
+	var orgs, accounts, callers map[string]hostLists
 	own := &p.rules
 	own.OwnDomains, errs[0] = canonical("own_domains", rules.OwnDomains, parseDomain, cmp.Compare)
 	own.AllowCIDRs, errs[1] = canonical("allow_cidrs", rules.AllowCIDRs, checkPrefix, netip.Prefix.Compare)
@@ -68,20 +76,38 @@ func New(rules Rules) (*Policy, error) {
 	own.AllowPorts, errs[3] = canonical("allow_ports", rules.AllowPorts, checkPort, cmp.Compare)
 	own.DevOrigins, errs[4] = canonical("dev_origins", rules.DevOrigins, parseOrigin, cmp.Compare)
 	own.HostRules, p.hosts, errs[5] = compileHosts("", rules.HostRules)
-	own.Orgs, p.orgs, errs[6] = compileTenants("orgs", rules.Orgs)
-	own.Accounts, p.accounts, errs[7] = compileTenants("accounts", rules.Accounts)
+	own.Orgs, orgs, errs[6] = compileTenants("orgs", rules.Orgs)
+	own.Accounts, accounts, errs[7] = compileTenants("accounts", rules.Accounts)
+	own.Callers, callers, errs[8] = compileTenants("callers", rules.Callers)
+	p.orgs, p.accounts = NewNames(orgs), NewNames(accounts)
 	own.AllowPorts = slices.DeleteFunc(own.AllowPorts, func(port uint16) bool { return port == httpsPort })
 	own.Annex = rules.Annex
 	own.Listeners = slices.Clone(rules.Listeners)
 
 	var encoded []byte
-	encoded, errs[8] = json.Marshal(own)
+	encoded, errs[9] = json.Marshal(own)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
 	sum := sha256.Sum256(encoded)
 	p.digest = "sha256:" + hex.EncodeToString(sum[:])
+	p.callers, p.unknown = map[string]*Policy{}, new(Policy)
+	*p.unknown = p
+	p.unknown.forbidden = true
+	for name, lists := range callers {
+		view := p
+		view.caller, p.callers[name] = lists, &view
+	}
 	return &p, nil
+}
+
+// For returns the policy with the lists of one of [Rules].Callers added. For a name that is not
+// among them it refuses every URL as [Forbidden], and for an empty name it is p.
+func (p *Policy) For(caller string) *Policy {
+	if caller == "" {
+		return p
+	}
+	return cmp.Or(p.callers[caller], p.unknown)
 }
 
 // Rules returns the rules in canonical form: mapped, sorted and without

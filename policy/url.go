@@ -64,6 +64,9 @@ func (p *Policy) CheckURL(rawURL string, tenant Tenant) (Target, Verdict) {
 
 func (p *Policy) judgeURL(u parsedURL, tenant Tenant) Verdict {
 	switch {
+	case p.forbidden:
+		return deny(Forbidden, "callers", "the policy has no such caller under callers; "+
+			"add it again, or cancel what it published")
 	case u.Scheme != "https" && !u.Dev:
 		return deny(SchemeNotHTTPS, "https_only",
 			"the URL must start with https://; for a receiver on this machine, list its origin in POSTERN_DEV_ORIGINS")

@@ -7,6 +7,8 @@ type Code string
 
 // The refusals, in the order in which their rules apply.
 const (
+	// Forbidden is for a caller that the policy does not name.
+	Forbidden        Code = "forbidden"
 	URLInvalid       Code = "url_invalid"
 	SchemeNotHTTPS   Code = "scheme_not_https"
 	CredentialsInURL Code = "credentials_in_url"
@@ -31,6 +33,8 @@ type Verdict struct {
 	Rule string
 	// Detail gives the cause and the way out, for people.
 	Detail string
+	// WouldRefuse is the refusal that a list in report mode let through. Rule then names that list.
+	WouldRefuse Code
 }
 
 const defaultRule = "default"
@@ -41,10 +45,10 @@ func deny(code Code, rule, format string, args ...any) Verdict {
 	return Verdict{Code: code, Rule: rule, Detail: fmt.Sprintf(format, args...)}
 }
 
-// And combines two verdicts: the first refusal, or else the later of the
-// allowances that a named rule gave.
+// And combines two verdicts: the first refusal, or else the first that report mode let
+// through, or else the later of the allowances that a named rule gave.
 func (v Verdict) And(next Verdict) Verdict {
-	if !v.Allowed || next.Allowed && next.Rule == defaultRule {
+	if !v.Allowed || next.Allowed && (next.Rule == defaultRule || v.WouldRefuse != "") {
 		return v
 	}
 	return next

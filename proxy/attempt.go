@@ -49,6 +49,8 @@ type Attempt struct {
 	// Rule names the policy rule behind the verdict, or else is "authority",
 	// "rate:account" or "rate:organization".
 	Rule string
+	// WouldRefuse is the refusal that an allow list in report mode let through.
+	WouldRefuse Code
 	// Detail gives the cause of a failure and the way out, for people.
 	Detail       string
 	PolicyDigest string

@@ -17,7 +17,12 @@ const systemLookupTimeout = 3 * time.Second
 // would, and stops there: it spends no token, connects to no target and tells
 // no observer. The Attempt has no Code if the URL is allowed.
 func (p *Proxy) Check(ctx context.Context, rawURL string, tenant policy.Tenant) Attempt {
-	r := p.newRun(Request{URL: rawURL, Sender: Sender{Org: tenant.Org, Account: tenant.Account}})
+	return p.CheckFor(ctx, rawURL, Sender{Org: tenant.Org, Account: tenant.Account})
+}
+
+// CheckFor is [Proxy.Check] for a sender that may have a caller.
+func (p *Proxy) CheckFor(ctx context.Context, rawURL string, sender Sender) Attempt {
+	r := p.newRun(Request{URL: rawURL, Sender: sender})
 	if r.checkURL() {
 		r.resolve(ctx)
 	}
@@ -37,7 +42,9 @@ func Judge(rules *policy.Policy, rawURL string, tenant policy.Tenant, answer res
 	return r.attempt
 }
 
-func (r *run) checkURL() bool { return r.checkURLBy(r.proxy.config.Policy()) }
+func (r *run) checkURL() bool { return r.checkURLBy(r.policyInForce()) }
+
+func (r *run) policyInForce() *policy.Policy { return r.proxy.config.Policy().For(r.request.Caller) }
 
 func (r *run) checkURLBy(rules *policy.Policy) bool {
 	r.policy = rules
@@ -76,7 +83,7 @@ func (r *run) checkAnswer() bool {
 }
 
 func (r *run) obey(verdict policy.Verdict) bool {
-	r.attempt.Rule = verdict.Rule
+	r.attempt.Rule, r.attempt.WouldRefuse = verdict.Rule, verdict.WouldRefuse
 	return verdict.Allowed || r.fail(verdict.Code, verdict.Detail)
 }
 

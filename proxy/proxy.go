@@ -28,6 +28,8 @@ import (
 var (
 	// ErrRevoked ends an attempt as [Revoked].
 	ErrRevoked = errors.New("revoked")
+	// ErrForbidden ends an attempt as [policy.Forbidden].
+	ErrForbidden = errors.New("forbidden")
 	// ErrUnavailable, from Dial, marks a fault on this side, such as an
 	// upstream proxy that is down. The attempt ends as [Unavailable].
 	ErrUnavailable = errors.New("unavailable")

@@ -32,6 +32,8 @@ type Sender struct {
 	Org        string
 	Account    string
 	EndpointID string
+	// Caller is the application that asks. Its lists apply, as in [policy.Policy.For].
+	Caller string
 }
 
 func (s Sender) tenant() policy.Tenant { return policy.Tenant{Org: s.Org, Account: s.Account} }

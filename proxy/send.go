@@ -171,6 +171,9 @@ func (r *run) permitted(err error) bool {
 	if r.attempt.Rule, r.heldByAuthority = authorityRule, true; errors.Is(err, ErrRevoked) {
 		return r.fail(Revoked, err.Error())
 	}
+	if errors.Is(err, ErrForbidden) {
+		return r.fail(policy.Forbidden, err.Error())
+	}
 	return r.putOff(Unavailable, err.Error())
 }
 
@@ -191,7 +194,7 @@ func (r *run) refund(ctx context.Context) {
 
 // lookAgain catches what changed while the attempt waited for its slot.
 func (r *run) lookAgain(ctx context.Context) bool {
-	if r.proxy.config.Policy() != r.policy && (!r.checkURL() || !r.checkAnswer()) {
+	if r.policyInForce() != r.policy && (!r.checkURL() || !r.checkAnswer()) {
 		return false
 	}
 	for _, confirm := range [...]Confirm{r.authority, r.request.Confirm} {

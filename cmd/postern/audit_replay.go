@@ -41,13 +41,13 @@ func replay(cmd *cobra.Command, in audit.Input, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	rules, err := egress.LoadPolicy(settings, nil)
+	rulebook, err := egress.Load(settings, nil)
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	encoder := json.NewEncoder(out)
-	totals, err := review.Replay(in, rules, func(change *review.Change) error {
+	totals, err := review.Replay(in, rulebook.Judge, func(change *review.Change) error {
 		if asJSON {
 			return encoder.Encode(change)
 		}

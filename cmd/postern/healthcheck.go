@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -31,7 +32,7 @@ func healthcheckCommand() *cobra.Command {
 			Ready  bool   `json:"ready"`
 			Detail string `json:"detail"`
 		}{true, "ready"}
-		if err := askReady(cmd.Context(), settings.Listen); err != nil {
+		if err := askReady(cmd.Context(), settings.Listen, settings.TLSCertFile != ""); err != nil {
 			result.Ready, result.Detail = false, fmt.Sprintf("not ready at %s: %v", settings.Listen, err)
 		}
 		if *asJSON {
@@ -47,7 +48,7 @@ func healthcheckCommand() *cobra.Command {
 	return cmd
 }
 
-func askReady(ctx context.Context, at config.Listen) error {
+func askReady(ctx context.Context, at config.Listen, overTLS bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	transport := &http.Transport{
@@ -56,8 +57,13 @@ func askReady(ctx context.Context, at config.Listen) error {
 			return new(net.Dialer).DialContext(ctx, at.Network, at.Address)
 		},
 		DisableKeepAlives: true,
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // It is our own listener, and gets no secret.
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost/readyz", nil)
+	probe := "http://localhost/readyz"
+	if overTLS {
+		probe = "https://localhost/readyz"
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, probe, nil)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/config/policyfile"
 	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/ratelimit"
@@ -44,14 +46,15 @@ func loadSettingsWithPolicy(cmd *cobra.Command) (*config.Settings, error) {
 
 // effectivePolicy is all that decides what can leave.
 type effectivePolicy struct {
-	Digest          string           `json:"digest"`
-	Relaxations     []string         `json:"relaxations"`
-	Rules           policy.Rules     `json:"rules"`
-	Rates           egress.Rates     `json:"rates"`
-	Listeners       []netip.AddrPort `json:"own_listeners,omitempty"`
-	UpstreamProxy   string           `json:"upstream_proxy,omitempty"`
-	ReservedDomains []string         `json:"reserved_domains"`
-	BuiltinRanges   []policy.Range   `json:"builtin_ranges"`
+	Digest          string                       `json:"digest"`
+	Relaxations     []string                     `json:"relaxations"`
+	Rules           policy.Rules                 `json:"rules"`
+	Rates           egress.Rates                 `json:"rates"`
+	Callers         map[string]policyfile.Caller `json:"callers,omitempty"`
+	Listeners       []netip.AddrPort             `json:"own_listeners,omitempty"`
+	UpstreamProxy   string                       `json:"upstream_proxy,omitempty"`
+	ReservedDomains []string                     `json:"reserved_domains"`
+	BuiltinRanges   []policy.Range               `json:"builtin_ranges"`
 }
 
 func policyCommand() *cobra.Command {
@@ -76,6 +79,7 @@ func policyCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the policy as JSON")
 	addPolicyFlag(cmd)
+	cmd.AddCommand(policyImportCommand())
 	return cmd
 }
 
@@ -90,8 +94,8 @@ func loadEffectivePolicy(cmd *cobra.Command) (*effectivePolicy, error) {
 	}
 	effective := &effectivePolicy{
 		Digest: rulebook.Policy.Digest(), Relaxations: rulebook.Relaxations(settings), Rules: rulebook.Policy.Rules(),
-		Rates: rulebook.Rates, Listeners: settings.Listeners(), ReservedDomains: policy.ReservedDomains(),
-		BuiltinRanges: policy.BuiltinRanges(),
+		Rates: rulebook.Rates, Callers: rulebook.Declared, Listeners: settings.Listeners(),
+		ReservedDomains: policy.ReservedDomains(), BuiltinRanges: policy.BuiltinRanges(),
 	}
 	effective.Rules.Annex = "" // It holds the rates, which have their own place.
 	upstream, err := settings.Upstream()
@@ -124,6 +128,7 @@ func (e *effectivePolicy) print(out io.Writer) error {
 	fmt.Fprintf(table, "  org_rate\t%s\n  account_rate\t%s\n", describeLimit(e.Rates.Org),
 		describeLimit(e.Rates.Account))
 	printRow(table, "upstream proxy", strings.Fields(e.UpstreamProxy), "none")
+	e.printCallers(table)
 	printTenants(table, "Organization", e.Rules.Orgs, e.Rates.Orgs)
 	printTenants(table, "Account", e.Rules.Accounts, e.Rates.Accounts)
 
@@ -139,6 +144,33 @@ func (e *effectivePolicy) print(out io.Writer) error {
 		fmt.Fprintln(table)
 	}
 	return table.Flush()
+}
+
+func (e *effectivePolicy) printCallers(table io.Writer) {
+	for _, name := range slices.Sorted(maps.Keys(e.Callers)) {
+		caller := e.Callers[name]
+		fmt.Fprintf(table, "\nCaller %q\n", name)
+		for _, hash := range caller.TokenHashes {
+			fmt.Fprintf(table, "  token_sha256\t%x\n", hash)
+		}
+		printRow(table, "certificates", caller.Certificates, "")
+		printRow(table, "jwt_subjects", caller.JWTSubjects, "")
+		printRow(table, "can", caller.Can, "nothing")
+		if !slices.Contains(caller.Can, string(auth.Admin)) {
+			printRow(table, "orgs", caller.Orgs, name)
+			printRow(table, "accounts", caller.Accounts, "as orgs")
+		}
+		printRow(table, "keys", caller.Keys, "none")
+		printHosts(table, e.Rules.Callers[name])
+	}
+}
+
+func printHosts(table io.Writer, hosts policy.HostRules) {
+	printRow(table, "deny_hosts", hosts.DenyHosts, "")
+	printRow(table, "allow_hosts", hosts.AllowHosts, "")
+	if hosts.Report {
+		fmt.Fprintln(table, "  mode\treport")
+	}
 }
 
 // printRow leaves out an empty list, unless there are words for one.
@@ -157,8 +189,7 @@ func printTenants(table io.Writer, kind string, hosts map[string]policy.HostRule
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		fmt.Fprintf(table, "\n%s %q\n", kind, name)
-		printRow(table, "deny_hosts", hosts[name].DenyHosts, "")
-		printRow(table, "allow_hosts", hosts[name].AllowHosts, "")
+		printHosts(table, hosts[name])
 		if limit, own := limits[name]; own {
 			fmt.Fprintf(table, "  rate\t%s\n", describeLimit(limit))
 		}

@@ -22,6 +22,7 @@ import (
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/resolver"
 )
 
 const auditLines, auditKey = 100_000, "a key for benchmarks"
@@ -135,6 +136,9 @@ func benchmarkAuditCommands(b *testing.B, in audit.Input, tenants int, partial b
 		AllowCIDRs: []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24"), netip.MustParsePrefix("2001:db8::/32")},
 	})
 	h.Must(b, err)
+	judge := func(url string, sender proxy.Sender, answer resolver.Answer) proxy.Attempt {
+		return proxy.Judge(rules, url, policy.Tenant{Org: sender.Org, Account: sender.Account}, answer)
+	}
 	measure := func(name string, isRight func() bool) {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
@@ -157,7 +161,7 @@ func benchmarkAuditCommands(b *testing.B, in audit.Input, tenants int, partial b
 		return err == nil && len(summary.Destinations) == tenants
 	})
 	measure("Replay", func() bool {
-		totals, err := review.Replay(in, rules, func(*review.Change) error { return nil })
+		totals, err := review.Replay(in, judge, func(*review.Change) error { return nil })
 		return err == nil && totals == review.Totals{Attempts: auditLines, Refused: int64(auditLines / tenants)}
 	})
 }

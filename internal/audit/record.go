@@ -96,9 +96,8 @@ func OfAttempt(a *proxy.Attempt) Record {
 		Time: a.StartedAt.UTC(), Kind: a.Kind, Org: a.Org, Account: a.Account,
 		EventID: a.EventID, EndpointID: a.EndpointID, DeliveryID: a.DeliveryID,
 		Scheme: a.Scheme, Host: a.Host, Port: a.Port, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
-		Code: a.Code, Rule: a.Rule, Status: a.Response.Status, DurationMS: a.Duration.Milliseconds(),
-		Key: a.KeyName, BodySHA256: a.BodySHA256,
-		PolicyDigest: a.PolicyDigest,
+		CallerName: a.Caller, WouldRefuse: a.WouldRefuse, Code: a.Code, Rule: a.Rule, Status: a.Response.Status,
+		DurationMS: a.Duration.Milliseconds(), Key: a.KeyName, BodySHA256: a.BodySHA256, PolicyDigest: a.PolicyDigest,
 	}
 }
 

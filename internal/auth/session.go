@@ -4,31 +4,48 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// newSession returns its own end, signed. Nothing is stored, so any replica
-// with the same token knows it.
-func newSession(token string, end time.Time) string {
-	until := strconv.FormatInt(end.Unix(), 10)
-	mac := hmac.New(sha256.New, []byte(token))
-	mac.Write([]byte("postern console session until " + until))
-	return until + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+// NewSession returns the value of a cookie that stands for an identity until end, or until its JWT
+// expires. Nothing is stored, so any replica with the same key knows it.
+func (g Guard) NewSession(id Identity, end time.Time) string {
+	if id.subject != "" && id.expires.Before(end) {
+		end = id.expires
+	}
+	until, subject := strconv.FormatInt(end.Unix(), 10), base64.RawURLEncoding.EncodeToString([]byte(id.subject))
+	return until + "." + subject + "." + g.signSession(until, id)
 }
 
-func isSession(token, session string, now time.Time) bool {
-	until, _, _ := strings.Cut(session, ".")
-	seconds, err := strconv.ParseInt(until, 10, 64)
-	return err == nil && now.Unix() < seconds &&
-		hmac.Equal([]byte(session), []byte(newSession(token, time.Unix(seconds, 0))))
+// signSession covers a token's hash, which the cookie does not hold.
+func (g Guard) signSession(until string, id Identity) string {
+	mac := hmac.New(sha256.New, []byte(g.SessionKey))
+	_, _ = fmt.Fprintf(mac, "postern console session until %s of %x %s", until, id.token, id.subject) // A hash never fails.
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 
-// NewSession returns the value of a cookie that stands for the token until end.
-func (g Guard) NewSession(end time.Time) string { return newSession(g.token, end) }
-
-// IsSession reports whether a cookie's value is that of a session which has not ended.
-func (g Guard) IsSession(value string) bool {
-	return g.hasToken && isSession(g.token, value, time.Now())
+// Session returns the identity of a cookie's value, unless that has ended. The session of a
+// token ends too when the token is no longer an administrator's.
+func (g Guard) Session(value string, now time.Time) (id Identity, valid bool) {
+	until, signed, _ := strings.Cut(value, ".")
+	encoded, signature, _ := strings.Cut(signed, ".")
+	seconds, timeErr := strconv.ParseInt(until, 10, 64)
+	subject, subjectErr := base64.RawURLEncoding.DecodeString(encoded)
+	if timeErr != nil || subjectErr != nil || now.Unix() >= seconds {
+		return id, false
+	}
+	signs := func(id Identity) bool { return hmac.Equal([]byte(signature), []byte(g.signSession(until, id))) }
+	if id.subject = string(subject); id.subject != "" {
+		return id, signs(id)
+	}
+	for hash, c := range g.Directory().byToken {
+		if id.token = hash; slices.Contains(c.rights, Admin) && signs(id) {
+			return id, true
+		}
+	}
+	return Identity{}, false
 }

@@ -48,11 +48,11 @@ func (s *Settings) ClientCertificates() ([]tls.Certificate, error) {
 	if s.ClientCertFile == "" {
 		return nil, nil
 	}
-	chain, err := readText(s.ClientCertFile)
+	chain, err := ReadText(s.ClientCertFile)
 	if err != nil {
 		return nil, Invalid("CLIENT_CERT_FILE", err)
 	}
-	key, err := readText(s.ClientKeyFile)
+	key, err := ReadText(s.ClientKeyFile)
 	if err != nil {
 		return nil, Invalid("CLIENT_KEY_FILE", err)
 	}

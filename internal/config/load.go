@@ -130,7 +130,7 @@ func readSecretFiles(values map[string]string) error {
 		if values[name] != "" {
 			return fmt.Errorf("%s and %[1]s%s are both set; keep one", name, fileSuffix)
 		}
-		secret, err := readText(path)
+		secret, err := ReadText(path)
 		if err == nil && secret == "" {
 			err = fmt.Errorf("%s is empty", path)
 		}
@@ -143,8 +143,8 @@ func readSecretFiles(values map[string]string) error {
 	return nil
 }
 
-// readText drops what editors add around a file's text.
-func readText(path string) (string, error) {
+// ReadText reads a file that a setting names, of at most 4 MiB, without what editors add around its text.
+func ReadText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err

@@ -91,7 +91,7 @@ func (o *Outbox) OtherKeys() (keys [][32]byte, err error) {
 
 // ReadMasterKey reads a file that holds a master key.
 func ReadMasterKey(path string) ([32]byte, error) {
-	text, err := readText(path)
+	text, err := ReadText(path)
 	if err != nil {
 		return [32]byte{}, err
 	}

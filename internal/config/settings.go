@@ -58,6 +58,7 @@ type Settings struct {
 	AuditRotateSize Size     `env:"AUDIT_ROTATE_SIZE" envDefault:"64MiB" example:"64MiB"`
 	Retention       Duration `env:"RETENTION" envDefault:"720h" example:"720h"`
 
+	Callers
 	Outbox
 
 	// Ignored names the POSTERN_ variables that are no setting.
@@ -75,7 +76,7 @@ const (
 
 // validate checks what no single value's syntax can.
 func (s *Settings) validate() error {
-	problems := []error{s.Outbox.validate()}
+	problems := []error{s.Callers.validate(), s.Outbox.validate()}
 	check := func(ok bool, name, format string, args ...any) {
 		if !ok {
 			problems = append(problems, Invalid(name, fmt.Errorf(format, args...)))
@@ -113,13 +114,17 @@ func (s *Settings) validate() error {
 	return errors.Join(problems...)
 }
 
-// RequireToken refuses a listener that others can reach unless a token guards it.
-func (s *Settings) RequireToken(name string, listen Listen) error {
-	if listen.On() && !listen.Local() && s.Token == "" {
-		return Invalid("TOKEN",
-			fmt.Errorf("is required because %s%s is %s, which other machines can reach", prefix, name, listen))
+// RequireLocalListeners is for when there is neither a token nor a caller.
+func (s *Settings) RequireLocalListeners() error {
+	name, listen := "LISTEN", s.Listen
+	if listen.Local() {
+		name, listen = "PROXY_LISTEN", s.ProxyListen
 	}
-	return nil
+	if !listen.On() || listen.Local() {
+		return nil
+	}
+	return Invalid("TOKEN", fmt.Errorf("is required because %s%s is %s, which other machines can reach, "+
+		"and the policy has no callers", prefix, name, listen))
 }
 
 // Rules returns the policy that the environment asks for.
@@ -144,7 +149,7 @@ func (s *Settings) RootCAs() (*x509.CertPool, error) {
 	if s.CAFile == "" {
 		return nil, nil
 	}
-	pem, err := readText(s.CAFile)
+	pem, err := ReadText(s.CAFile)
 	if err != nil {
 		return nil, Invalid("CA_FILE", err)
 	}

@@ -2,10 +2,13 @@ package egress
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"strings"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/signer"
 )
@@ -17,15 +20,15 @@ type Composer struct {
 }
 
 // Compose checks a draft and returns its request.
-func (c Composer) Compose(d *wire.Draft) (proxy.Request, error) {
+func (c Composer) Compose(ctx context.Context, d *wire.Draft) (proxy.Request, error) {
 	switch {
 	case d.Payload != nil && d.Body != nil:
 		return proxy.Request{}, wire.BothGiven("payload", "body")
 	case d.Payload != nil:
-		return c.Address(&d.Envelope, "payload", d.Payload)
+		return c.Address(ctx, &d.Envelope, "payload", d.Payload)
 	case d.Body != nil:
 		d.ContentType = cmp.Or(strings.TrimSpace(d.ContentType), textType(*d.Body))
-		return c.Address(&d.Envelope, "body", []byte(*d.Body))
+		return c.Address(ctx, &d.Envelope, "body", []byte(*d.Body))
 	}
 	return proxy.Request{}, wire.BadField("payload", "is missing; give payload (any JSON value) or body (a string)")
 }
@@ -38,12 +41,18 @@ func textType(body string) string {
 	return "text/plain; charset=utf-8"
 }
 
-// Address returns the request that sends body in an envelope. It tidies the
+// Address returns the request that sends body in an envelope, for the context's caller.
+// It tidies the
 // envelope and fills in its id, so that it gives the same request next time.
 // field is what a problem calls the body.
-func (c Composer) Address(e *wire.Envelope, field string, body []byte) (proxy.Request, error) {
+func (c Composer) Address(ctx context.Context, e *wire.Envelope, field string, body []byte) (proxy.Request, error) {
 	wire.Trim(&e.URL, &e.Org, &e.Account, &e.Secret, &e.Key, &e.ID, &e.EndpointID, &e.HeaderPrefix, &e.ContentType)
 	e.EndpointID = wire.EndpointID(e.EndpointID)
+	caller := auth.From(ctx)
+	if err := cmp.Or(caller.MayActFor(policy.Tenant{Org: e.Org, Account: e.Account}),
+		caller.MaySignWith(e.Key)); err != nil {
+		return proxy.Request{}, err
+	}
 	if e.URL == "" {
 		return proxy.Request{}, wire.MissingURL()
 	}
@@ -61,7 +70,7 @@ func (c Composer) Address(e *wire.Envelope, field string, body []byte) (proxy.Re
 			"is missing; give secret, or key to name a file in POSTERN_KEYS_DIR")
 	}
 	request, err := c.Keys.Request(Receiver{
-		Sender: proxy.Sender{Org: e.Org, Account: e.Account, EndpointID: e.EndpointID},
+		Sender: proxy.Sender{Org: e.Org, Account: e.Account, EndpointID: e.EndpointID, Caller: caller.Name()},
 		URL:    e.URL, ContentType: e.ContentType, Headers: e.Headers,
 		Scheme: scheme, HeaderPrefix: e.HeaderPrefix, Secrets: []string{e.Secret}, Key: e.Key,
 	})
@@ -84,9 +93,8 @@ func (c Composer) Address(e *wire.Envelope, field string, body []byte) (proxy.Re
 // CheckSize holds the bytes to send to POSTERN_MAX_BODY.
 func (c Composer) CheckSize(field string, body []byte) error {
 	if len(body) > c.MaxBody {
-		return wire.Problemf(wire.TooLarge, "%s: has %d bytes, and POSTERN_MAX_BODY allows %d; send less, or raise it",
-			field,
-			len(body), c.MaxBody)
+		return wire.Problemf(wire.TooLarge, "has %d bytes, and POSTERN_MAX_BODY allows %d; send less, or raise it",
+			len(body), c.MaxBody).In(field)
 	}
 	return nil
 }

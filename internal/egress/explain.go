@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
@@ -15,6 +16,8 @@ type Question struct {
 	URL     string
 	Tenant  policy.Tenant
 	Offline bool
+	// Caller, unless empty, is whose lists apply in place of the asker's.
+	Caller string
 }
 
 // Explain answers a caller's question. Its error is a problem.
@@ -25,10 +28,21 @@ func (p *Pipeline) Explain(ctx context.Context, q Question) (*wire.Verdict, erro
 	if err := (proxy.Sender{Org: cmp.Or(q.Tenant.Org, "anyone"), Account: q.Tenant.Account}).Validate(); err != nil {
 		return nil, wire.Invalid(err)
 	}
-	var attempt proxy.Attempt
-	if q.Offline {
-		attempt = proxy.Judge(p.Policy(), q.URL, q.Tenant, resolver.Answer{})
-	} else if attempt = p.Check(ctx, q.URL, q.Tenant); attempt.Deferred() {
+	asker := auth.From(ctx)
+	if err := asker.MayActFor(q.Tenant); err != nil {
+		return nil, err
+	}
+	if q.Caller = cmp.Or(q.Caller, asker.Name()); q.Caller != asker.Name() {
+		if err := asker.May(auth.Admin); err != nil {
+			return nil, err
+		}
+	}
+	sender := proxy.Sender{Org: q.Tenant.Org, Account: q.Tenant.Account, Caller: q.Caller}
+	attempt := p.Rulebook().Judge(q.URL, sender, resolver.Answer{})
+	if attempt.Code == "" && !q.Offline {
+		attempt = p.CheckFor(ctx, q.URL, sender)
+	}
+	if attempt.Deferred() {
 		// Postern's own fault is no verdict on the URL.
 		return nil, wire.Problemf(attempt.Code, "%s", attempt.Detail).After(attempt.RetryAfter)
 	}

@@ -3,7 +3,6 @@
 package egress
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -100,10 +99,7 @@ func (p *Pipeline) Policy() *policy.Policy { return p.Rulebook().Policy }
 
 // Limits returns the buckets in force for a sender.
 func (p *Pipeline) Limits(org, account string) ratelimit.Limits {
-	rates := &p.Rulebook().Rates
-	return ratelimit.Limits{
-		Org: cmp.Or(rates.Orgs[org], rates.Org), Account: cmp.Or(rates.Accounts[account], rates.Account),
-	}
+	return p.Rulebook().Limits(org, account)
 }
 
 func newResolver(settings *config.Settings) (*resolver.Resolver, error) {

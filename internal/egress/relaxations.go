@@ -25,6 +25,19 @@ func (b *Rulebook) Relaxations(settings *config.Settings) []string {
 	for _, origin := range rules.DevOrigins {
 		add("%s skips the URL rules and the built-in address table", origin)
 	}
+	addReports := func(kind string, entries map[string]policy.HostRules) {
+		for _, name := range slices.Sorted(maps.Keys(entries)) {
+			if entries[name].Report {
+				add("the allow_hosts of %s %q only report", kind, name)
+			}
+		}
+	}
+	if rules.Report {
+		add("the general allow_hosts only report")
+	}
+	addReports("caller", rules.Callers)
+	addReports("organization", rules.Orgs)
+	addReports("account", rules.Accounts)
 	if settings.ProxyConnect {
 		add("CONNECT is on; a tunnel is unsigned and checked once")
 	}

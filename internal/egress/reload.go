@@ -37,6 +37,9 @@ func (p *Pipeline) Watch(ctx context.Context, signals <-chan os.Signal, tell fun
 		loaded = seen
 		rulebook, err := compile(p.settings, p.bound, loaded)
 		if err == nil {
+			err = rulebook.GuardsListeners(p.settings)
+		}
+		if err == nil {
 			p.rulebook.Store(rulebook)
 		}
 		tell(err)

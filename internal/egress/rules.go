@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/config/policyfile"
 	"github.com/postern/postern/policy"
@@ -15,13 +18,18 @@ import (
 )
 
 // Rulebook is all that a reload replaces. It never changes, and the policy's
-// digest covers the rates.
+// digest covers the rates and the callers.
 type Rulebook struct {
-	Policy *policy.Policy
-	Rates  Rates
+	Policy  *policy.Policy
+	Rates   Rates
+	Callers *auth.Directory
+	// Declared are the policy file's callers.
+	Declared map[string]policyfile.Caller
+
+	orgLimits, accountLimits policy.Names[ratelimit.Limit]
 }
 
-// Rates are the buckets. A tenant is listed only if its own differ.
+// Rates are the buckets. A tenant is listed only if that has an effect.
 type Rates struct {
 	ratelimit.Limits
 	Orgs     map[string]ratelimit.Limit `json:"orgs,omitempty"`
@@ -81,7 +89,22 @@ func compile(settings *config.Settings, bound []netip.AddrPort, from source) (*R
 	rates, defaults := &rulebook.Rates, settings.Limits()
 	rates.Org, rates.Orgs = fillLimits(inherit(file.Defaults.Org, defaults.Org), file.Orgs)
 	rates.Account, rates.Accounts = fillLimits(inherit(file.Defaults.Account, defaults.Account), file.Accounts)
-	annex, err := json.Marshal(rates)
+	rulebook.orgLimits, rulebook.accountLimits = policy.NewNames(rates.Orgs), policy.NewNames(rates.Accounts)
+
+	rulebook.Declared = file.Callers
+	if rulebook.Callers, err = auth.NewDirectory(file.Callers, string(settings.Token)); err != nil {
+		return nil, fmt.Errorf("policy file: %w", err)
+	}
+	if _, declared := rules.Callers[auth.TokenCaller]; settings.Token != "" && !declared {
+		// With no lists, it leaves the digest as it is.
+		rules.Callers = maps.Collect(maps.All(rules.Callers))
+		rules.Callers[auth.TokenCaller] = policy.HostRules{}
+	}
+
+	annex, err := json.Marshal(struct {
+		*Rates
+		Callers map[string]policyfile.Caller `json:"callers,omitempty"`
+	}{rates, file.Callers})
 	if err != nil {
 		return nil, err
 	}
@@ -105,8 +128,12 @@ func fillLimits(
 		return limit
 	}
 	filled := map[string]ratelimit.Limit{}
+	// A tenant with the general limit still keeps a pattern's from applying.
+	hasPatterns := slices.ContainsFunc(slices.Collect(maps.Keys(tenants)), func(name string) bool {
+		return strings.HasSuffix(name, "*")
+	})
 	for name, own := range tenants {
-		if limit := canonical(inherit(own, general)); limit != canonical(general) {
+		if limit := canonical(inherit(own, general)); limit != canonical(general) || hasPatterns {
 			filled[name] = limit
 		}
 	}
@@ -131,4 +158,12 @@ func onEveryInterface(listeners []netip.AddrPort) ([]netip.AddrPort, error) {
 		}
 	}
 	return all, nil
+}
+
+// GuardsListeners refuses a policy under which anyone could call a listener that others can reach.
+func (b *Rulebook) GuardsListeners(settings *config.Settings) error {
+	if !b.Callers.Open() {
+		return nil
+	}
+	return settings.RequireLocalListeners()
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
@@ -27,6 +28,7 @@ type Call struct {
 // BeginCall is for a request that has just come in.
 func BeginCall(route string, r *http.Request, record func(audit.Record)) Call {
 	line := audit.Record{Time: time.Now().UTC(), Kind: audit.KindCall, Route: route, Caller: r.RemoteAddr}
+	line.CallerName = auth.From(r.Context()).Name()
 	return Call{Line: line, record: record}
 }
 

@@ -64,22 +64,29 @@ func (ca *CA) Issue(name string) (*tls.Certificate, error) {
 	if certificate := ca.issued[name]; certificate != nil {
 		return certificate, nil
 	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	leaf := template("Postern lab host")
-	leaf.DNSNames, leaf.KeyUsage = []string{name}, x509.KeyUsageDigitalSignature
-	leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
-	der, err := x509.CreateCertificate(rand.Reader, leaf, ca.root, key.Public(), ca.key)
+	certificate, err := ca.IssueWith(func(leaf *x509.Certificate) { leaf.DNSNames = []string{name} })
 	if err != nil {
 		return nil, err
 	}
 	if len(ca.issued) == maxRecords {
 		clear(ca.issued)
 	}
-	ca.issued[name] = &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
-	return ca.issued[name], nil
+	ca.issued[name] = certificate
+	return certificate, nil
+}
+
+// IssueWith returns a new certificate, to which fill gives its names.
+func (ca *CA) IssueWith(fill func(leaf *x509.Certificate)) (*tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	leaf := template("Postern lab host")
+	leaf.KeyUsage = x509.KeyUsageDigitalSignature
+	leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
+	fill(leaf)
+	der, err := x509.CreateCertificate(rand.Reader, leaf, ca.root, key.Public(), ca.key)
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
 }
 
 // ServerTLS returns a configuration that has a certificate for every name.

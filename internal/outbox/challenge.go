@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
@@ -126,5 +127,6 @@ func (o *Outbox) sendOnce(
 		return proxy.Attempt{}, err
 	}
 	request.ID, request.Body, request.Labels = event.ID, profile.Render(event, profile.EnvelopeOf(e)), labels
+	request.Caller = auth.From(ctx).Name()
 	return o.config.Pipeline.Send(ctx, request), nil
 }

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
 
@@ -52,7 +54,7 @@ type DeliveryQuery struct {
 
 // Deliveries lists deliveries.
 func (o *Outbox) Deliveries(ctx context.Context, query DeliveryQuery) (list wire.List[wire.DeliveryRow], err error) {
-	page, err := query.page()
+	page, err := query.page(ctx)
 	if err != nil {
 		return list, err
 	}
@@ -69,7 +71,7 @@ func (o *Outbox) Deliveries(ctx context.Context, query DeliveryQuery) (list wire
 	err = o.store.Read(ctx, func(r *store.Reader) error {
 		// Another organization's endpoint has nothing to show, however long its log.
 		var found []*store.Delivery
-		if e := r.Endpoint(filter.EndpointID); e == nil || (Ref{Org: filter.Org}).admits(e.Org) {
+		if e := r.Endpoint(filter.EndpointID); e == nil || filter.Org == "" || filter.Org == e.Org {
 			found = r.Deliveries(filter, page)
 		}
 		fronts := r.Fronts(found...)
@@ -81,9 +83,9 @@ func (o *Outbox) Deliveries(ctx context.Context, query DeliveryQuery) (list wire
 	return list, err
 }
 
-func findDelivery(r *store.Reader, ref Ref) (*store.Delivery, []store.Attempt, error) {
+func findDelivery(ctx context.Context, r *store.Reader, ref Ref) (*store.Delivery, []store.Attempt, error) {
 	d, attempts := r.DeliveryWithAttempts(ref.id())
-	if d == nil || !ref.admits(d.Org) {
+	if d == nil || !ref.admits(ctx, d.Org) {
 		return nil, nil, notFound("delivery")
 	}
 	return d, attempts, nil
@@ -92,7 +94,7 @@ func findDelivery(r *store.Reader, ref Ref) (*store.Delivery, []store.Attempt, e
 // Delivery returns one delivery.
 func (o *Outbox) Delivery(ctx context.Context, ref Ref) (view wire.Delivery, err error) {
 	err = o.store.Read(ctx, func(r *store.Reader) error {
-		d, attempts, err := findDelivery(r, ref)
+		d, attempts, err := findDelivery(ctx, r, ref)
 		if err == nil {
 			view = viewDelivery(r, d, attempts)
 		}
@@ -104,7 +106,7 @@ func (o *Outbox) Delivery(ctx context.Context, ref Ref) (view wire.Delivery, err
 // Payload returns the bytes that each attempt of a delivery sends.
 func (o *Outbox) Payload(ctx context.Context, ref Ref) (body []byte, contentType string, err error) {
 	err = o.store.Read(ctx, func(r *store.Reader) error {
-		d, _, err := findDelivery(r, ref)
+		d, _, err := findDelivery(ctx, r, ref)
 		if err != nil {
 			return err
 		}
@@ -127,13 +129,16 @@ func (o *Outbox) Payload(ctx context.Context, ref Ref) (body []byte, contentType
 // one's next attempt forward.
 func (o *Outbox) Redeliver(ctx context.Context, ref Ref) (wire.Delivery, error) {
 	view, err := o.Delivery(ctx, ref)
+	if err == nil {
+		err = auth.From(ctx).MayActFor(policy.Tenant{Org: view.Org, Account: view.Account})
+	}
 	if err != nil {
-		return view, err
+		return wire.Delivery{}, err
 	}
 	var d *store.Delivery
 	var attempts []store.Attempt
 	err = o.store.Write(ctx, store.LockOrg(view.Org, view.Account), func(tx *store.Tx) (err error) {
-		if d, attempts, err = findDelivery(&tx.Reader, ref); err != nil {
+		if d, attempts, err = findDelivery(ctx, &tx.Reader, ref); err != nil {
 			return err
 		}
 		if err := o.checkRedelivery(tx, d); err != nil {
@@ -193,7 +198,7 @@ func checkActive(e *store.Endpoint) error {
 
 // EventTypes lists the types published within the retention period.
 func (o *Outbox) EventTypes(ctx context.Context, query Query) (list wire.List[wire.EventType], err error) {
-	page, err := query.page()
+	page, err := query.page(ctx)
 	if err != nil {
 		return list, err
 	}

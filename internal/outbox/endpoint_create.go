@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
@@ -22,14 +23,17 @@ import (
 
 // CreateEndpoint returns the new endpoint with its secret.
 func (o *Outbox) CreateEndpoint(ctx context.Context, in wire.NewEndpoint) (wire.Endpoint, error) {
-	wanted, err := parseEndpoint(in)
+	wanted, err := parseEndpoint(ctx, in)
+	if err == nil && in.Imported {
+		err = auth.From(ctx).May(auth.Admin)
+	}
 	if err != nil {
 		return wire.Endpoint{}, err
 	}
 	// A repeat, or a caller who would be refused anyway, causes no lookup.
 	var stored *store.Endpoint
 	err = o.store.Read(ctx, func(r *store.Reader) (err error) {
-		if stored, err = findRepeat(r, wanted); err != nil || stored != nil || in.Imported {
+		if stored, err = findRepeat(ctx, r, wanted); err != nil || stored != nil || in.Imported {
 			return err
 		}
 		return o.managing().check(r, o.store.Now(), wanted.Owner())
@@ -55,7 +59,7 @@ func (o *Outbox) addEndpoint(
 	locks := store.LockOrg(wanted.Org, wanted.Account)
 	locks.Other = wanted.ID
 	err = o.store.Write(ctx, locks, func(tx *store.Tx) (err error) {
-		if stored, err = findRepeat(&tx.Reader, wanted); err != nil || stored != nil {
+		if stored, err = findRepeat(ctx, &tx.Reader, wanted); err != nil || stored != nil {
 			return err
 		}
 		if err := o.checkQuota(tx, wanted.Owner()); err != nil {
@@ -76,11 +80,14 @@ func (o *Outbox) addEndpoint(
 }
 
 // findRepeat returns the endpoint that the same call has already created, if any.
-func findRepeat(r *store.Reader, wanted *store.Endpoint) (*store.Endpoint, error) {
+func findRepeat(ctx context.Context, r *store.Reader, wanted *store.Endpoint) (*store.Endpoint, error) {
 	if r.Revoked(wanted.Owner()) {
 		return nil, errRevoked
 	}
 	stored := r.Endpoint(wanted.ID)
+	if stored != nil && !auth.From(ctx).Sees(stored.Org) {
+		return nil, notFound("endpoint")
+	}
 	if stored != nil && !bytes.Equal(stored.CreateDigest, wanted.CreateDigest) {
 		return nil, wire.Problemf(wire.IDConflict, "id: an endpoint was created with this id and other fields; "+
 			"use another id, or PATCH that one")
@@ -88,9 +95,9 @@ func findRepeat(r *store.Reader, wanted *store.Endpoint) (*store.Endpoint, error
 	return stored, nil
 }
 
-func parseEndpoint(in wire.NewEndpoint) (*store.Endpoint, error) {
+func parseEndpoint(ctx context.Context, in wire.NewEndpoint) (*store.Endpoint, error) {
 	wire.Trim(&in.URL, &in.Profile, &in.Scheme, &in.Secret, &in.ID)
-	if err := checkSender(&in.Org, &in.Account); err != nil {
+	if err := checkSender(ctx, &in.Org, &in.Account); err != nil {
 		return nil, err
 	}
 	id, err := uuid.Parse(cmp.Or(in.ID, uuid.NewString()))
@@ -131,13 +138,16 @@ func parseEndpoint(in wire.NewEndpoint) (*store.Endpoint, error) {
 // checkTarget judges a URL, and with lookUp its DNS answer too. It returns the host.
 func (o *Outbox) checkTarget(ctx context.Context, url string, owner policy.Tenant, lookUp bool) (string, error) {
 	var check proxy.Attempt
+	caller := auth.From(ctx).Name()
 	switch {
 	case url == "":
 		return "", wire.MissingURL()
 	case lookUp:
-		check = o.config.Pipeline.Check(ctx, url, owner)
+		check = o.config.Pipeline.CheckFor(ctx, url, proxy.Sender{
+			Org: owner.Org, Account: owner.Account, Caller: caller,
+		})
 	default:
-		check = proxy.Judge(o.config.Pipeline.Policy(), url, owner, resolver.Answer{})
+		check = proxy.Judge(o.config.Pipeline.Policy().For(caller), url, owner, resolver.Answer{})
 	}
 	if check.Code != "" {
 		return "", wire.Refusal(&check)

@@ -5,14 +5,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 )
 
-func findEndpoint(r *store.Reader, ref Ref) (*store.Endpoint, error) {
+func findEndpoint(ctx context.Context, r *store.Reader, ref Ref) (*store.Endpoint, error) {
 	e := r.Endpoint(ref.id())
-	if e == nil || !ref.admits(e.Org) {
+	if e == nil || !ref.admits(ctx, e.Org) {
 		return nil, notFound("endpoint")
 	}
 	return e, nil
@@ -26,17 +27,26 @@ func unreadable(what, wayOut string) error {
 
 func (o *Outbox) loadEndpoint(ctx context.Context, ref Ref) (e *store.Endpoint, err error) {
 	err = o.store.Read(ctx, func(r *store.Reader) (err error) {
-		e, err = findEndpoint(r, ref)
+		e, err = findEndpoint(ctx, r, ref)
 		return err
 	})
 	return e, err
+}
+
+// loadToManage is loadEndpoint for a call that changes it, or spends what is its account's.
+func (o *Outbox) loadToManage(ctx context.Context, ref Ref) (*store.Endpoint, error) {
+	e, err := o.loadEndpoint(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return e, auth.From(ctx).MayActFor(e.Owner())
 }
 
 // withEndpoint runs fn in a write that holds the locks of the endpoint's owner.
 func (o *Outbox) withEndpoint(
 	ctx context.Context, ref Ref, fn func(*store.Tx, *store.Endpoint) error,
 ) (*store.Endpoint, error) {
-	before, err := o.loadEndpoint(ctx, ref)
+	before, err := o.loadToManage(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +89,7 @@ func (o *Outbox) Endpoint(ctx context.Context, ref Ref) (wire.Endpoint, error) {
 
 // Endpoints lists endpoints, of one status unless that is empty.
 func (o *Outbox) Endpoints(ctx context.Context, query Query, status string) (list wire.List[wire.Endpoint], err error) {
-	page, err := query.page()
+	page, err := query.page(ctx)
 	if err != nil {
 		return list, err
 	}
@@ -98,7 +108,7 @@ func (o *Outbox) Endpoints(ctx context.Context, query Query, status string) (lis
 
 // ChangeEndpoint applies a PATCH.
 func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change wire.EndpointChange) (wire.Endpoint, error) {
-	before, err := o.loadEndpoint(ctx, ref)
+	before, err := o.loadToManage(ctx, ref)
 	if err != nil {
 		return wire.Endpoint{}, err
 	}
@@ -119,6 +129,11 @@ func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change wire.Endpoi
 	}
 	var changed []string
 	e, err := o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
+		if change.URL.Given && host != e.Host && keepsCredentials(change, e) {
+			if err := auth.From(ctx).MayCarryCredentials(); err != nil {
+				return err
+			}
+		}
 		was := viewEndpoint(e)
 		if err := applyChange(change, e); err != nil {
 			return err
@@ -142,10 +157,15 @@ func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change wire.Endpoi
 	return view, err
 }
 
+// keepsCredentials reports whether a change leaves any of an endpoint's write-only credentials as they are.
+func keepsCredentials(change wire.EndpointChange, e *store.Endpoint) bool {
+	return len(e.Headers) > 0 && !change.Headers.Given
+}
+
 // EnableEndpoint resets the failure count. It respects quota and challenge.
 func (o *Outbox) EnableEndpoint(ctx context.Context, ref Ref) (wire.Endpoint, error) {
 	// If a crash cut the cancelling short, what is left must not come back to life.
-	before, err := o.loadEndpoint(ctx, ref)
+	before, err := o.loadToManage(ctx, ref)
 	if err == nil && before.Status == store.EndpointDisabled {
 		err = o.dispatcher.CancelForEndpoint(ctx, before)
 	}

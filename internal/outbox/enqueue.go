@@ -21,7 +21,7 @@ import (
 
 // Enqueue stores a delivery to a URL of its own. It returns once that is on disk.
 func (o *Outbox) Enqueue(ctx context.Context, in wire.NewDelivery, traceParent string) (wire.Delivery, error) {
-	request, err := o.config.Composer.Compose(&in.Draft)
+	request, err := o.config.Composer.Compose(ctx, &in.Draft)
 	if err != nil {
 		return wire.Delivery{}, err
 	}
@@ -36,14 +36,14 @@ func (o *Outbox) Enqueue(ctx context.Context, in wire.NewDelivery, traceParent s
 		}
 	}
 	owner := policy.Tenant{Org: request.Org, Account: request.Account}
-	rules := o.config.Pipeline.Policy()
+	rules := o.config.Pipeline.Policy().For(request.Caller)
 	target, verdict := rules.CheckURL(request.URL, owner)
 	if !verdict.Allowed {
 		return wire.Delivery{}, wire.Refusal(new(proxy.Judge(rules, request.URL, owner, resolver.Answer{})))
 	}
 	event := &store.Event{
 		Org: request.Org, ID: request.ID, Scope: scopeOf(target), Form: store.Payload,
-		Body: request.Body,
+		Body: request.Body, Caller: request.Caller,
 	}
 	if event.OrderingKey, err = parseOrderingKey(in.OrderingKey); err != nil {
 		return wire.Delivery{}, err

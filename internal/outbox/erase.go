@@ -17,7 +17,7 @@ func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased
 	if err == nil && eventID != "" {
 		err = checkEventID(eventID)
 	}
-	if err := cmp.Or(checkSender(&in.Org, new("")), err); err != nil {
+	if err := cmp.Or(checkSender(ctx, &in.Org, new("")), err); err != nil {
 		return erased, err
 	}
 	ctx = store.WithReserve(context.WithoutCancel(ctx))

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/postern/postern/internal/outbox/store"
@@ -18,7 +19,7 @@ type EventQuery struct {
 
 // Events lists published events, also those that matched no endpoint.
 func (o *Outbox) Events(ctx context.Context, query EventQuery) (list wire.List[wire.EventRow], err error) {
-	page, err := query.page()
+	page, err := query.page(ctx)
 	if err != nil {
 		return list, err
 	}
@@ -38,7 +39,7 @@ func (o *Outbox) Events(ctx context.Context, query EventQuery) (list wire.List[w
 // Event returns one published event, with its content and its deliveries.
 func (o *Outbox) Event(ctx context.Context, ref Ref) (view wire.Event, err error) {
 	err = o.store.Read(ctx, func(r *store.Reader) error {
-		event, err := findEvent(r, ref)
+		event, err := findEvent(ctx, r, ref)
 		if err != nil {
 			return err
 		}
@@ -62,7 +63,7 @@ func (o *Outbox) Event(ctx context.Context, ref Ref) (view wire.Event, err error
 }
 
 // findEvent keeps the letter case of the id, which is the publisher's own.
-func findEvent(r *store.Reader, ref Ref) (*store.Event, error) {
+func findEvent(ctx context.Context, r *store.Reader, ref Ref) (*store.Event, error) {
 	id, orgs := strings.TrimSpace(ref.ID), []string{ref.Org}
 	if id == "" || checkID(id) != nil {
 		return nil, notFound("event")
@@ -70,6 +71,7 @@ func findEvent(r *store.Reader, ref Ref) (*store.Event, error) {
 	if ref.Org == "" {
 		orgs = r.OrgsWithEvent(id)
 	}
+	orgs = slices.DeleteFunc(orgs, func(org string) bool { return !ref.admits(ctx, org) })
 	if len(orgs) > 1 {
 		return nil, wire.BadField("org", "several organizations have an event of this id; give ?org=")
 	}

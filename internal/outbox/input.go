@@ -1,11 +1,14 @@
 package outbox
 
 import (
+	"context"
 	"strings"
 	"time"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
 
@@ -15,7 +18,8 @@ const (
 	longestWait = 30 * 24 * time.Hour
 )
 
-// Ref names a thing by its id. With an Org, another organization's is not found.
+// Ref names a thing by its id. One that is not the caller's is not found, nor with an Org
+// another organization's.
 type Ref struct {
 	ID, Org string
 }
@@ -30,7 +34,10 @@ func (r Ref) id() string {
 	return id
 }
 
-func (r Ref) admits(org string) bool { return r.Org == "" || r.Org == org }
+// admits reports whether a thing of an organization exists for this call.
+func (r Ref) admits(ctx context.Context, org string) bool {
+	return (r.Org == "" || r.Org == org) && auth.From(ctx).Sees(org)
+}
 
 func notFound(what string) error {
 	return wire.Problemf(wire.NotFound, "id: there is no such %s, or it is another organization's", what)
@@ -38,12 +45,13 @@ func notFound(what string) error {
 
 var errRevoked = wire.Problemf(proxy.Revoked, "this organization or account is revoked; delete the revocation first")
 
-func checkSender(org, account *string) error {
+// checkSender tidies and checks the names of a tenant, for whom the caller must be able to act.
+func checkSender(ctx context.Context, org, account *string) error {
 	wire.Trim(org, account)
 	if err := (proxy.Sender{Org: *org, Account: *account}).Validate(); err != nil {
 		return wire.Invalid(err)
 	}
-	return nil
+	return auth.From(ctx).MayActFor(policy.Tenant{Org: *org, Account: *account})
 }
 
 func parseWait(field, text string, least time.Duration) (time.Duration, error) {

@@ -2,10 +2,12 @@ package outbox
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -23,10 +25,16 @@ type Query struct {
 	Limit, Cursor string
 }
 
-func (q Query) tenant() policy.Tenant { return policy.Tenant{Org: q.Org, Account: q.Account} }
+func (q *Query) tenant() policy.Tenant { return policy.Tenant{Org: q.Org, Account: q.Account} }
 
-// page asks for one row more than is shown, to learn whether more follow.
-func (q Query) page() (store.Page, error) {
+// page asks for one row more than is shown, to learn whether more follow. It also
+// narrows the query to the caller's organizations.
+func (q *Query) page(ctx context.Context) (store.Page, error) {
+	narrowed, err := auth.From(ctx).Narrow(q.tenant())
+	if err != nil {
+		return store.Page{}, err
+	}
+	q.Org = narrowed.Org
 	limit, err := strconv.Atoi(cmp.Or(q.Limit, strconv.Itoa(defaultLimit)))
 	if err != nil || limit < 1 || limit > maxLimit {
 		return store.Page{}, wire.BadField("limit", "must be a whole number from 1 to %d", maxLimit)

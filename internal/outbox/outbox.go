@@ -1,5 +1,7 @@
 // Package outbox publishes events and manages endpoints, deliveries and revocations. Its
 // methods return a [wire.Problem] when the caller is at fault.
+//
+// They act for the caller that [auth.From] finds in their context, and for nobody without one.
 package outbox
 
 import (
@@ -16,7 +18,7 @@ import (
 // Pipeline is what an Outbox needs of the one way out.
 type Pipeline interface {
 	Policy() *policy.Policy
-	Check(ctx context.Context, url string, tenant policy.Tenant) proxy.Attempt
+	CheckFor(ctx context.Context, url string, sender proxy.Sender) proxy.Attempt
 	Send(ctx context.Context, request proxy.Request) proxy.Attempt
 }
 

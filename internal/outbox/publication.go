@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
@@ -34,16 +36,16 @@ type publication struct {
 }
 
 // newPublication checks all that needs no database.
-func (o *Outbox) newPublication(in wire.NewEvent) *publication {
-	event, err := o.parseEvent(in)
+func (o *Outbox) newPublication(ctx context.Context, in wire.NewEvent) *publication {
+	event, err := o.parseEvent(ctx, in)
 	return &publication{event: event, givenID: strings.TrimSpace(in.ID), refusal: err}
 }
 
-func (o *Outbox) parseEvent(in wire.NewEvent) (*store.Event, error) {
-	if err := checkSender(&in.Org, new("")); err != nil {
+func (o *Outbox) parseEvent(ctx context.Context, in wire.NewEvent) (*store.Event, error) {
+	if err := checkSender(ctx, &in.Org, new("")); err != nil {
 		return nil, err
 	}
-	event := &store.Event{Org: in.Org, ID: strings.TrimSpace(in.ID)}
+	event := &store.Event{Org: in.Org, Caller: auth.From(ctx).Name(), ID: strings.TrimSpace(in.ID)}
 	var err error
 	if event.Type, err = profile.ParseType("type", in.Type); err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ var errIDConflict = wire.Problemf(wire.IDConflict, "was used before with other c
 // Publish stores an event with a delivery for each active, matching endpoint of
 // its organization. It returns once they are on disk.
 func (o *Outbox) Publish(ctx context.Context, in wire.NewEvent, traceParent string) (wire.Published, error) {
-	b := o.newBatch([]wire.NewEvent{in}, traceParent)
+	b := o.newBatch(ctx, []wire.NewEvent{in}, traceParent)
 	if err := cmp.Or(b.publish(ctx), b.publications[0].refusal); err != nil {
 		return wire.Published{}, err
 	}
@@ -30,7 +30,7 @@ func (o *Outbox) PublishBatch(ctx context.Context, in wire.NewBatch, traceParent
 	if len(in.Events) == 0 {
 		return wire.Batch{}, wire.BadField("events", "is missing or empty; give 1 to %d events", wire.MaxBatch)
 	}
-	b := o.newBatch(in.Events, traceParent)
+	b := o.newBatch(ctx, in.Events, traceParent)
 	if err := b.publish(ctx); err != nil {
 		return wire.Batch{}, err
 	}
@@ -48,7 +48,7 @@ func (o *Outbox) PublishBatch(ctx context.Context, in wire.NewBatch, traceParent
 // other at its index. After one that may succeed later, the rest of its organization's share
 // that problem, so that they keep their order.
 func (o *Outbox) PublishEach(ctx context.Context, events []wire.NewEvent) (refusals []error, err error) {
-	b := o.newBatch(events, "")
+	b := o.newBatch(ctx, events, "")
 	b.partial = true
 	if err := b.publish(ctx); err != nil {
 		return nil, err
@@ -68,10 +68,10 @@ type batch struct {
 	partial bool
 }
 
-func (o *Outbox) newBatch(events []wire.NewEvent, traceParent string) *batch {
+func (o *Outbox) newBatch(ctx context.Context, events []wire.NewEvent, traceParent string) *batch {
 	b := &batch{Outbox: o, traceParent: traceParent}
 	for _, in := range events {
-		b.publications = append(b.publications, o.newPublication(in))
+		b.publications = append(b.publications, o.newPublication(ctx, in))
 	}
 	return b
 }

@@ -59,13 +59,13 @@ func TestADisabledScreenshareEndpointRecoversBarePayloads(t *testing.T) {
 	simulate(t, func(s *sim) {
 		endpoint := s.create(`"profile":"screenshare"`, `"imported":true`)
 		s.publish(`"data"`, `"payload":{"id":"before"}`)
-		must(s.DisableEndpoint(s.t.Context(), endpoint))
+		must(s.DisableEndpoint(asAnyone(s.t), endpoint))
 		for _, payload := range []string{`{"id":"before"}`, `{"id":"missed"}`, `{"has":"no id"}`} {
 			s.publish(`"data"`, `"payload":`+payload)
 		}
-		must(s.EnableEndpoint(s.t.Context(), endpoint))
+		must(s.EnableEndpoint(asAnyone(s.t), endpoint))
 		s.answerWith(lab.Status(204))
-		recovered := must(s.Recover(s.t.Context(), endpoint, everything))
+		recovered := must(s.Recover(asAnyone(s.t), endpoint, everything))
 		if got := s.received(); recovered != (wire.Recovered{Queued: 1, Skipped: 1}) || len(got) != 1 ||
 			got[0].Header.Get("X-Screenshare-Event-Id") != "missed" {
 			s.t.Errorf("%+v, and %+v arrived", recovered, got)
@@ -81,9 +81,9 @@ func TestRecoverFillsTheBacklogAndGoesOnWhenRepeated(t *testing.T) {
 			s.publish()
 		}
 		endpoint := s.create()
-		first, arrived := codeOf(s.Recover(s.t.Context(), endpoint, everything)), len(s.received())
+		first, arrived := codeOf(s.Recover(asAnyone(s.t), endpoint, everything)), len(s.received())
 		time.Sleep(time.Second)
-		if second := must(s.Recover(s.t.Context(), endpoint, everything)); first != wire.QuotaExceeded ||
+		if second := must(s.Recover(asAnyone(s.t), endpoint, everything)); first != wire.QuotaExceeded ||
 			arrived != 3 || second.Queued != 2 {
 			s.t.Errorf("%q and %d arrived, then %+v", first, arrived, second)
 		}

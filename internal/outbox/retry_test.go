@@ -21,7 +21,7 @@ import (
 func TestScreenshareMakesExactlyEightAttemptsAcrossRestarts(t *testing.T) {
 	simulate(t, func(s *sim) {
 		endpoint := s.create(`"profile":"screenshare"`)
-		must(s.VerifyEndpoint(s.t.Context(), endpoint, ""))
+		must(s.VerifyEndpoint(asAnyone(s.t), endpoint, ""))
 		s.answerWith(lab.Status(403))
 		delivery := s.publish()
 		for _, uptime := range []time.Duration{30 * time.Second, 10 * time.Minute, 2 * time.Hour, 10 * time.Hour} {
@@ -65,7 +65,7 @@ func TestSentDoublesAndDisablesAtTheTenthFailure(t *testing.T) {
 			!strings.Contains(n[2], `"endpoint.disabled"`) {
 			s.t.Errorf("notices: %q", n)
 		}
-		if e := must(s.EnableEndpoint(s.t.Context(), endpoint)); e.Status != wire.EndpointActive ||
+		if e := must(s.EnableEndpoint(asAnyone(s.t), endpoint)); e.Status != wire.EndpointActive ||
 			e.ConsecutiveFailures != 0 {
 			s.t.Errorf("%+v", e)
 		}
@@ -84,7 +84,7 @@ func TestStandardGivesUpOnA410OrAfterFiveDays(t *testing.T) {
 			{time.Hour, 500, "failing_for_days"}, {0, 410, "gone"},
 		} {
 			if s.restartAfter(step.after); s.endpoint(endpoint).Status == wire.EndpointDisabled {
-				must(s.EnableEndpoint(s.t.Context(), endpoint))
+				must(s.EnableEndpoint(asAnyone(s.t), endpoint))
 			}
 			s.answerWith(lab.Status(step.status))
 			if s.publish(); s.endpoint(endpoint).DisabledReason != step.reason {
@@ -118,22 +118,22 @@ func TestRedelivery(t *testing.T) {
 		s.answerWith(lab.Status(500))
 		delivery := s.publish()
 		s.answerWith(lab.Status(204))
-		must(s.Redeliver(s.t.Context(), delivery))
+		must(s.Redeliver(asAnyone(s.t), delivery))
 		s.want(delivery, wire.Delivered, 2)
 
 		s.answerWith(lab.Status(500))
 		for attempts := 3; attempts <= 4; attempts++ {
 			s.restartAfter(time.Hour)
-			must(s.Redeliver(s.t.Context(), delivery))
+			must(s.Redeliver(asAnyone(s.t), delivery))
 			s.want(delivery, wire.Delivered, attempts)
 		}
-		if _, err := s.Redeliver(s.t.Context(), delivery); codeOf(0, err) != wire.RedeliveryLimit ||
+		if _, err := s.Redeliver(asAnyone(s.t), delivery); codeOf(0, err) != wire.RedeliveryLimit ||
 			wire.AsProblem(err).
 				RetryAfter != 22*time.Hour {
 			s.t.Fatalf("the fourth: %v", err)
 		}
 		s.restartAfter(22 * time.Hour)
-		must(s.Redeliver(s.t.Context(), delivery))
+		must(s.Redeliver(asAnyone(s.t), delivery))
 		time.Sleep(time.Hour)
 		s.want(delivery, wire.Delivered, 5)
 	})
@@ -147,7 +147,7 @@ func TestARedeliveryAskedForDuringAnAttemptFollowsIt(t *testing.T) {
 				s.answerWith(lab.Hang)
 				delivery := s.publish()
 				time.Sleep(time.Second)
-				must(s.Redeliver(s.t.Context(), delivery))
+				must(s.Redeliver(asAnyone(s.t), delivery))
 				time.Sleep(time.Minute)
 				s.want(delivery, want, 2)
 			})
@@ -164,7 +164,7 @@ func TestRetentionSparesWhatStillWaits(t *testing.T) {
 		s.restartAfter(30*day - time.Hour)
 		s.want(finished, wire.Delivered, 1)
 		s.restartAfter(4 * day)
-		if code := codeOf(s.Delivery(s.t.Context(), finished)); code != wire.NotFound {
+		if code := codeOf(s.Delivery(asAnyone(s.t), finished)); code != wire.NotFound {
 			s.t.Errorf("the finished one: %q", code)
 		}
 		s.want(waiting, wire.Retrying, 2)
@@ -172,9 +172,9 @@ func TestRetentionSparesWhatStillWaits(t *testing.T) {
 		s.answerWith(lab.Status(204))
 		s.restartAfter(34 * day)
 		time.Sleep(time.Hour)
-		if types := must(s.EventTypes(s.t.Context(), outbox.Query{})); len(s.received()) != 1 ||
+		if types := must(s.EventTypes(asAnyone(s.t), outbox.Query{})); len(s.received()) != 1 ||
 			len(types.Items) != 0 ||
-			codeOf(s.Delivery(s.t.Context(), waiting)) != wire.NotFound {
+			codeOf(s.Delivery(asAnyone(s.t), waiting)) != wire.NotFound {
 			s.t.Errorf("%d requests, and %v is left", len(s.received()), types)
 		}
 	})
@@ -212,13 +212,13 @@ func TestAnOverlapEnds(t *testing.T) {
 			s.publish()
 			return len(strings.Fields(s.received()[0].Header.Get("webhook-signature")))
 		}
-		must(s.RotateSecret(s.t.Context(), endpoint, wire.Rotation{}))
+		must(s.RotateSecret(asAnyone(s.t), endpoint, wire.Rotation{}))
 		s.restartAfter(day - time.Second)
 		during := signatures()
 		time.Sleep(time.Second)
 		after := signatures()
-		must(s.RotateSecret(s.t.Context(), endpoint, wire.Rotation{}))
-		must(s.RotateSecret(s.t.Context(), endpoint, wire.Rotation{Overlap: "0s"}))
+		must(s.RotateSecret(asAnyone(s.t), endpoint, wire.Rotation{}))
+		must(s.RotateSecret(asAnyone(s.t), endpoint, wire.Rotation{Overlap: "0s"}))
 		if cutShort := signatures(); during != 2 || after != 1 || cutShort != 1 {
 			s.t.Errorf("%d, %d and %d signatures", during, after, cutShort)
 		}
@@ -236,7 +236,7 @@ func TestARedeliveryInTheSameCommitAsTheResultStartsAtOnce(t *testing.T) {
 			// One write holds up the next two, which then share a commit.
 			var writes sync.WaitGroup
 			writes.Go(func() {
-				_ = s.config.Store.Write(s.t.Context(), store.Locks{}, func(*store.Tx) error {
+				_ = s.config.Store.Write(asAnyone(s.t), store.Locks{}, func(*store.Tx) error {
 					<-committing
 					return nil
 				})
@@ -244,7 +244,7 @@ func TestARedeliveryInTheSameCommitAsTheResultStartsAtOnce(t *testing.T) {
 			synctest.Wait()
 			close(answered)
 			synctest.Wait()
-			writes.Go(func() { must(s.Redeliver(s.t.Context(), delivery)) })
+			writes.Go(func() { must(s.Redeliver(asAnyone(s.t), delivery)) })
 			synctest.Wait()
 			close(committing)
 			writes.Wait()

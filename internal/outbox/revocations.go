@@ -26,7 +26,7 @@ func narrowing(field string, given wire.Optional[string]) (value string, err err
 	return value, nil
 }
 
-func parseRevocation(in wire.NewRevocation) (policy.Tenant, error) {
+func parseRevocation(ctx context.Context, in wire.NewRevocation) (policy.Tenant, error) {
 	org, orgErr := narrowing("org", in.Org)
 	account, accountErr := narrowing("account", in.Account)
 	if err := cmp.Or(orgErr, accountErr); err != nil {
@@ -35,7 +35,7 @@ func parseRevocation(in wire.NewRevocation) (policy.Tenant, error) {
 	if org == "" && account == "" {
 		return policy.Tenant{}, wire.Invalidf("org, account: give at least one")
 	}
-	return policy.Tenant{Org: org, Account: account}, checkSender(new(cmp.Or(org, "any")), &account)
+	return policy.Tenant{Org: org, Account: account}, checkSender(ctx, new(cmp.Or(org, "any")), &account)
 }
 
 func locksOf(subject policy.Tenant) store.Locks { return store.LockOrg(subject.Org, subject.Account) }
@@ -43,7 +43,7 @@ func locksOf(subject policy.Tenant) store.Locks { return store.LockOrg(subject.O
 // Revoke cancels what the subject has not sent, and refuses what it sends from
 // now on. To revoke a subject twice is to revoke it once.
 func (o *Outbox) Revoke(ctx context.Context, in wire.NewRevocation) (wire.Revocation, error) {
-	subject, err := parseRevocation(in)
+	subject, err := parseRevocation(ctx, in)
 	if err != nil {
 		return wire.Revocation{}, err
 	}
@@ -63,7 +63,7 @@ func (o *Outbox) Revoke(ctx context.Context, in wire.NewRevocation) (wire.Revoca
 
 // Revocations lists those in force.
 func (o *Outbox) Revocations(ctx context.Context, query Query) (list wire.List[wire.Revocation], err error) {
-	page, err := query.page()
+	page, err := query.page(ctx)
 	if err != nil {
 		return list, err
 	}
@@ -80,7 +80,7 @@ func (o *Outbox) Revocations(ctx context.Context, query Query) (list wire.List[w
 func (o *Outbox) Lift(ctx context.Context, ref Ref) (wire.Revocation, error) {
 	var revocation *store.Revocation
 	err := o.store.Read(ctx, func(r *store.Reader) error {
-		if revocation = r.Revocation(ref.id()); revocation == nil || !ref.admits(revocation.Org) {
+		if revocation = r.Revocation(ref.id()); revocation == nil || !ref.admits(ctx, revocation.Org) {
 			return notFound("revocation")
 		}
 		return nil

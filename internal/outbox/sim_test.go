@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
@@ -70,7 +71,8 @@ func simulate(t *testing.T, test func(s *sim)) {
 		perMinute := func(count int) ratelimit.Rate { return ratelimit.Rate{Count: count, Per: time.Minute} }
 		s.background = dispatch.Config{
 			Logger: slog.New(slog.DiscardHandler), Retention: 30 * day,
-			Finished: func(wire.Status) {}, Stalled: func(*proxy.Attempt) {},
+			StillPermits: func(string, policy.Tenant, string) error { return nil },
+			Finished:     func(wire.Status) {}, Stalled: func(*proxy.Attempt) {},
 		}
 		s.config = outbox.Config{
 			Composer: egress.Composer{MaxBody: 1 << 20}, EndpointQuota: 10, MaxBacklog: 1_000_000,
@@ -182,7 +184,7 @@ func (s *sim) create(fields ...string) outbox.Ref {
 
 // publish returns the event's first delivery, once what is due has been tried.
 func (s *sim) publish(fields ...string) (delivery outbox.Ref) {
-	published := must(s.Publish(s.t.Context(), parse[wire.NewEvent](h.NewEvent(fields...)), ""))
+	published := must(s.Publish(asAnyone(s.t), parse[wire.NewEvent](h.NewEvent(fields...)), ""))
 	synctest.Wait()
 	if len(published.Deliveries) > 0 {
 		delivery.ID = published.Deliveries[0].ID
@@ -192,13 +194,13 @@ func (s *sim) publish(fields ...string) (delivery outbox.Ref) {
 
 func (s *sim) endpoint(ref outbox.Ref) wire.Endpoint {
 	synctest.Wait()
-	return must(s.Endpoint(s.t.Context(), ref))
+	return must(s.Endpoint(asAnyone(s.t), ref))
 }
 
 func (s *sim) want(ref outbox.Ref, status wire.Status, attempts int) wire.Delivery {
 	s.t.Helper()
 	synctest.Wait()
-	d, err := s.Delivery(s.t.Context(), ref)
+	d, err := s.Delivery(asAnyone(s.t), ref)
 	if err != nil || d.Status != status || d.AttemptCount != attempts || len(d.Attempts) != attempts {
 		s.t.Fatalf("got %+v, %v; want %s after %d attempts", d.DeliveryRow, err, status, attempts)
 	}
@@ -232,3 +234,5 @@ func (s *sim) refuseAll() {
 		return resolver.Answer{}, resolver.ErrNotFound
 	})
 }
+
+func asAnyone(t *testing.T) context.Context { return auth.With(t.Context(), auth.Unrestricted()) }

@@ -32,7 +32,7 @@ func inParallel(count int, do func(n int)) {
 
 func (s *sim) enqueue(org, host string, fields ...string) outbox.Ref {
 	in := parse[wire.NewDelivery](h.Draft("https://"+host+".postern-lab/", append(fields, `"org":"`+org+`"`)...))
-	return outbox.Ref{ID: must(s.Enqueue(s.t.Context(), in, "")).ID}
+	return outbox.Ref{ID: must(s.Enqueue(asAnyone(s.t), in, "")).ID}
 }
 
 func TestABacklogDoesNotDelayAnotherOrganization(t *testing.T) {
@@ -94,15 +94,15 @@ func TestAMendedURLTakesItsBacklogAlong(t *testing.T) {
 		endpoint := s.create()
 		s.want(s.enqueue("acme", "mended"), wire.Delivered, 1)
 		inParallel(20, func(int) { s.enqueue("bad", "h") })
-		inParallel(30, func(int) { must(s.Publish(s.t.Context(), parse[wire.NewEvent](h.NewEvent()), "")) })
+		inParallel(30, func(int) { must(s.Publish(asAnyone(s.t), parse[wire.NewEvent](h.NewEvent()), "")) })
 		time.Sleep(20 * time.Second)
-		if e := must(s.ChangeEndpoint(s.t.Context(), endpoint,
+		if e := must(s.ChangeEndpoint(asAnyone(s.t), endpoint,
 			parse[wire.EndpointChange](`{"url":"https://mended.postern-lab/"}`))); e.ConsecutiveFailures != 0 {
 			s.t.Errorf("%+v", e)
 		}
 		time.Sleep(time.Second)
 		query := outbox.DeliveryQuery{EndpointID: endpoint.ID, Status: "pending"}
-		if pending := must(s.Deliveries(s.t.Context(), query)).Items; len(pending) > 1 { // One may be on the wire.
+		if pending := must(s.Deliveries(asAnyone(s.t), query)).Items; len(pending) > 1 { // One may be on the wire.
 			s.t.Errorf("%d still wait", len(pending))
 		}
 	})
@@ -139,12 +139,12 @@ func TestWhatWaitsForASlotSeesLateChanges(t *testing.T) {
 		status wire.Status
 		host   string
 	}{
-		"disable": {func(s *sim, e outbox.Ref) { must(s.DisableEndpoint(s.t.Context(), e)) }, wire.Cancelled, ""},
+		"disable": {func(s *sim, e outbox.Ref) { must(s.DisableEndpoint(asAnyone(s.t), e)) }, wire.Cancelled, ""},
 		"delete": {func(s *sim, e outbox.Ref) {
-			h.Must(s.t, s.DeleteEndpoint(s.t.Context(), e))
+			h.Must(s.t, s.DeleteEndpoint(asAnyone(s.t), e))
 		}, wire.Cancelled, ""},
 		"revoke": {func(s *sim, _ outbox.Ref) {
-			must(s.Revoke(s.t.Context(), wire.NewRevocation{Account: wire.Some("ann")}))
+			must(s.Revoke(asAnyone(s.t), wire.NewRevocation{Account: wire.Some("ann")}))
 		}, wire.Cancelled, ""},
 		"move": {func(s *sim, e outbox.Ref) {
 			must(s.ChangeEndpoint(s.t.Context(),
@@ -177,14 +177,14 @@ func TestDeliveriesWaitWhileANewURLIsPending(t *testing.T) {
 		endpoint := s.create(`"verify":true`, `"imported":true`)
 		s.answerWith(lab.Status(500))
 		delivery := s.publish()
-		must(s.ChangeEndpoint(s.t.Context(), endpoint,
+		must(s.ChangeEndpoint(asAnyone(s.t), endpoint,
 			parse[wire.EndpointChange](`{"url":"https://moved.postern-lab/"}`)))
 		s.answerWith(lab.Status(204))
 		time.Sleep(3*time.Hour + 30*time.Minute)
 		if d := s.want(delivery, wire.Retrying, 1); d.NextAttemptAt != nil || len(s.received()) > 0 {
 			s.t.Fatalf("%+v", d)
 		}
-		must(s.VerifyEndpoint(s.t.Context(), endpoint, ""))
+		must(s.VerifyEndpoint(asAnyone(s.t), endpoint, ""))
 		if d := s.want(delivery, wire.Delivered, 2); d.Attempts[1].Host != "moved.postern-lab" {
 			s.t.Errorf("%+v", d)
 		}
@@ -195,11 +195,11 @@ func TestCancellingReachesALongBacklog(t *testing.T) {
 	simulate(t, func(s *sim) {
 		endpoint := s.create()
 		s.answerWith(lab.Hang)
-		inParallel(300, func(int) { must(s.Publish(s.t.Context(), parse[wire.NewEvent](h.NewEvent()), "")) })
+		inParallel(300, func(int) { must(s.Publish(asAnyone(s.t), parse[wire.NewEvent](h.NewEvent()), "")) })
 		time.Sleep(20 * time.Second)
-		must(s.DisableEndpoint(s.t.Context(), endpoint))
+		must(s.DisableEndpoint(asAnyone(s.t), endpoint))
 		backlog := must(s.Stats(s.t.Context())).Backlog
-		must(s.EnableEndpoint(s.t.Context(), endpoint))
+		must(s.EnableEndpoint(asAnyone(s.t), endpoint))
 		s.answerWith(lab.Status(204))
 		if time.Sleep(time.Hour); backlog != 0 || len(s.received()) > 0 {
 			s.t.Errorf("%d still waited, and %d were sent", backlog, len(s.received()))
@@ -210,7 +210,7 @@ func TestCancellingReachesALongBacklog(t *testing.T) {
 func TestOperationLimitsSlideAndSurviveARestart(t *testing.T) {
 	simulate(t, func(s *sim) {
 		test := func(endpoint outbox.Ref) proxy.Code {
-			return codeOf(s.TestEndpoint(s.t.Context(), endpoint, wire.Test{}, ""))
+			return codeOf(s.TestEndpoint(asAnyone(s.t), endpoint, wire.Test{}, ""))
 		}
 		passed := func(endpoint outbox.Ref) (count int) {
 			for count < 100 && test(endpoint) == "" {
@@ -219,7 +219,7 @@ func TestOperationLimitsSlideAndSurviveARestart(t *testing.T) {
 			return count
 		}
 		owned, shared := s.create(`"account":"ann"`), s.create()
-		must(s.RotateSecret(s.t.Context(), owned, wire.Rotation{}))
+		must(s.RotateSecret(asAnyone(s.t), owned, wire.Rotation{}))
 		s.restartAfter(30 * time.Second)
 		got := []int{passed(owned), passed(shared)}
 		time.Sleep(31 * time.Second)

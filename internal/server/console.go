@@ -3,7 +3,6 @@ package server
 import (
 	"net/http"
 
-	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/ingress/console"
 )
 
@@ -11,7 +10,7 @@ import (
 func (s *Server) consoleRoutes(next http.Handler) http.Handler {
 
 	return console.Mount(console.Config{
-		Guard:    auth.NewGuard(string(s.Settings.Token), s.Settings.Listen.Network),
+		Guard:    s.guardOf(s.Settings.Listen),
 		Pipeline: s.pipeline, Outbox: s.outbox, Activity: &s.activity, Record: s.recordCall, Version: s.Version,
 	}, next)
 }

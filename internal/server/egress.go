@@ -2,11 +2,9 @@ package server
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/postern/postern/internal/audit"
-	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/ingress/forward"
 	"github.com/postern/postern/proxy"
@@ -27,11 +25,11 @@ func (s *Server) openAudit(context.Context) (err error) {
 
 func (s *Server) buildForward(context.Context) (err error) {
 	s.forward, err = forward.New(forward.Config{
-		Guard:  auth.NewGuard(string(s.Settings.Token), s.Settings.ProxyListen.Network),
+		Guard:  s.guardOf(s.Settings.ProxyListen),
 		Intake: s.intake, Composer: s.composer, Pipeline: s.pipeline, Headers: s.Settings.ProxyHeaders,
 		Connect: bool(s.Settings.ProxyConnect), MaxTunnels: int(s.Settings.ProxyMaxTunnels),
 		TunnelIdle: time.Duration(s.Settings.ProxyTunnelIdle), TunnelGrace: time.Duration(s.Settings.Timeout),
-		RecordCall: s.recordCall, RecordTunnel: s.audit.Write,
+		Revocations: s.revocations, RecordCall: s.recordCall, RecordTunnel: s.audit.Write,
 	})
 	if err != nil {
 		return config.Invalid("PROXY_HEADERS", err)
@@ -49,9 +47,7 @@ func (s *Server) watchPolicy(ctx context.Context) error {
 	}
 
 	count := s.metrics.PolicyReloads()
-	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var watching sync.WaitGroup
-	watching.Go(func() {
+	s.runUntilClosed(ctx, func(ctx context.Context) {
 		s.pipeline.Watch(ctx, s.Reloads, func(err error) {
 			if err == nil {
 				s.announcePolicy()
@@ -62,11 +58,7 @@ func (s *Server) watchPolicy(ctx context.Context) error {
 			count(err)
 		})
 	})
-	s.closers = append(s.closers, func(context.Context) error {
-		stop()
-		watching.Wait()
-		return nil
-	})
+
 	return nil
 }
 
@@ -75,6 +67,7 @@ func (s *Server) announcePolicy() {
 	for _, relaxation := range s.pipeline.Rulebook().Relaxations(s.Settings) {
 		s.Logger.Warn("policy relaxed: " + relaxation)
 	}
+	s.warnOfIdleIdentities()
 }
 
 // recordPolicy returns the digest in force.

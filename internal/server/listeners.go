@@ -36,12 +36,6 @@ type listener struct {
 // openListeners binds every listener before anything else, so that the policy knows
 // the ports and a taken one stops the start before it has changed anything.
 func (s *Server) openListeners(ctx context.Context) (err error) {
-	if err := s.Settings.RequireToken("LISTEN", s.Settings.Listen); err != nil {
-		return err
-	}
-	if err := s.Settings.RequireToken("PROXY_LISTEN", s.Settings.ProxyListen); err != nil {
-		return err
-	}
 	if s.apiListener, err = s.openListener(ctx, "api", "LISTEN", s.Settings.Listen); err != nil {
 		return err
 	}
@@ -106,9 +100,13 @@ func (s *Server) serve(l *listener, handler http.Handler) {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 	}
+	socket := l.socket
+	if s.tls != nil && l != s.metricsListener {
+		socket, l.server.Handler, l.server.ConnContext = s.tls.Listener(socket), s.tls.Handler(handler), s.tls.ConnContext
+	}
 	s.Logger.Info("listening", l.name, l.socket.Addr().String())
 	go func() {
-		if err := l.server.Serve(l.socket); !errors.Is(err, http.ErrServerClosed) {
+		if err := l.server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
 			select {
 			case s.failed <- fmt.Errorf("the %s listener stopped: %w", l.name, err):
 			default:

@@ -68,7 +68,8 @@ func (s *Server) startOutbox(context.Context) error {
 	}
 	settings := s.Settings
 	background := dispatch.Config{
-		Store: s.store, Pipeline: s.pipeline, Keys: s.composer.Keys, Logger: s.Logger,
+		Store: s.store, Pipeline: s.pipeline, Keys: s.composer.Keys,
+		StillPermits: s.pipeline.StillPermits, Logger: s.Logger,
 		Retention: time.Duration(settings.Retention),
 		Finished:  s.metrics.FinishedDeliveries(), Stalled: s.metrics.PutOff,
 	}

@@ -62,11 +62,16 @@ type Server struct {
 	pipeline *egress.Pipeline
 	forward  *forward.Handler
 	activity console.Activity
+	// sessionKey signs the console's sessions.
+	sessionKey string
 	// These are nil where a setting turns them off.
 	store         *store.Store
 	outbox        *outbox.Outbox
 	tracer        *telemetry.Tracer
 	authz, notify *operator.Service
+	tls           *auth.ServerTLS
+	jwts          *auth.JWTs
+	revocations   authority.Revocations
 
 	apiListener, metricsListener, proxyListener *listener
 	listeners                                   []*listener
@@ -85,8 +90,8 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 		composer: egress.Composer{Keys: egress.Keys(options.Settings.KeysDir), MaxBody: int(options.Settings.MaxBody)},
 	}
 	for _, step := range []func(context.Context) error{
-		s.openListeners, s.startTracing, s.reachApplication, s.openStore, s.openAudit, s.buildPipeline, s.buildForward,
-		s.watchPolicy, s.startOutbox,
+		s.requireGuards, s.prepareCallers, s.openListeners, s.startTracing, s.reachApplication, s.openStore,
+		s.openAudit, s.buildPipeline, s.buildForward, s.watchPolicy, s.startOutbox,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Shutdown(ctx))
@@ -112,18 +117,18 @@ func (s *Server) startTracing(ctx context.Context) (err error) {
 }
 
 func (s *Server) buildPipeline(context.Context) (err error) {
-	var revocations authority.Revocations
 	if s.store != nil {
-		revocations = store.NewRevocationCache(s.store).Authorize
+		s.revocations = store.NewRevocationCache(s.store).Authorize
 	}
 	s.pipeline, err = egress.New(s.Settings, egress.Hooks{
-		Authorize: authority.New(revocations, s.authz).Authorize, Limiter: s.shareBuckets,
+		Authorize: authority.New(s.revocations, s.authz).Authorize, Limiter: s.shareBuckets,
 		Ready: s.audit.Ready, Observe: s.observe, Dial: s.Dial, Listeners: s.boundAddrs(),
 	})
-	if err == nil {
-		s.metrics.WatchProxy(s.pipeline.Stats)
+	if err != nil {
+		return err
 	}
-	return err
+	s.metrics.WatchProxy(s.pipeline.Stats)
+	return s.pipeline.Rulebook().GuardsListeners(s.Settings) // The file may have changed since requireGuards.
 }
 
 func (s *Server) shareBuckets(
@@ -164,7 +169,7 @@ func (s *Server) recordCall(record audit.Record) {
 
 func (s *Server) apiRoutes() http.Handler {
 	return api.New(api.Config{
-		Guard:  auth.NewGuard(string(s.Settings.Token), s.Settings.Listen.Network),
+		Guard:  s.guardOf(s.Settings.Listen),
 		Intake: s.intake, Composer: s.composer, Pipeline: s.pipeline, Outbox: s.outbox,
 		Metrics: s.metrics.Handler(), Record: s.recordCall, Version: s.Version,
 	})

@@ -18,6 +18,7 @@ type Metrics struct {
 	registry *prometheus.Registry
 	factory  promauto.Factory
 
+	wouldRefuse                      prometheus.Counter
 	attempts, refusedCalls           *prometheus.CounterVec
 	dns, slotWait, connect, exchange prometheus.Observer
 }
@@ -41,6 +42,9 @@ func NewMetrics(version string) *Metrics {
 		attempts: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "postern_attempts_total", Help: "Attempts and refusals, by what asked for them and by outcome.",
 		}, []string{"kind", "code"}),
+		wouldRefuse: factory.NewCounter(prometheus.CounterOpts{
+			Name: "postern_would_refuse_total", Help: "Attempts that an allow list in report mode let through.",
+		}),
 		refusedCalls: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "postern_refused_calls_total", Help: "Calls that failed without leading to an attempt.",
 		}, []string{"code"}),
@@ -59,6 +63,9 @@ func (m *Metrics) Handler() http.Handler {
 // Attempt counts an attempt or refusal.
 func (m *Metrics) Attempt(a *proxy.Attempt) {
 	m.attempts.WithLabelValues(a.Kind, string(a.Code)).Inc()
+	if a.WouldRefuse != "" {
+		m.wouldRefuse.Inc()
+	}
 	observe(m.dns, a.Phases.DNS)
 	observe(m.slotWait, a.Phases.SlotWait)
 	observe(m.connect, a.Phases.Connect)

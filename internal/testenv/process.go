@@ -139,3 +139,6 @@ func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill() // It may have ended already.
 	<-p.exited
 }
+
+// Settings returns the environment that the process was started with.
+func (p *Process) Settings() []string { return p.cmd.Env }

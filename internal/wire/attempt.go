@@ -80,20 +80,21 @@ func Outcome(a *proxy.Attempt) (Sent, error) {
 
 // Verdict explains whether a URL may be sent to.
 type Verdict struct {
-	URL       string       `json:"url"`
-	Allowed   bool         `json:"allowed"`
-	Code      proxy.Code   `json:"code,omitempty"`
-	Rule      string       `json:"rule"`
-	Detail    string       `json:"detail"`
-	Host      string       `json:"host"`
-	CNAMEs    []string     `json:"cnames,omitempty"`
-	Addresses []netip.Addr `json:"addresses"`
+	URL         string       `json:"url"`
+	Allowed     bool         `json:"allowed"`
+	Code        proxy.Code   `json:"code,omitempty"`
+	WouldRefuse proxy.Code   `json:"would_refuse,omitempty" doc:"The refusal that report mode lets through."`
+	Rule        string       `json:"rule"`
+	Detail      string       `json:"detail"`
+	Host        string       `json:"host"`
+	CNAMEs      []string     `json:"cnames,omitempty"`
+	Addresses   []netip.Addr `json:"addresses"`
 }
 
 // NewVerdict returns the public form of what [proxy.Proxy.Check] found.
 func NewVerdict(url string, a *proxy.Attempt) Verdict {
 	return Verdict{
-		URL: url, Allowed: a.Code == "", Code: a.Code, Rule: a.Rule, Detail: a.Detail,
+		URL: url, Allowed: a.Code == "", Code: a.Code, WouldRefuse: a.WouldRefuse, Rule: a.Rule, Detail: a.Detail,
 		Host: a.Host, CNAMEs: a.CNAMEs, Addresses: orEmpty(a.Addresses),
 	}
 }

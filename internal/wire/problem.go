@@ -32,6 +32,7 @@ var statuses = map[proxy.Code]int{
 	NotFound:             http.StatusNotFound,
 	TooLarge:             http.StatusRequestEntityTooLarge,
 
+	policy.Forbidden:        http.StatusForbidden,
 	policy.URLInvalid:       http.StatusForbidden,
 	policy.SchemeNotHTTPS:   http.StatusForbidden,
 	policy.CredentialsInURL: http.StatusForbidden,

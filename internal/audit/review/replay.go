@@ -42,9 +42,12 @@ type Totals struct {
 	Attempts, Allowed, Refused, Unknown int64
 }
 
+// Rules judges a sender's URL, with a DNS answer that may be empty.
+type Rules func(url string, sender proxy.Sender, answer resolver.Answer) proxy.Attempt
+
 // Replay judges each past attempt again, with the DNS answer that it had, and
 // tells of those that come out differently. It does not replay the buckets.
-func Replay(in audit.Input, rules *policy.Policy, tell func(*Change) error) (Totals, error) {
+func Replay(in audit.Input, rules Rules, tell func(*Change) error) (Totals, error) {
 	var totals Totals
 	counts := map[string]*int64{Allowed: &totals.Allowed, Refused: &totals.Refused, Unknown: &totals.Unknown}
 	judge := &judge{rules: rules, verdicts: map[string]policy.Verdict{}}
@@ -72,14 +75,16 @@ const maxVerdicts = 1 << 14
 
 // judge remembers its verdicts, since most traffic repeats a few destinations.
 type judge struct {
-	rules    *policy.Policy
+	rules    Rules
 	verdicts map[string]policy.Verdict
 	key      []byte
 }
 
 func (j *judge) verdict(line *audit.Record) policy.Verdict {
 	j.key = strconv.AppendUint(j.key[:0], uint64(line.Port), 10)
-	for _, texts := range [...][]string{{line.Org, line.Account, line.Scheme, line.Host}, line.CNAMEs} {
+	for _, texts := range [...][]string{{
+		line.CallerName, line.Org, line.Account, line.Scheme, line.Host,
+	}, line.CNAMEs} {
 		for _, text := range texts {
 			j.key = append(append(j.key, 0), text...)
 		}
@@ -92,7 +97,7 @@ func (j *judge) verdict(line *audit.Record) policy.Verdict {
 		return verdict
 	}
 	url := line.Scheme + "://" + net.JoinHostPort(line.Host, strconv.Itoa(int(line.Port)))
-	judged := proxy.Judge(j.rules, url, policy.Tenant{Org: line.Org, Account: line.Account},
+	judged := j.rules(url, proxy.Sender{Org: line.Org, Account: line.Account, Caller: line.CallerName},
 		resolver.Answer{CNAMEs: line.CNAMEs, Addrs: line.Addresses})
 	verdict.Code, verdict.Rule = judged.Code, judged.Rule
 	if len(j.verdicts) < maxVerdicts {
@@ -105,7 +110,7 @@ func (j *judge) verdict(line *audit.Record) policy.Verdict {
 func (j *judge) again(line *audit.Record) (now string, verdict policy.Verdict) {
 	// No rule lifts these refusals, and the line lacks what they were about.
 	if line.Host == "" || line.Code == policy.CredentialsInURL || line.Code == policy.FragmentInURL ||
-		line.Rule == "own_listener" {
+		line.Rule == "own_listener" || line.Code == policy.Forbidden && line.Rule != "callers" {
 		return "", verdict
 	}
 	switch verdict = j.verdict(line); {

@@ -11,6 +11,7 @@ import (
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/resolver"
 )
 
 func TestTheReportIsBoundedAndStillAddsUp(t *testing.T) {
@@ -47,11 +48,17 @@ func TestReplayJudgesEachAnswerOfAHostApart(t *testing.T) {
 	h.Must(t, err)
 	var got string
 	_, err = review.Replay(audit.Input{Paths: []string{"-"}, Stdin: strings.NewReader(text.String())},
-		rules, func(change *review.Change) error {
+		judgeBy(rules), func(change *review.Change) error {
 			got += fmt.Sprintf("%d %s; ", change.Line, change.Code)
 			return nil
 		})
 	if err != nil || got != "2 address_denied; 3 own_domain; " {
 		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func judgeBy(rules *policy.Policy) review.Rules {
+	return func(url string, sender proxy.Sender, answer resolver.Answer) proxy.Attempt {
+		return proxy.Judge(rules, url, policy.Tenant{Org: sender.Org, Account: sender.Account}, answer)
 	}
 }

@@ -7,17 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/netip"
 	"os"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/policy"
-	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
 )
 
@@ -28,6 +26,7 @@ type File struct {
 	Rules          policy.Rules
 	Defaults       ratelimit.Limits
 	Orgs, Accounts map[string]ratelimit.Limit
+	Callers        map[string]Caller
 }
 
 // Read returns the text of a regular file of at most 4 MiB.
@@ -57,13 +56,12 @@ func Parse(name string, text []byte) (*File, error) {
 	}
 	var f File
 	rules := &f.Rules
-	err = w.fields(root, map[string]reader{
+	readers := w.hostLists(&rules.HostRules)
+	maps.Copy(readers, map[string]reader{
 		"own_domains": list(w, &rules.OwnDomains, domain),
 		"allow_cidrs": list(w, &rules.AllowCIDRs, prefix),
 		"deny_cidrs":  list(w, &rules.DenyCIDRs, prefix),
 		"allow_ports": list(w, &rules.AllowPorts, config.ParsePort),
-		"allow_hosts": w.allowList(&rules.AllowHosts),
-		"deny_hosts":  list(w, &rules.DenyHosts, pattern),
 
 		"org_rate":      w.rate(&f.Defaults.Org.Rate),
 		"org_burst":     w.burst(&f.Defaults.Org.Burst),
@@ -72,29 +70,37 @@ func Parse(name string, text []byte) (*File, error) {
 
 		"orgs":     w.tenants(&rules.Orgs, &f.Orgs),
 		"accounts": w.tenants(&rules.Accounts, &f.Accounts),
+		"callers":  w.callers(&rules.Callers, &f.Callers),
 	})
-	return &f, err
+	return &f, w.fields(root, readers)
+}
+
+// hostLists returns the readers of the keys that the file, a tenant and a caller all have.
+func (w *walker) hostLists(into *policy.HostRules) map[string]reader {
+	return map[string]reader{
+		"allow_hosts": w.allowList(&into.AllowHosts),
+		"deny_hosts":  list(w, &into.DenyHosts, pattern),
+		"mode": w.scalar(func(text string) error {
+			if into.Report = strings.EqualFold(text, "report"); !into.Report && !strings.EqualFold(text, "enforce") {
+				return errors.New("is neither enforce nor report")
+			}
+			return nil
+		}),
+	}
 }
 
 func (w *walker) tenants(hosts *map[string]policy.HostRules, limits *map[string]ratelimit.Limit) reader {
 	return func(key string, node *yaml.Node) error {
 		*hosts, *limits = map[string]policy.HostRules{}, map[string]ratelimit.Limit{}
 		return w.pairs(node, strings.TrimSpace, func(name string, at, value *yaml.Node) error {
-			if (proxy.Sender{Org: name}).Validate() != nil {
-				return w.errorf(at, "%s: a name must be text of 1 to 256 bytes, without control characters", key)
-			}
-			// Either would be taken for a tenant's very name, and its rules never apply.
-			if first, _ := utf8.DecodeRuneInString(name); strings.Contains(name, "*") ||
-				unicode.Is(unicode.Quotation_Mark, first) {
-				return w.errorf(at, "%s: %q must be one tenant's exact name, without wildcards or curly quotes", key,
-					name)
+			if _, err := namePattern(name); err != nil {
+				return w.errorf(at, "%s: the name %.300q %v", key, name, err)
 			}
 			var own policy.HostRules
 			var limit ratelimit.Limit
-			err := w.fields(value, map[string]reader{
-				"allow_hosts": w.allowList(&own.AllowHosts), "deny_hosts": list(w, &own.DenyHosts, pattern),
-				"rate": w.rate(&limit.Rate), "burst": w.burst(&limit.Burst),
-			})
+			readers := w.hostLists(&own)
+			readers["rate"], readers["burst"] = w.rate(&limit.Rate), w.burst(&limit.Burst)
+			err := w.fields(value, readers)
 			(*hosts)[name], (*limits)[name] = own, limit
 			return err
 		})

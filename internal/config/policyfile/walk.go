@@ -3,6 +3,7 @@ package policyfile
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ const maxValues = 200_000
 type walker struct {
 	name   string
 	values int
+	// quiet keeps the file's own text out of errors.
+	quiet bool
 }
 
 // reader takes the value of one key.
@@ -25,6 +28,24 @@ type reader func(key string, node *yaml.Node) error
 func (w *walker) errorf(at *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %s", w.name, at.Line, fmt.Sprintf(format, args...))
 }
+
+// quote returns a text as an error shows it.
+func (w *walker) quote(text, otherwise string) string {
+	if w.quiet && !tooShortForASecret.MatchString(text) {
+		return otherwise
+	}
+	return fmt.Sprintf("%.300q", text)
+}
+
+func (w *walker) quoteValue(key, text string) string {
+	if key == "token_sha256" {
+		return "this value"
+	}
+	return w.quote(text, "this value")
+}
+
+// tooShortForASecret lets an error still show a misspelt key or right.
+var tooShortForASecret = regexp.MustCompile(`^[a-zA-Z_]{0,14}$`)
 
 func resolve(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
@@ -66,7 +87,7 @@ func (w *walker) fields(node *yaml.Node, readers map[string]reader) error {
 	return w.pairs(node, strings.ToLower, func(key string, at, value *yaml.Node) error {
 		read, known := readers[key]
 		if !known {
-			return w.errorf(at, "unknown key %.64q; the keys here are %s", key,
+			return w.errorf(at, "unknown key %s; the keys here are %s", w.quote(key, "here"),
 				strings.Join(slices.Sorted(maps.Keys(readers)), ", "))
 		}
 		return read(key, value)
@@ -88,7 +109,7 @@ func (w *walker) scalar(parse func(text string) error) reader {
 		}
 		text := strings.TrimSpace(node.Value)
 		if err := parse(text); err != nil {
-			return w.errorf(node, "%s: %.300q %v", key, text, err)
+			return w.errorf(node, "%s: %s %v", key, w.quoteValue(key, text), err)
 		}
 		return nil
 	}

@@ -49,7 +49,7 @@ func (a *Authority) ask(ctx context.Context, sender proxy.Sender) error {
 		Org        string `json:"org"`
 		Account    string `json:"account"`
 		EndpointID string `json:"endpoint_id"`
-	}(sender))
+	}{sender.Org, sender.Account, sender.EndpointID})
 	if err != nil {
 		return err
 	}

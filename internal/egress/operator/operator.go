@@ -9,6 +9,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -51,12 +52,32 @@ func (s *Service) Post(ctx context.Context, document []byte) (status int, answer
 	request.Header.Set("Content-Type", "application/json")
 	// Marks the POST as safe to repeat on a connection that had gone stale; nil sends no header.
 	request.Header["Idempotency-Key"] = nil
+	return s.do(request, maxAnswerBytes)
+}
+
+// Get fetches a document of at most limit bytes, with a bearer token unless that is empty.
+func (s *Service) Get(ctx context.Context, token string, limit int64) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url, nil)
+	if err != nil {
+		return nil, describe(err)
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	status, document, err := s.do(request, limit)
+	if err == nil && status != http.StatusOK {
+		return nil, fmt.Errorf("it answered %d", status)
+	}
+	return document, err
+}
+
+func (s *Service) do(request *http.Request, limit int64) (status int, answer []byte, err error) {
 	response, err := s.client.Do(request)
 	if err != nil {
 		return 0, nil, describe(err)
 	}
 	defer response.Body.Close()
-	if answer, err = io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)); err != nil {
+	if answer, err = io.ReadAll(io.LimitReader(response.Body, limit)); err != nil {
 		return 0, nil, describe(err)
 	}
 	return response.StatusCode, answer, nil

@@ -45,20 +45,23 @@ func New(config Config) *API {
 	a.addEventRoutes()
 	a.addEndpointRoutes()
 	a.addAuthorityRoutes()
-	a.mux.Handle("GET /openapi.json", a.serveOpenAPI())
-	a.mux.Handle("GET /metrics", config.Metrics)
-	a.mux.HandleFunc("/", a.noRoute)
+	a.handle("GET /openapi.json", auth.Known, a.serveOpenAPI())
+	a.handle("GET /metrics", auth.Admin, config.Metrics.ServeHTTP) // They count every caller's traffic.
+	a.handle("/", auth.Known, a.noRoute)
 	return a
 }
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if problem := a.Guard.CheckAPI(r); problem != nil {
+	caller, err := a.Guard.AdmitAPI(r)
+	if err != nil {
+		problem := wire.AsProblem(err)
 		if problem.Code == wire.Unauthorized {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 		}
 		a.newCall(w, r, "").fail(problem)
 		return
 	}
+	r = r.WithContext(auth.With(r.Context(), caller))
 	// The mux would redirect, and an id that was left empty could become another route.
 	if given := r.URL.EscapedPath(); given != path.Clean(given) {
 		a.newCall(w, r, "").fail(wire.Problemf(wire.NotFound,

@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/wire"
 )
 
@@ -10,7 +11,7 @@ import (
 // first, so that the audit line names its owner even if the call then fails.
 func onEndpoint[In, Out any](a *API, op operation, serve func(c *call, in *In) (Out, error)) {
 	op.managing = true
-	stored(a, op, func(c *call, in *In) (out Out, err error) {
+	stored(a, auth.Manage, op, func(c *call, in *In) (out Out, err error) {
 		e, err := a.Outbox.Endpoint(c.context(), c.ref())
 		if err != nil {
 			return out, err
@@ -21,71 +22,70 @@ func onEndpoint[In, Out any](a *API, op operation, serve func(c *call, in *In) (
 }
 
 func (a *API) addEndpointRoutes() {
-	stored(a, operation{pattern: "POST /v1/endpoints", id: "createEndpoint", status: http.StatusCreated, managing: true,
-		summary: "Create an endpoint; only this answer shows its secret"},
-		func(c *call, in *wire.NewEndpoint) (wire.Endpoint, error) {
-			c.Concerns(in.Org, in.Account)
-			e, err := a.Outbox.CreateEndpoint(c.context(), *in)
-			c.ActsOn(e.ID, e.Org, e.Account)
-			return e, err
-		})
-	stored(a, operation{
-		pattern: "GET /v1/endpoints", id: "listEndpoints", query: listQuery("status"), summary: "List endpoints",
-	},
-		func(c *call, _ *none) (wire.List[wire.Endpoint], error) {
-			return a.Outbox.Endpoints(c.context(), c.listing(), c.query.Get("status"))
-		})
-	stored(a, operation{pattern: "GET /v1/endpoints/{id}", id: "getEndpoint", summary: "Show an endpoint"},
-		func(c *call, _ *none) (wire.Endpoint, error) { return a.Outbox.Endpoint(c.context(), c.ref()) })
+	stored(a, auth.Manage, operation{
+		pattern: "POST /v1/endpoints", id: "createEndpoint", status: http.StatusCreated, managing: true,
+		summary: "Create an endpoint; only this answer shows its secret",
+	}, func(c *call, in *wire.NewEndpoint) (wire.Endpoint, error) {
+		c.Concerns(in.Org, in.Account)
+		e, err := a.Outbox.CreateEndpoint(c.context(), *in)
+		c.ActsOn(e.ID, e.Org, e.Account)
+		return e, err
+	})
+	stored(a, auth.Read, operation{
+		pattern: "GET /v1/endpoints", id: "listEndpoints", query: listQuery("status"),
+		summary: "List endpoints",
+	}, func(c *call, _ *none) (wire.List[wire.Endpoint], error) {
+		return a.Outbox.Endpoints(c.context(), c.listing(), c.query.Get("status"))
+	})
+	stored(a, auth.Read, operation{
+		pattern: "GET /v1/endpoints/{id}", id: "getEndpoint",
+		summary: "Show an endpoint",
+	}, func(c *call, _ *none) (wire.Endpoint, error) { return a.Outbox.Endpoint(c.context(), c.ref()) })
 
 	onEndpoint(a, operation{
-		pattern: "PATCH /v1/endpoints/{id}", id: "changeEndpoint", summary: "Change the fields that are given",
-	},
-		func(c *call, in *wire.EndpointChange) (wire.Endpoint, error) {
-			return c.Leaves(a.Outbox.ChangeEndpoint(c.context(), c.ref(), *in))
-		})
-	onEndpoint(a, operation{pattern: "DELETE /v1/endpoints/{id}", id: "deleteEndpoint", status: http.StatusNoContent,
-		summary: "Delete an endpoint, and cancel what it has not been sent"},
-		func(c *call, _ *none) (none, error) { return none{}, a.Outbox.DeleteEndpoint(c.context(), c.ref()) })
+		pattern: "PATCH /v1/endpoints/{id}", id: "changeEndpoint",
+		summary: "Change the fields that are given",
+	}, func(c *call, in *wire.EndpointChange) (wire.Endpoint, error) {
+		return c.Leaves(a.Outbox.ChangeEndpoint(c.context(), c.ref(), *in))
+	})
 	onEndpoint(a, operation{
-		pattern: "POST /v1/endpoints/{id}/verify", id: "verifyEndpoint", summary: "Send the ownership challenge",
-	},
-		func(c *call, _ *none) (wire.Endpoint, error) {
-			return c.Leaves(a.Outbox.VerifyEndpoint(c.context(), c.ref(), c.traceParent()))
-		})
+		pattern: "DELETE /v1/endpoints/{id}", id: "deleteEndpoint", status: http.StatusNoContent,
+		summary: "Delete an endpoint, and cancel what it has not been sent",
+	}, func(c *call, _ *none) (none, error) { return none{}, a.Outbox.DeleteEndpoint(c.context(), c.ref()) })
+	onEndpoint(a, operation{
+		pattern: "POST /v1/endpoints/{id}/verify", id: "verifyEndpoint",
+		summary: "Send the ownership challenge",
+	}, func(c *call, _ *none) (wire.Endpoint, error) {
+		return c.Leaves(a.Outbox.VerifyEndpoint(c.context(), c.ref(), c.traceParent()))
+	})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/test", id: "testEndpoint", optionalBody: true,
 		summary: "Make one signed attempt, in any state",
-	},
-		func(c *call, in *wire.Test) (wire.Sent, error) {
-			return a.Outbox.TestEndpoint(c.context(), c.ref(), *in, c.traceParent())
-		})
+	}, func(c *call, in *wire.Test) (wire.Sent, error) {
+		return a.Outbox.TestEndpoint(c.context(), c.ref(), *in, c.traceParent())
+	})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/enable", id: "enableEndpoint",
 		summary: "Enable an endpoint, and reset its failure count",
-	},
-		func(c *call, _ *none) (wire.Endpoint, error) {
-			return c.Leaves(a.Outbox.EnableEndpoint(c.context(), c.ref()))
-		})
+	}, func(c *call, _ *none) (wire.Endpoint, error) {
+		return c.Leaves(a.Outbox.EnableEndpoint(c.context(), c.ref()))
+	})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/disable", id: "disableEndpoint",
 		summary: "Disable an endpoint, and cancel what it has not been sent",
-	},
-		func(c *call, _ *none) (wire.Endpoint, error) {
-			return c.Leaves(a.Outbox.DisableEndpoint(c.context(), c.ref()))
-		})
+	}, func(c *call, _ *none) (wire.Endpoint, error) {
+		return c.Leaves(a.Outbox.DisableEndpoint(c.context(), c.ref()))
+	})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/rotate-secret", id: "rotateSecret", optionalBody: true,
 		summary: "Replace the secret",
-	},
-		func(c *call, in *wire.Rotation) (wire.Rotated, error) {
-			return c.Rotates(a.Outbox.RotateSecret(c.context(), c.ref(), *in))
-		})
+	}, func(c *call, in *wire.Rotation) (wire.Rotated, error) {
+		return c.Rotates(a.Outbox.RotateSecret(c.context(), c.ref(), *in))
+	})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/recover", id: "recoverEndpoint", status: http.StatusAccepted,
 		summary: "Queue the stored events that the endpoint did not get",
-	},
-		func(c *call, in *wire.Recovery) (wire.Recovered, error) {
-			return a.Outbox.Recover(c.context(), c.ref(), *in)
-		})
+	}, func(c *call, in *wire.Recovery) (wire.Recovered, error) {
+		return a.Outbox.Recover(c.context(), c.ref(), *in)
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/wire"
 )
@@ -24,6 +25,7 @@ type operation struct {
 	// optionalBody lets a caller send no body at all.
 	optionalBody bool
 
+	right   auth.Right
 	in, out reflect.Type
 }
 
@@ -46,13 +48,25 @@ func (a *API) newCall(w http.ResponseWriter, r *http.Request, route string) *cal
 	return &call{Call: ingress.BeginCall(route, r, a.Record), api: a, w: w, r: r}
 }
 
-// route adds a route whose body decodes into In and whose answer is Out.
-func route[In, Out any](a *API, op operation, serve func(c *call, in *In) (Out, error)) {
+// handle is the only way onto the mux.
+func (a *API) handle(pattern string, right auth.Right, serve http.HandlerFunc) {
+	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		if err := auth.From(r.Context()).May(right); err != nil {
+			a.newCall(w, r, pattern).fail(wire.AsProblem(err))
+			return
+		}
+		serve(w, r)
+	})
+}
+
+// route adds a route whose body decodes into In and whose answer is Out, for the callers
+// that have a right.
+func route[In, Out any](a *API, right auth.Right, op operation, serve func(c *call, in *In) (Out, error)) {
 	op.in, op.out, op.status = reflect.TypeFor[In](), reflect.TypeFor[Out](), cmp.Or(op.status, http.StatusOK)
 	op.optionalBody = op.optionalBody || op.in == reflect.TypeFor[none]()
+	op.right = right
 	a.operations = append(a.operations, op)
-
-	a.mux.HandleFunc(op.pattern, func(w http.ResponseWriter, r *http.Request) {
+	a.handle(op.pattern, right, func(w http.ResponseWriter, r *http.Request) {
 		c := a.newCall(w, r, op.pattern)
 		c.Noteworthy = op.managing
 		out, err := run(c, op, serve)

@@ -1,16 +1,20 @@
 package api
 
 import (
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
 func (a *API) addSendRoutes() {
-	route(a, operation{pattern: "POST /v1/send", id: "send", summary: "Make one guarded, signed attempt now"}, a.send)
+	route(a, auth.Send, operation{
+		pattern: "POST /v1/send", id: "send",
+		summary: "Make one guarded, signed attempt now",
+	}, a.send)
 }
 
 func (a *API) send(c *call, in *wire.Draft) (wire.Sent, error) {
-	request, err := a.Composer.Compose(in)
+	request, err := a.Composer.Compose(c.context(), in)
 	if err != nil {
 		c.Concerns(in.Org, in.Account)
 		return wire.Sent{}, err

@@ -89,7 +89,7 @@ func (c *console) open(pattern string, serve handler) {
 			v.showProblem(problem)
 			return
 		}
-		v.Admitted, v.SignedIn = v.admitted(), c.Guard.HasToken() && v.hasSession()
+		v.refusal = v.admit()
 		err := v.readInput()
 		if err == nil {
 			err = serve(v)

@@ -24,6 +24,8 @@ type visit struct {
 	query  url.Values
 	call   ingress.Call
 	status int
+	// refusal says why the visit is not admitted.
+	refusal error
 
 	// Admitted is set for whoever may see the pages, and SignedIn if that is by a cookie.
 	Admitted, SignedIn bool

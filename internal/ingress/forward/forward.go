@@ -16,6 +16,7 @@ import (
 	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/proxy"
 )
 
 // Config is what the proxy works with.
@@ -32,6 +33,9 @@ type Config struct {
 	TunnelIdle time.Duration
 	// TunnelGrace is how long open tunnels may go on at shutdown.
 	TunnelGrace time.Duration
+
+	// Revocations, unless nil, is asked whether an open tunnel's tenant has been revoked.
+	Revocations func(context.Context, proxy.Sender) (proxy.Confirm, error)
 
 	// RecordCall gets each request that failed without an attempt, and
 	// RecordTunnel the end of each tunnel.
@@ -65,56 +69,72 @@ func New(config Config) (*Handler, error) {
 type exchange struct {
 	*Handler
 	ingress.Call
-	w http.ResponseWriter
-	r *http.Request
+	w        http.ResponseWriter
+	r        *http.Request
+	identity auth.Identity
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{Handler: h, w: w, r: r, Call: ingress.BeginCall("proxy", r, h.RecordCall)}
 	misdirected := x.inherit()
-	user, err := x.admit()
-	switch err = cmp.Or(err, misdirected); {
-	case err != nil:
-	case r.Method == http.MethodPost:
-		err = x.post()
-	case r.Method == http.MethodConnect && x.wrapsPlainHTTP():
-		err = x.unwrap()
-	case r.Method == http.MethodConnect && h.Connect:
-		err = x.connect(user)
-	case r.Method == http.MethodConnect:
-		err = x.wrongMethod("CONNECT is off, as a tunnel cannot be signed; " +
-			"post to http://host/path, which leaves as HTTPS, or set POSTERN_PROXY_CONNECT=true")
-	default:
-		err = x.wrongMethod("the forward proxy sends webhooks, and so takes only POST")
+	right, serve := x.route()
+	user, err := x.admit(right)
+	if err = cmp.Or(err, misdirected); err == nil {
+		err = serve(user)
 	}
 	if err != nil {
 		x.refuse(wire.AsProblem(err))
 	}
 }
 
-// admit returns the proxy user's name. Here Host names the receiver, so a page
-// that has pointed its own name at loopback is known only by what browsers add
-// to every POST.
-func (x *exchange) admit() (user string, err error) {
-	user, password := credentials(x.r.Header.Get("Proxy-Authorization"))
-	switch {
-	case x.Guard.HasToken() && !x.Guard.IsToken(password):
-		return "", x.challenge("the token is missing or wrong; give the value of POSTERN_TOKEN as the proxy's password")
-	case !x.Guard.HasToken() && len(x.r.Header["Origin"])+len(x.r.Header["Sec-Fetch-Site"]) > 0:
+// route returns what serves the request, given the proxy user's name, and the right that it needs.
+func (x *exchange) route() (auth.Right, func(user string) error) {
+	switch method := x.r.Method; {
+	case method == http.MethodPost:
+		return auth.Send, func(string) error { return x.post() }
+	case method == http.MethodConnect && x.wrapsPlainHTTP():
+		return auth.Send, func(string) error { return x.unwrap() }
+	case method == http.MethodConnect && x.Connect:
+		return auth.Tunnel, x.connect
+	case method == http.MethodConnect:
+		return auth.Known, func(string) error {
+			return x.wrongMethod("CONNECT is off, as a tunnel cannot be signed; " +
+				"post to http://host/path, which leaves as HTTPS, or set POSTERN_PROXY_CONNECT=true")
+		}
+	}
+	return auth.Known, func(string) error {
+		return x.wrongMethod("the forward proxy sends webhooks, and so takes only POST")
+	}
+}
+
+// admit finds the caller, who must have the right, and returns the proxy user's name. Here Host
+// names the receiver, so a page that has pointed its own name at loopback is known only by what
+// browsers add to every POST.
+func (x *exchange) admit(right auth.Right) (user string, err error) {
+	if x.Guard.Directory().Open() && len(x.r.Header["Origin"])+len(x.r.Header["Sec-Fetch-Site"]) > 0 {
 		return "", wire.Problemf(wire.CallerRefused, "the request has Origin or Sec-Fetch-Site, "+
 			"as one from a browser does; leave them out, or set POSTERN_TOKEN")
 	}
-	return strings.TrimSpace(user), nil
+	user, token := credentials(x.r.Header.Get("Proxy-Authorization"))
+	var caller *auth.Caller
+	if x.identity, err = x.Guard.Identify(x.r, token); err == nil {
+		caller, err = x.Guard.Caller(x.identity)
+	}
+	if err != nil {
+		return "", x.challenge(err.Error() + "; a token goes in the proxy's password")
+	}
+	x.r, x.Line.CallerName = x.r.WithContext(auth.With(x.r.Context(), caller)), caller.Name()
+	return strings.TrimSpace(user), caller.May(right)
 }
 
-func credentials(authorization string) (user, password string) {
+func credentials(authorization string) (user, token string) {
 	scheme, encoded, _ := strings.Cut(authorization, " ")
 	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
 	if !strings.EqualFold(scheme, "Basic") || err != nil {
-		return "", ""
+		return "", auth.Bearer(authorization)
 	}
-	user, password, _ = strings.Cut(string(decoded), ":")
-	return user, password
+	user, token, _ = strings.Cut(string(decoded), ":")
+	return user, token
 }
 
 // challenge answers 407, which some clients wait for before they name themselves.

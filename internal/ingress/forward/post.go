@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -23,8 +24,8 @@ func (x *exchange) post() error {
 			envelope.Headers[name] = strings.Join(values, ", ")
 		}
 	}
-	if envelope.Headers["Authorization"] != "" && x.Guard.HasBearer(x.r) {
-		return wire.BadField("Authorization", "holds POSTERN_TOKEN, and would reach the receiver; "+
+	if x.Guard.IsCredential(x.r, auth.Bearer(envelope.Headers["Authorization"])) {
+		return wire.BadField("Authorization", "holds POSTERN_TOKEN or a caller's token, and would reach the receiver; "+
 			"give the token only as the proxy's password")
 	}
 	if encoding := x.r.Header.Get("Content-Encoding"); encoding != "" && envelope.Headers["Content-Encoding"] == "" &&
@@ -38,7 +39,7 @@ func (x *exchange) post() error {
 		return err
 	}
 	defer release()
-	request, err := x.Composer.Address(&envelope, "body", body)
+	request, err := x.Composer.Address(x.r.Context(), &envelope, "body", body)
 	if err != nil {
 		return inHeaderTerms(err)
 	}

@@ -1,15 +1,12 @@
 package forward
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"net"
-	"net/http"
 	"sync"
 	"time"
 
-	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
@@ -19,56 +16,14 @@ const (
 	endClosed   proxy.Code = "closed"
 	endIdle     proxy.Code = "idle"
 	endShutdown proxy.Code = "shutdown"
+	// endBadHello is for a tunnel that did not begin with a TLS hello for its host.
+	endBadHello proxy.Code = "bad_hello"
 )
 
 const established = "HTTP/1.1 200 Connection established\r\nProxy-Status: postern\r\n\r\n"
 
 // copyBytes is the buffer of each direction of a tunnel.
 const copyBytes = 16 << 10
-
-func (x *exchange) connect(user string) error {
-	e, err := readEnvelope(x.r.Header)
-	sender := proxy.Sender{Org: cmp.Or(user, e.Org), Account: e.Account}
-	switch {
-	case err != nil:
-		return err
-	case sender.Org == "":
-		return x.challenge("a tunnel needs an organization; " +
-			"give it as the proxy's user name, with any password, as in http://acme:x@127.0.0.1:8471")
-	case x.Guard.IsToken(sender.Org): // It would be written to the log.
-		return wire.Invalidf("the proxy's user name is the token; " +
-			"give the organization as the name, and the token as the password")
-	case e.Org != "" && e.Org != sender.Org:
-		return wire.BadField("Postern-Org", "differs from the proxy's user name; give one of them")
-	case e.Secret+e.Key != "":
-		return wire.Invalidf("Postern-Secret, Postern-Key: a tunnel cannot be signed; " +
-			"post to http://host/path, which leaves as HTTPS")
-	}
-	x.Concerns(sender.Org, sender.Account)
-	if err := x.reserveTunnel(); err != nil {
-		return err
-	}
-	defer x.releaseTunnel()
-
-	target, attempt := x.Pipeline.Tunnel(x.r.Context(), x.r.RequestURI, sender)
-	if target == nil {
-		return wire.Failure(&attempt)
-	}
-	defer target.Close()
-	client, buffered, err := http.NewResponseController(x.w).Hijack()
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-
-	record := audit.OfAttempt(&attempt)
-	t := &tunnel{client: client, target: target, idleLimit: x.TunnelIdle}
-	record.Code, record.BytesSent, record.BytesReceived = t.run(x.cut, buffered.Reader)
-	record.Kind, record.Time, record.DurationMS = audit.KindTunnelEnd, time.Now().
-		UTC(), time.Since(attempt.StartedAt).Milliseconds()
-	x.RecordTunnel(record)
-	return nil
-}
 
 func (h *Handler) reserveTunnel() error {
 	h.mu.Lock()
@@ -115,6 +70,10 @@ type tunnel struct {
 	client, target net.Conn
 	idleLimit      time.Duration
 	idle           *time.Timer
+	// helloFor, unless empty, is the host that the client's first bytes must greet.
+	helloFor string
+	// refusal is asked every recheckEvery, and ends the tunnel with any code that it returns.
+	refusal func(context.Context) proxy.Code
 
 	ending sync.Once
 	why    proxy.Code
@@ -127,7 +86,17 @@ func (t *tunnel) run(cut context.Context, fromClient io.Reader) (why proxy.Code,
 	defer t.idle.Stop()
 	defer context.AfterFunc(cut, func() { t.end(endShutdown) })()
 
-	if _, err := io.WriteString(t.client, established); err == nil {
+	watching, stopWatching := context.WithCancel(cut)
+	defer stopWatching()
+	go t.watch(watching)
+
+	_, err := io.WriteString(t.client, established)
+	if err == nil && t.helloFor != "" {
+		if fromClient, err = requireHello(t.client, fromClient, t.helloFor); err != nil {
+			t.end(endBadHello)
+		}
+	}
+	if err == nil {
 		var up sync.WaitGroup
 		up.Go(func() { sent = t.copy(t.target, fromClient) })
 		received = t.copy(t.client, t.target)
@@ -135,6 +104,22 @@ func (t *tunnel) run(cut context.Context, fromClient io.Reader) (why proxy.Code,
 	}
 	t.end(endClosed)
 	return t.why, sent, received
+}
+
+const recheckEvery = 500 * time.Millisecond
+
+func (t *tunnel) watch(ctx context.Context) {
+	for ticks := time.Tick(recheckEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		if code := t.refusal(ctx); code != "" {
+			t.end(code)
+			return
+		}
+	}
 }
 
 // copy passes on a clean end as a half-close where it can, so that an answer

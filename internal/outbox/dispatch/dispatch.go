@@ -35,6 +35,8 @@ type Config struct {
 	Logger    *slog.Logger
 	Retention time.Duration
 
+	// StillPermits asks whether a caller may now act for a tenant, and sign with a key.
+	StillPermits func(caller string, tenant policy.Tenant, key string) error
 	// Notify, if set, is told of disabled endpoints and failed deliveries.
 	Notify Notifiable
 	// Finished is told of each delivery that reaches a final status, and Stalled

@@ -8,6 +8,7 @@ import (
 
 	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
 
@@ -89,6 +90,8 @@ type pulled struct {
 	url      string
 	version  int64
 	outdated atomic.Bool
+	// caller published the event.
+	caller string
 }
 
 // prepare returns the request to make. If there is none, the recorder has been
@@ -121,12 +124,21 @@ func (p *pulled) prepare(event *store.Event, e *store.Endpoint) (request proxy.R
 		return request, false
 	}
 	request.Labels = proxy.Labels{Kind: "delivery", DeliveryID: d.ID, TraceParent: d.TraceParent}
+	request.Caller, p.caller = event.Caller, event.Caller
 	request.Confirm = p.confirm
 	return request, true
 }
 
 // confirm runs with the slot held, just before signing.
 func (p *pulled) confirm(ctx context.Context) error {
+	// An endpoint's account is not the publisher's choice.
+	tenant, key := policy.Tenant{Org: p.delivery.Org}, ""
+	if p.delivery.Origin == store.Direct {
+		tenant, key = p.delivery.Owner(), p.delivery.Destination.Key
+	}
+	if err := p.dispatcher.config.StillPermits(p.caller, tenant, key); err != nil {
+		return err
+	}
 	return p.mark.IfStale(ctx, func(ctx context.Context) error {
 		return p.dispatcher.store.Peek(ctx, func(r *store.Reader) error {
 			d := r.Holding(p.claim)

@@ -44,7 +44,7 @@ func (e *Endpoint) Sender() proxy.Sender {
 // Owns reports whether a delivery is this endpoint's, which may be nil. An id may be created
 // again by anyone, and another owner inherits nothing.
 func (e *Endpoint) Owns(d *Delivery) bool {
-	return e != nil && d.Origin != Direct && e.Sender() == d.Sender
+	return e != nil && d.Origin != Direct && e.ID == d.EndpointID && e.Owner() == d.Owner()
 }
 
 // Health is how an endpoint's attempts have gone.

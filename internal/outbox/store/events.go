@@ -28,6 +28,8 @@ type Event struct {
 	Type      string
 	Form      Form
 	CreatedAt time.Time
+	// Caller published the event. It is empty if the policy had no callers then.
+	Caller string
 	// HappenedAt is zero unless the publisher gave a time.
 	HappenedAt  time.Time
 	OrderingKey string
@@ -49,14 +51,13 @@ func (e *Event) Timestamp() time.Time {
 	return e.HappenedAt
 }
 
-const eventColumns = `seq, org, id, scope, type, coalesce(form, sealed_form), created_at, happened_at, ordering_key,
-	endpoint_ids`
+const eventColumns = `seq, org, id, scope, type, coalesce(form, sealed_form), created_at, happened_at, ordering_key, endpoint_ids, caller`
 
 func scanEvent(scan scanner) (*Event, error) {
 	var e Event
 	var endpointIDs string
 	err := scan(&e.Seq, &e.Org, &e.ID, &e.Scope, &e.Type, (*string)(&e.Form), at(&e.CreatedAt),
-		at(&e.HappenedAt), &e.OrderingKey, &endpointIDs)
+		at(&e.HappenedAt), &e.OrderingKey, &endpointIDs, &e.Caller)
 	if endpointIDs != "" {
 		e.EndpointIDs = strings.Fields(endpointIDs)
 	}
@@ -113,9 +114,9 @@ func (tx *Tx) AddEvent(e *Event) {
 	e.Seq, e.CreatedAt = tx.NextSeq(), tx.Now
 	body := tx.store.sealer.Seal(eventBodies.row(e.Seq), e.Body)
 	tx.exec(`INSERT INTO events (seq, org, id, scope, type, sealed_form, created_at, happened_at, ordering_key,
-		endpoint_ids, body, weight, unmatched) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		e.Seq, e.Org, e.ID, e.Scope, e.Type, string(e.Form), e.CreatedAt.UnixMicro(),
-		micros(e.HappenedAt), e.OrderingKey, strings.Join(e.EndpointIDs, " "), body, e.Weight.All, e.Weight.Unmatched)
+		endpoint_ids, caller, body, weight, unmatched) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		e.Seq, e.Org, e.ID, e.Scope, e.Type, string(e.Form), e.CreatedAt.UnixMicro(), micros(e.HappenedAt),
+		e.OrderingKey, strings.Join(e.EndpointIDs, " "), e.Caller, body, e.Weight.All, e.Weight.Unmatched)
 	tx.hold(e.Org, e.Weight)
 	if key := (orgType{e.Org, e.Type}); e.Type != "" {
 		tx.eventTypes[key] = e.Seq

@@ -1,0 +1,135 @@
+package e2e_test
+
+import (
+	"bufio"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/postern/postern/internal/audit"
+	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
+	"github.com/postern/postern/proxy"
+)
+
+// connectAs asks a proxy for a tunnel, and returns its status.
+func connectAs(t *testing.T, conn net.Conn, target string, user *url.Userinfo) int {
+	t.Helper()
+	t.Cleanup(func() { _ = conn.Close() })
+	h.Must(t, conn.SetDeadline(time.Now().Add(h.Patience)))
+	request := &http.Request{
+		Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: http.Header{},
+	}
+	if user != nil {
+		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.String())))
+	}
+	h.Must(t, request.Write(conn))
+	response, err := http.ReadResponse(bufio.NewReader(iotest.OneByteReader(conn)), request) //nolint:bodyclose // The body is the tunnel.
+	h.Must(t, err)
+	return response.StatusCode
+}
+
+func openTunnel(t *testing.T, s *h.Server, target, org, token string, want int) net.Conn {
+	t.Helper()
+	conn, err := net.Dial("tcp", s.Listener("proxy"))
+	h.Must(t, err)
+	if got := connectAs(t, conn, target, url.UserPassword(org, token)); got != want {
+		t.Fatalf("a tunnel for %q with %q: got %d, want %d", org, token, got, want)
+	}
+	return conn
+}
+
+func awaitTunnelEnd(s *h.Server, org string, code proxy.Code) {
+	s.T.Helper()
+	h.Eventually(s.T, "a tunnel of "+org+" ends as "+string(code), func() bool {
+		return slices.ContainsFunc(auditLinesOf(s, audit.KindTunnelEnd), func(line audit.Record) bool {
+			return line.Org == org && line.Code == code
+		})
+	})
+}
+
+func TestACallersTunnelMustGreetItsHost(t *testing.T) {
+	w := h.NewWorld(t)
+	target, err := net.Listen("tcp", "127.0.0.1:0")
+	h.Must(t, err)
+	defer target.Close()
+	w.DNS.Set("shop.postern-lab", h.Loopback(1))
+	_, port, _ := net.SplitHostPort(target.Addr().String())
+	s := servePolicy(w, "callers: {app: {can: tunnel, token_sha256: "+h.TokenHash("app")+"}}", proxyOn, connectOn,
+		"POSTERN_ALLOW_PORTS="+port)
+	hello := func(name string) func(net.Conn) {
+		return func(conn net.Conn) {
+			_ = tls.Client(conn, &tls.Config{ServerName: name, InsecureSkipVerify: true}).Handshake()
+		}
+	}
+	for name, begin := range map[string]func(net.Conn){
+		"another host": hello("other.postern-lab"), "no host": hello(""),
+		"plain HTTP": func(conn net.Conn) {
+			_, _ = io.WriteString(conn, "GET / HTTP/1.1\r\nHost: shop.postern-lab\r\n\r\n")
+		},
+		"its host": hello("SHOP.postern-lab"),
+	} {
+		conn := openTunnel(t, s, "shop.postern-lab:"+port, "", "app", 200)
+		go begin(conn)
+		arrived, err := target.Accept()
+		h.Must(t, errors.Join(err, arrived.SetDeadline(time.Now().Add(h.Patience))))
+		if n, err := arrived.Read(make([]byte, 1)); (n > 0) != (name == "its host") ||
+			n == 0 && !errors.Is(err, io.EOF) {
+			t.Errorf("%s: the target read %d bytes, %v", name, n, err)
+		}
+		h.Must(t, arrived.Close())
+	}
+	awaitTunnelEnd(s, "app", "bad_hello")
+}
+
+func TestAnOpenTunnelEndsWhenItWouldBeRefused(t *testing.T) {
+	w := h.NewWorld(t)
+	shop := w.Receiver("shop", lab.ReceiverConfig{})
+	target := strings.TrimPrefix(shop.URL(""), "https://")
+	line := func(name, more string) string { return strings.Replace(callerLine(name, more), "acme", name, 1) }
+	const can = "can: tunnel"
+	text := "callers:\n" + line("stays", can) + line("revoked", can) + line("sender", "can: send")
+	s := servePolicy(w, text+line("host", can)+line("right", can)+line("gone", can), proxyOn, connectOn,
+		"POSTERN_TOKEN=root")
+	openTunnel(t, s, target, "stays", "", 407)
+	openTunnel(t, s, target, "host", "stays", 403)
+	openTunnel(t, s, target, "", "sender", 403)
+	viaProxy(w, s, url.UserPassword("", "stays")).Post(plainURL(shop, "/"), "{}").WantProblem(403, policy.Forbidden)
+	plain := viaProxy(w, s, url.UserPassword("", "sender"))
+	plain.Post(plainURL(shop, "/"), "{}").WantProblem(403, policy.Forbidden)
+	plain.Header.Set("Postern-Org", "sender")
+	plain.Post(plainURL(shop, "/"), "{}").Want(204)
+
+	tunnels := map[string]*tls.Conn{}
+	for _, name := range []string{"stays", "revoked", "host", "right", "gone"} {
+		tunnels[name] = tls.Client(openTunnel(t, s, target, "", name, 200),
+			&tls.Config{ServerName: shop.Host, RootCAs: w.CA.Pool()})
+		h.Must(t, tunnels[name].Handshake())
+	}
+	reload(w, s, text+line("host", can+", deny_hosts: "+shop.Host)+line("right", "can: send"))
+	s.As("root").Post("/v1/revocations", `{"org":"revoked"}`).Want(201)
+	for name, code := range map[string]proxy.Code{
+		"host": policy.HostDenied, "right": policy.Forbidden, "gone": wire.Unauthorized, "revoked": proxy.Revoked,
+	} {
+		awaitTunnelEnd(s, name, code)
+		if _, err := tunnels[name].Read(make([]byte, 1)); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("the tunnel of %s is open: %v", name, err)
+		}
+	}
+	_, err := io.WriteString(tunnels["stays"], "GET / HTTP/1.0\r\n\r\n")
+	if answer, _ := io.ReadAll(tunnels["stays"]); err != nil || !strings.Contains(string(answer), " 204 ") {
+		t.Errorf("the tunnel that is still allowed: %q, %v", answer, err)
+	}
+}

@@ -1,0 +1,148 @@
+package auth
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+)
+
+// maxIssuerKeys bounds the signatures that a token with no key id is checked against.
+const maxIssuerKeys = 256
+
+// KeySource is where an issuer's keys are read.
+type KeySource struct {
+	// Read returns a JWKS, within a time limit of its own.
+	Read func(context.Context) ([]byte, error)
+	// Every is how often the keys are read in any case. Tokens that no key verifies cause up to
+	// three more reads at once, and then six in each such period.
+	Every time.Duration
+}
+
+// IssuerKeys keeps the latest keys that could be read, so that an issuer which is down locks nobody out.
+type IssuerKeys struct {
+	source  KeySource
+	logger  *slog.Logger
+	current atomic.Pointer[keySet]
+	// reading is held during a read, and guards the rest.
+	reading *semaphore.Weighted
+	early   *rate.Limiter
+	failing bool
+}
+
+type keySet struct {
+	document []byte
+	keys     []jose.JSONWebKey
+}
+
+// NewIssuerKeys returns keys that have not been read yet.
+func NewIssuerKeys(source KeySource, logger *slog.Logger) *IssuerKeys {
+	k := &IssuerKeys{
+		source: source, logger: logger, reading: semaphore.NewWeighted(1),
+		early: rate.NewLimiter(rate.Every(source.Every/6), 3),
+	}
+	k.current.Store(new(keySet))
+	return k
+}
+
+// Load reads the keys now. Call it before anything else, or not at all.
+func (k *IssuerKeys) Load(ctx context.Context) error {
+	document, err := k.source.Read(ctx)
+	if err != nil || len(document) > 0 && bytes.Equal(document, k.current.Load().document) {
+		return err
+	}
+	set, err := parseKeySet(document)
+	if err == nil {
+		k.current.Store(set)
+	}
+	return err
+}
+
+// Watch keeps the keys up to date until ctx ends.
+func (k *IssuerKeys) Watch(ctx context.Context) {
+	for tick := time.Tick(k.source.Every); k.reading.Acquire(ctx, 1) == nil; {
+		k.reload(ctx)
+		k.reading.Release(1)
+		select {
+		case <-tick:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (k *IssuerKeys) reload(ctx context.Context) {
+	err := k.Load(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return
+	case err != nil && !k.failing:
+		k.logger.Error("the keys of POSTERN_JWT_ISSUER cannot be read; those already known stay", "error", err)
+	case err == nil && k.failing:
+		k.logger.Info("the keys of POSTERN_JWT_ISSUER are read again")
+	}
+	k.failing = err != nil
+}
+
+// find returns the keys if they serve. If not, they may have changed, and it reads them early.
+func (k *IssuerKeys) find(ctx context.Context, serves func(*keySet) bool) *keySet {
+	tried := k.current.Load()
+	if serves(tried) {
+		return tried
+	}
+	if k.reading.Acquire(ctx, 1) != nil {
+		return nil
+	}
+	defer k.reading.Release(1)
+	if set := k.current.Load(); set != tried && serves(set) {
+		return set
+	}
+	if tried = k.current.Load(); k.early.Allow() {
+		k.reload(context.WithoutCancel(ctx)) // Others wait for this read too.
+	}
+	if set := k.current.Load(); set != tried && serves(set) {
+		return set
+	}
+	return nil
+}
+
+// parseKeySet passes over the keys that it cannot use, as RFC 7517, section 5, asks.
+func parseKeySet(document []byte) (*keySet, error) {
+	var listed struct {
+		Keys []json.RawMessage `json:"keys"`
+	}
+	if err := json.Unmarshal(document, &listed); err != nil || len(listed.Keys) > maxIssuerKeys {
+		return nil, fmt.Errorf(`is not a JWKS, which is {"keys": [...]} with at most %d keys`, maxIssuerKeys)
+	}
+	set := &keySet{document: document}
+	for _, raw := range listed.Keys {
+		var key jose.JSONWebKey
+		if key.UnmarshalJSON(raw) == nil && key.Use != "enc" {
+			if public := key.Public(); public.Valid() {
+				set.keys = append(set.keys, public)
+			}
+		}
+	}
+	if len(set.keys) == 0 {
+		return nil, errors.New("has no RSA, ECDSA or Ed25519 key for signatures")
+	}
+	return set, nil
+}
+
+func (s *keySet) verifies(token *jwt.JSONWebToken, claims *jwt.Claims) bool {
+	header := token.Headers[0]
+	return slices.ContainsFunc(s.keys, func(key jose.JSONWebKey) bool {
+		suits := (header.KeyID == "" || key.KeyID == "" || key.KeyID == header.KeyID) &&
+			(key.Algorithm == "" || key.Algorithm == header.Algorithm)
+		return suits && token.Claims(key.Key, claims) == nil
+	})
+}

@@ -1,0 +1,101 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/postern/postern/internal/config"
+)
+
+// tlsPollEvery is how often the files are read.
+const tlsPollEvery = 500 * time.Millisecond
+
+// ServerTLS is the listeners' certificate and the roots of callers' certificates, as their files now have them.
+type ServerTLS struct {
+	settings *config.Callers
+	loaded   config.TLSFiles
+	current  atomic.Pointer[tls.Config]
+}
+
+// NewServerTLS returns nil if the settings ask for no TLS.
+func NewServerTLS(settings *config.Callers) (*ServerTLS, error) {
+	if settings.TLSCertFile == "" {
+		return nil, nil
+	}
+	s := &ServerTLS{settings: settings}
+	files, err := settings.ReadTLS()
+	if err == nil {
+		err = s.load(files)
+	}
+	return s, err
+}
+
+func (s *ServerTLS) load(files config.TLSFiles) error {
+	s.loaded = files
+	pair, roots, err := files.Parse()
+	if err != nil {
+		return err
+	}
+	next := &tls.Config{
+		MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}, ClientCAs: roots,
+		// CONNECT takes over the connection, and a resumed session would skip the certificates.
+		NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
+	}
+	if roots != nil {
+		next.ClientAuth = tls.VerifyClientCertIfGiven
+	}
+	s.current.Store(next)
+	return nil
+}
+
+// Watch loads the files when they change, until ctx ends. After an error the old ones stay.
+func (s *ServerTLS) Watch(ctx context.Context, tell func(error)) {
+	for polls, seen := time.Tick(tlsPollEvery), s.loaded; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-polls:
+		}
+		// A certificate and its key are written one after the other, so a change must stand for two reads.
+		files, err := s.settings.ReadTLS()
+		if files == seen && files != s.loaded {
+			tell(cmp.Or(err, s.load(files)))
+		}
+		seen = files
+	}
+}
+
+// Listener adds TLS to a socket.
+func (s *ServerTLS) Listener(socket net.Listener) net.Listener {
+	return tls.NewListener(socket, &tls.Config{
+		MinVersion:         tls.VersionTLS12,
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.current.Load(), nil },
+	})
+}
+
+type trustKey struct{}
+
+// ConnContext is for [http.Server], and notes the roots under which a connection begins.
+func (s *ServerTLS) ConnContext(ctx context.Context, _ net.Conn) context.Context {
+	return context.WithValue(ctx, trustKey{}, s.current.Load().ClientCAs)
+}
+
+// Handler ends a connection after one more call once its client certificate has expired, or the
+// roots have changed. The caller then shakes hands again, and no call fails over a renewal.
+func (s *ServerTLS) Handler(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+			roots, _ := r.Context().Value(trustKey{}).(*x509.CertPool)
+			if roots != s.current.Load().ClientCAs || time.Now().After(r.TLS.VerifiedChains[0][0].NotAfter) {
+				w.Header().Set("Connection", "close")
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+}

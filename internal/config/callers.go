@@ -1,0 +1,78 @@
+package config
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/url"
+)
+
+// Callers has the settings by which callers are known, besides the policy file.
+type Callers struct {
+	TLSCertFile     string `env:"TLS_CERT_FILE" example:"/etc/postern/tls/tls.crt"`
+	TLSKeyFile      string `env:"TLS_KEY_FILE" example:"/etc/postern/tls/tls.key"`
+	TLSClientCAFile string `env:"TLS_CLIENT_CA_FILE" example:"/etc/postern/tls/ca.crt"`
+
+	JWTIssuer   string `env:"JWT_ISSUER" example:"https://kubernetes.default.svc.cluster.local"`
+	JWTAudience string `env:"JWT_AUDIENCE" envDefault:"postern" example:"postern"`
+	JWTKeys     string `env:"JWT_KEYS" example:"/etc/postern/jwks.json"`
+}
+
+// IsURL tells an http:// or https:// URL from a file's name.
+func IsURL(text string) bool {
+	at, err := url.Parse(text)
+	return err == nil && (at.Scheme == "http" || at.Scheme == "https") && at.Host != ""
+}
+
+func (c *Callers) validate() error {
+	switch {
+	case c.TLSCertFile == "" && c.TLSKeyFile+c.TLSClientCAFile != "":
+		return Invalid("TLS_CERT_FILE", errors.New("is needed by POSTERN_TLS_KEY_FILE and POSTERN_TLS_CLIENT_CA_FILE"))
+	case c.TLSCertFile != "" && c.TLSKeyFile == "":
+		return Invalid("TLS_KEY_FILE", errors.New("is needed by POSTERN_TLS_CERT_FILE"))
+	case c.JWTIssuer == "" && c.JWTKeys != "":
+		return Invalid("JWT_ISSUER", errors.New("is needed by POSTERN_JWT_KEYS"))
+	case c.JWTIssuer != "" && c.JWTKeys == "" && !IsURL(c.JWTIssuer):
+		return Invalid("JWT_KEYS",
+			errors.New("is needed, since POSTERN_JWT_ISSUER is no URL at which to discover them"))
+	}
+	return nil
+}
+
+// TLSFiles is the text of the listeners' files. That of one which is not set is empty.
+type TLSFiles struct {
+	chain, key, clientCAs string
+	wantsClientCAs        bool
+}
+
+// ReadTLS reads the listeners' files.
+func (c *Callers) ReadTLS() (files TLSFiles, err error) {
+	if files.chain, err = ReadText(c.TLSCertFile); err != nil {
+		return files, Invalid("TLS_CERT_FILE", err)
+	}
+	if files.key, err = ReadText(c.TLSKeyFile); err != nil {
+		return files, Invalid("TLS_KEY_FILE", err)
+	}
+	if files.wantsClientCAs = c.TLSClientCAFile != ""; files.wantsClientCAs {
+		if files.clientCAs, err = ReadText(c.TLSClientCAFile); err != nil {
+			return files, Invalid("TLS_CLIENT_CA_FILE", err)
+		}
+	}
+	return files, nil
+}
+
+// Parse returns the certificate, and the roots of callers' certificates or nil.
+func (f TLSFiles) Parse() (pair tls.Certificate, roots *x509.CertPool, err error) {
+	if pair, err = tls.X509KeyPair([]byte(f.chain), []byte(f.key)); err != nil {
+		return pair, nil, Invalid("TLS_CERT_FILE",
+			fmt.Errorf("and POSTERN_TLS_KEY_FILE are not a certificate and its key in PEM: %w", err))
+	}
+	if !f.wantsClientCAs {
+		return pair, nil, nil
+	}
+	if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM([]byte(f.clientCAs)) {
+		return pair, nil, Invalid("TLS_CLIENT_CA_FILE", errors.New("holds no PEM certificate"))
+	}
+	return pair, roots, nil
+}

@@ -1,0 +1,169 @@
+package policyfile
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/postern/postern/policy"
+	"github.com/postern/postern/proxy"
+)
+
+// CommonName starts a pattern of certificates that is for their subject's CN.
+const CommonName = "CN="
+
+// rights are the values of "can".
+var rights = []string{"send", "tunnel", "publish", "read", "manage", "admin"}
+
+// TokenHash is the SHA-256 of a token.
+type TokenHash [sha256.Size]byte
+
+// MarshalText writes hex.
+func (h TokenHash) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h[:]), nil }
+
+// Caller is an entry of "callers", but for its host lists. Each list is sorted and has no repeats.
+type Caller struct {
+	// Place is the file and line of its name.
+	Place string `json:"-"`
+
+	TokenHashes  []TokenHash `json:"token_sha256,omitempty"`
+	Certificates []string    `json:"certificates,omitempty"`
+	JWTSubjects  []string    `json:"jwt_subjects,omitempty"`
+
+	Can      []string `json:"can,omitempty"`
+	Orgs     []string `json:"orgs,omitempty"`
+	Accounts []string `json:"accounts,omitempty"`
+	Keys     []string `json:"keys,omitempty"`
+}
+
+func (w *walker) callers(hosts *map[string]policy.HostRules, callers *map[string]Caller) reader {
+	return func(key string, node *yaml.Node) error {
+		*hosts, *callers = map[string]policy.HostRules{}, map[string]Caller{}
+		// An empty list could be read as "nobody" and as "anybody".
+		if len(node.Content) == 0 && (isNull(node) || node.Kind != yaml.ScalarNode) {
+			return w.errorf(node, "%s: is empty; name a caller, or leave the key out", key)
+		}
+		owners := map[identity]string{}
+		return w.pairs(node, strings.TrimSpace, func(name string, at, value *yaml.Node) (err error) {
+			if _, err := namePattern(name); err != nil || strings.Contains(name, "*") {
+				return w.errorf(at, "%s: a name must be text of 1 to 256 bytes, without * or curly quotes", key)
+			}
+			(*hosts)[name], (*callers)[name], err = w.caller(name, at, value, owners)
+			return err
+		})
+	}
+}
+
+// identity is an entry that only one caller may have, and the key of its list.
+type identity struct{ key, value string }
+
+// exclusive wraps the parser of a list of identities.
+func exclusive[T any](
+	owners map[identity]string, caller, key string, parse func(string) (T, error),
+) func(string) (T, error) {
+	return func(text string) (T, error) {
+		value, err := parse(text)
+		id := identity{key, fmt.Sprint(value)}
+		if owner, taken := owners[id]; err == nil && taken && owner != caller {
+			return value, fmt.Errorf("is already that of the caller %q; two callers cannot share an identity", owner)
+		}
+		owners[id] = caller
+		return value, err
+	}
+}
+
+func (w *walker) caller(
+	name string, at, node *yaml.Node, owners map[identity]string,
+) (hosts policy.HostRules, c Caller, err error) {
+	c.Place = fmt.Sprintf("%s:%d", w.name, at.Line)
+	// A token may be pasted under any of these keys, so no error quotes a value.
+	w.quiet = true
+	defer func() { w.quiet = false }()
+	readers := w.hostLists(&hosts)
+	maps.Copy(readers, map[string]reader{
+		"token_sha256": list(w, &c.TokenHashes, exclusive(owners, name, "token", tokenHash)),
+		"certificates": list(w, &c.Certificates, exclusive(owners, name, "certificate", certificatePattern)),
+		"jwt_subjects": list(w, &c.JWTSubjects, exclusive(owners, name, "subject", namePattern)),
+		"can":          list(w, &c.Can, right),
+		"orgs":         w.grants(&c.Orgs), "accounts": w.grants(&c.Accounts), "keys": list(w, &c.Keys, namePattern),
+	})
+	if err := w.fields(node, readers); err != nil {
+		return hosts, c, err
+	}
+	if slices.Contains(c.Can, "admin") && len(c.Orgs)+len(c.Accounts) > 0 {
+		return hosts, c, w.errorf(at, "%q can admin, which is for every organization; "+
+			"remove that, or its orgs and accounts", name)
+	}
+	slices.SortFunc(c.TokenHashes, func(a, b TokenHash) int { return bytes.Compare(a[:], b[:]) })
+	c.TokenHashes = slices.Compact(c.TokenHashes)
+	for _, names := range []*[]string{&c.Certificates, &c.JWTSubjects, &c.Can, &c.Orgs, &c.Accounts, &c.Keys} {
+		slices.Sort(*names)
+		*names = slices.Compact(*names)
+	}
+	return hosts, c, nil
+}
+
+// grants refuses an empty list, which would stand for the default and not for none.
+func (w *walker) grants(into *[]string) reader {
+	return func(key string, node *yaml.Node) error {
+		if err := list(w, into, namePattern)(key, node); err != nil || len(*into) > 0 {
+			return err
+		}
+		return w.errorf(node, "%s: is empty; give a name, or leave the key out for the default", key)
+	}
+}
+
+func right(text string) (string, error) {
+	if text = strings.ToLower(text); !slices.Contains(rights, text) {
+		return "", fmt.Errorf("is not a right; a list such as [send, read] has some of %s", strings.Join(rights, ", "))
+	}
+	return text, nil
+}
+
+// tokenHash also takes the " -" with which sha256sum names its input.
+func tokenHash(text string) (hash TokenHash, err error) {
+	raw, err := hex.DecodeString(strings.TrimRight(strings.TrimSuffix(text, "-"), " *"))
+	if err != nil || len(raw) != len(hash) {
+		return hash, fmt.Errorf("has %d characters, and is not the 64 hex digits of a SHA-256; "+
+			"give the hash that postern token prints, and never the token", len(text))
+	}
+	if hash = TokenHash(raw); hash == sha256.Sum256(nil) || hash == sha256.Sum256([]byte("\n")) {
+		return hash, errors.New("is the hash of an empty token; was a variable unset?")
+	}
+	return hash, nil
+}
+
+func certificatePattern(text string) (string, error) {
+	switch kind, name, hasKind := strings.Cut(text, "="); {
+	case hasKind && strings.EqualFold(strings.TrimSpace(kind), "CN"):
+		name, err := namePattern(strings.TrimSpace(name))
+		return CommonName + name, err
+	case strings.Contains(text, ":"):
+		return namePattern(text)
+	case hasKind:
+		return "", errors.New("is not a URI, a DNS name or CN=name")
+	}
+	return namePattern(strings.ToLower(text))
+}
+
+// namePattern reads an exact name, or one that ends in "*".
+func namePattern(text string) (string, error) {
+	switch first, _ := utf8.DecodeRuneInString(text); {
+	case (proxy.Sender{Org: text}).Validate() != nil:
+		return "", errors.New("must be text of 1 to 256 bytes, without control characters")
+	case strings.Contains(strings.TrimSuffix(text, "*"), "*"):
+		return "", errors.New("has a * before its end; a pattern is an exact name, or ends in *")
+	case unicode.Is(unicode.Quotation_Mark, first): // It would be taken for part of the name, and never match.
+		return "", errors.New("has curly quotes; use straight ones")
+	}
+	return text, nil
+}

@@ -1,0 +1,200 @@
+package smokescreen
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/config/policyfile"
+	"github.com/postern/postern/policy"
+)
+
+// alwaysDiffers is what no policy file can carry over.
+var alwaysDiffers = []string{
+	"ports: only 443 is allowed; list any other under allow_ports",
+	"addresses: an IP address as the host, a single label, and reserved names such as *.internal are always refused",
+	"private ranges: Smokescreen's --allow-range and --deny-range are not in the ACL; use allow_cidrs and deny_cidrs",
+	"plain HTTP: leaves only as a signed HTTPS POST, and a tunnel must begin with a TLS hello for its host",
+	"aliases: deny_hosts also refuses a host whose CNAME it matches",
+	"rates: each caller's organization has a bucket, which org_rate sets",
+	"clients with no certificate, or no CN, are refused",
+}
+
+// caller is an entry of a policy file's callers.
+type caller struct {
+	Certificates []string `yaml:"certificates,flow"`
+	Can          []string `yaml:"can,flow"`
+	Mode         string   `yaml:"mode,omitempty"`
+	AllowHosts   []string `yaml:"allow_hosts,omitempty"`
+	DenyHosts    []string `yaml:"deny_hosts,omitempty"`
+}
+
+type importer struct {
+	builtin                 *policy.Policy
+	globalDeny, globalAllow []string
+	callers                 map[string]caller
+	notes                   []string
+}
+
+// Import returns a policy file that is never laxer than an ACL, and a note for each part that
+// could not be carried over.
+func Import(text []byte) (policyFile []byte, notes []string, err error) {
+	a, err := parse(text)
+	if err != nil {
+		return nil, nil, err
+	}
+	im := &importer{callers: map[string]caller{}}
+	if err := im.addAll(a); err != nil {
+		return nil, nil, err
+	}
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(map[string]map[string]caller{"callers": im.callers}); err != nil {
+		return nil, nil, err
+	}
+	if _, err := policyfile.Parse("the imported policy", out.Bytes()); err != nil {
+		return nil, nil, err
+	}
+	return out.Bytes(), append(im.notes, alwaysDiffers...), nil
+}
+
+func (im *importer) note(format string, args ...any) {
+	im.notes = append(im.notes, fmt.Sprintf(format, args...))
+}
+
+func (im *importer) noteUnknown(where string, other map[string]yaml.Node) {
+	for _, key := range slices.Sorted(maps.Keys(other)) {
+		im.note("%s: the key %q means nothing to Smokescreen either, and is left out", where, key)
+	}
+}
+
+func (im *importer) addAll(a *acl) (err error) {
+	im.noteUnknown("the ACL", a.Other)
+	if im.builtin, err = policy.New(policy.Rules{}); err != nil {
+		return err
+	}
+	if im.globalDeny, err = im.patterns("global_deny_list", a.GlobalDeny); err != nil {
+		return err
+	}
+	if im.globalAllow, err = im.allowed("global_allow_list", a.GlobalAllow); err != nil {
+		return err
+	}
+	for _, s := range a.Services {
+		// To leave such a service out would give it the default's rules.
+		if s.Name == "" || s.Name != strings.TrimSpace(s.Name) || strings.Contains(s.Name, "*") {
+			return fmt.Errorf("service %q: a name cannot be empty, have a * or have spaces around it", s.Name)
+		}
+		if _, twice := im.callers[s.Name]; twice {
+			return fmt.Errorf("service %q: is given twice", s.Name)
+		}
+		if err := im.add(s.Name, s.Name, s); err != nil {
+			return err
+		}
+	}
+	if a.Default == nil {
+		return nil
+	}
+	name := "default"
+	for im.callers[name].Can != nil {
+		name = "other-" + name
+	}
+	return im.add(name, "*", *a.Default)
+}
+
+func (im *importer) add(name, commonName string, s service) error {
+	where := fmt.Sprintf("service %q", name)
+	im.noteUnknown(where, s.Other)
+	if len(s.MITM) > 0 {
+		im.note("%s: mitm_domains is left out; Postern does not open tunnels, or add headers inside them", where)
+	}
+	if len(s.ExternalProxies) > 0 {
+		im.note("%s: allowed_external_proxies is left out; only the operator sets POSTERN_UPSTREAM_PROXY", where)
+	}
+	own, err := im.allowed(where, s.Domains)
+	if err != nil {
+		return err
+	}
+	action := strings.ToLower(strings.TrimSpace(s.Action))
+	if !slices.Contains([]string{open, report, enforce}, action) {
+		return fmt.Errorf("%s: the action %q is not open, report or enforce", where, s.Action)
+	}
+
+	c := caller{Certificates: []string{policyfile.CommonName + commonName}, Can: []string{"send", "tunnel"}}
+	global := slices.DeleteFunc(slices.Clone(im.globalAllow), func(p string) bool {
+		return anyCovers(im.globalDeny, p)
+	})
+	c.DenyHosts = im.denials(where, own, func(denied string) bool {
+		return action != enforce || anyCovers(global, denied)
+	})
+	if action != open {
+		c.AllowHosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(own, global))))
+	}
+	switch {
+	case action == enforce && len(c.AllowHosts) == 0:
+		c.DenyHosts = []string{"*"}
+	case action == report:
+		if c.Mode = report; len(c.AllowHosts) == 0 {
+			im.note("%s: has no domain, so no line says would_refuse; postern policy suggest still finds its hosts",
+				where)
+		}
+	}
+	im.callers[name] = c
+	return nil
+}
+
+// denials returns a service's share of the global deny list. There its own domains beat that list,
+// and here deny beats allow. needed reports whether only the entry itself keeps its hosts out.
+func (im *importer) denials(where string, own []string, needed func(denied string) bool) (kept []string) {
+	for _, denied := range im.globalDeny {
+		beaten := slices.DeleteFunc(slices.Clone(own), func(p string) bool { return !covers(denied, p) })
+		if anyCovers(own, denied) || len(beaten) > 0 && !needed(denied) {
+			continue
+		}
+		kept = append(kept, denied)
+		for _, p := range beaten {
+			im.note("%s: %s is refused, as it lies within %s of global_deny_list and deny beats allow", where, p,
+				denied)
+		}
+	}
+	return kept
+}
+
+// patterns spells a list as the policy does, without its addresses, which are refused in any case.
+func (im *importer) patterns(where string, globs []string) (patterns []string, err error) {
+	for _, glob := range globs {
+		domain := strings.TrimPrefix(strings.TrimSpace(glob), "*.")
+		if _, err := netip.ParseAddr(domain); err == nil {
+			im.note("%s: %s is an address, which is always refused as a host", where, domain)
+			continue
+		}
+		alone, err := policy.New(policy.Rules{HostRules: policy.HostRules{DenyHosts: []string{glob}}})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", where, config.WithoutField(err))
+		}
+		if strings.Contains(domain, "*") {
+			return nil, fmt.Errorf(`%s: %q is no pattern of Smokescreen's, which has "*." only at the start`, where,
+				glob)
+		}
+		patterns = append(patterns, alone.Rules().DenyHosts...)
+	}
+	return patterns, nil
+}
+
+// allowed is patterns, with a note for each entry that a built-in rule refuses all the same.
+func (im *importer) allowed(where string, globs []string) ([]string, error) {
+	patterns, err := im.patterns(where, globs)
+	for _, p := range patterns {
+		if _, verdict := im.builtin.CheckURL("https://"+strings.Replace(p, "*", "any", 1),
+			policy.Tenant{}); !verdict.Allowed {
+			im.note("%s: %s is always refused: %s", where, p, verdict.Detail)
+		}
+	}
+	return patterns, err
+}

@@ -1,0 +1,101 @@
+package smokescreen
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/postern/postern/internal/config/policyfile"
+	"github.com/postern/postern/policy"
+)
+
+// allows is Smokescreen's order of decision.
+func (a *acl) allows(s service, host string) bool {
+	switch {
+	case anyCovers(s.Domains, host):
+		return true
+	case anyCovers(a.GlobalDeny, host):
+		return false
+	}
+	return anyCovers(a.GlobalAllow, host) || s.Action != enforce
+}
+
+func TestAnImportIsNeverLaxerAndNamesEachDifference(t *testing.T) {
+	hosts := []string{"a.org", "b.org", "x.a.org", "y.a.org", "x.x.a.org", "z.x.x.a.org", "xa.org", "x.b.org"}
+	globs := append([]string{"*.a.org", "*.x.a.org", "*.b.org", "*.org"}, hosts...)
+	random := rand.New(rand.NewPCG(1, 2))
+	some := func() (list []string) {
+		for range random.IntN(4) {
+			list = append(list, globs[random.IntN(len(globs))])
+		}
+		return list
+	}
+	for range 500 {
+		a := acl{Version: "v1", GlobalDeny: some(), GlobalAllow: some()}
+		for _, action := range []string{open, report, enforce} {
+			a.Services = append(a.Services, service{Name: action, Action: action, Domains: some()})
+		}
+		text, _ := yaml.Marshal(a)
+		rules, notes := mustImport(t, text)
+		for _, s := range a.Services {
+			for _, host := range hosts {
+				_, verdict := rules.For(s.Name).CheckURL("https://"+host, policy.Tenant{})
+				named := slices.ContainsFunc(s.Domains, func(own string) bool {
+					return covers(own, host) && strings.Contains(notes, fmt.Sprintf("%q: %s is refused", s.Name, own))
+				})
+				if want := a.allows(s, host); verdict.Allowed != want && (verdict.Allowed || !named) {
+					t.Fatalf("%s to %s: %+v, under\n%s\n%s", s.Name, host, verdict, text, notes)
+				}
+			}
+		}
+	}
+}
+
+func mustImport(t *testing.T, text []byte) (*policy.Policy, string) {
+	t.Helper()
+	imported, notes, err := Import(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return mustLoad(t, imported), strings.Join(notes, "\n")
+}
+
+func mustLoad(t *testing.T, text []byte) *policy.Policy {
+	t.Helper()
+	file, err := policyfile.Parse("imported", text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	rules, err := policy.New(file.Rules)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return rules
+}
+
+// Whatever is imported loads, and keeps the globally denied hosts from a service that has no domain.
+func FuzzImport(f *testing.F) {
+	f.Add([]byte("version: v1\nservices: [{name: a, action: open}]\nglobal_deny_list: [B.org, '*.c.org']"))
+	f.Add([]byte("version: v1\ndefault: {action: enforce, allowed_domains: [10.0.0.1]}\nservices: [{name: default}]"))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		imported, _, err := Import(text)
+		if err != nil {
+			return
+		}
+		a, _ := parse(text)
+		rules := mustLoad(t, imported)
+		for _, s := range a.Services {
+			for _, denied := range a.GlobalDeny {
+				url := "https://" + strings.Replace(strings.TrimSpace(denied), "*", "any", 1)
+				if _, verdict := rules.For(s.Name).CheckURL(url, policy.Tenant{}); verdict.Allowed &&
+					len(s.Domains) == 0 {
+					t.Fatalf("%s may reach %s under\n%s", s.Name, url, imported)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,110 @@
+package forward
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/postern/postern/internal/audit"
+	"github.com/postern/postern/internal/auth"
+	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
+	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/resolver"
+)
+
+func (x *exchange) connect(user string) error {
+	sender, err := x.tunnelSender(user)
+	if err != nil {
+		return err
+	}
+	if err := x.reserveTunnel(); err != nil {
+		return err
+	}
+	defer x.releaseTunnel()
+
+	target, attempt := x.Pipeline.Tunnel(x.r.Context(), x.r.RequestURI, sender)
+	if target == nil {
+		return wire.Failure(&attempt)
+	}
+	defer target.Close()
+	client, buffered, err := http.NewResponseController(x.w).Hijack()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	t := &tunnel{client: client, target: target, idleLimit: x.TunnelIdle, refusal: x.recheck(&attempt)}
+	if auth.From(x.r.Context()).Declared() {
+		t.helloFor = attempt.Host
+	}
+	record := audit.OfAttempt(&attempt)
+	record.Code, record.BytesSent, record.BytesReceived = t.run(x.cut, buffered.Reader)
+	record.Kind, record.Time = audit.KindTunnelEnd, time.Now().UTC()
+	record.DurationMS = time.Since(attempt.StartedAt).Milliseconds()
+	x.RecordTunnel(record)
+	return nil
+}
+
+func (x *exchange) tunnelSender(user string) (proxy.Sender, error) {
+	caller := auth.From(x.r.Context())
+	e, err := readEnvelope(x.r.Header)
+	sender := proxy.Sender{Org: cmp.Or(user, e.Org), Account: e.Account, Caller: caller.Name()}
+	if sender.Org == "" && caller.Declared() {
+		sender.Org = caller.Name()
+	}
+	switch {
+	case err != nil:
+		return sender, err
+	case sender.Org == "":
+		return sender, x.challenge("a tunnel needs an organization; " +
+			"give it as the proxy's user name, with any password, as in http://acme:x@127.0.0.1:8471")
+	case x.Guard.IsCredential(x.r, sender.Org): // It would be written to the log.
+		return sender, wire.Invalidf("the proxy's user name is the token; " +
+			"give the organization as the name, and the token as the password")
+	case e.Org != "" && e.Org != sender.Org:
+		return sender, wire.BadField("Postern-Org", "differs from the proxy's user name; give one of them")
+	case e.Secret+e.Key != "":
+		return sender, wire.Invalidf("a tunnel cannot be signed; post to http://host/path, which leaves as HTTPS").
+			In("Postern-Secret", "Postern-Key")
+	}
+	x.Concerns(sender.Org, sender.Account)
+	return sender, caller.MayActFor(policy.Tenant{Org: sender.Org, Account: sender.Account})
+}
+
+// recheck returns what tells whether a tunnel would now be refused, and with which code. A
+// database that does not answer refuses nothing.
+func (x *exchange) recheck(opened *proxy.Attempt) func(context.Context) proxy.Code {
+	var passed *egress.Rulebook
+	return func(ctx context.Context) proxy.Code {
+		if rulebook := x.Pipeline.Rulebook(); rulebook != passed {
+			if code := x.refusalUnder(rulebook, opened); code != "" {
+				return code
+			}
+			passed = rulebook
+		}
+		if x.Revocations != nil {
+			if _, err := x.Revocations(ctx, opened.Sender); errors.Is(err, proxy.ErrRevoked) {
+				return proxy.Revoked
+			}
+		}
+		return ""
+	}
+}
+
+func (x *exchange) refusalUnder(rulebook *egress.Rulebook, opened *proxy.Attempt) proxy.Code {
+	caller, err := x.Guard.Caller(x.identity)
+	if err == nil {
+		err = cmp.Or(caller.May(auth.Tunnel), caller.MayActFor(policy.Tenant{Org: opened.Org, Account: opened.Account}))
+	}
+	if err != nil {
+		return wire.AsProblem(err).Code
+	}
+	sender := opened.Sender
+	sender.Caller = caller.Name()
+	answer := resolver.Answer{CNAMEs: opened.CNAMEs, Addrs: opened.Addresses}
+	return rulebook.Judge("https://"+x.r.RequestURI, sender, answer).Code
+}

@@ -1,0 +1,54 @@
+package forward
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"time"
+)
+
+const (
+	helloTimeout = 10 * time.Second
+	// maxHelloBytes is several times a hello with post-quantum keys.
+	maxHelloBytes = 32 << 10
+)
+
+var errBadHello = errors.New("the tunnel did not begin with a TLS hello for its host")
+
+// requireHello reads a client's TLS hello, and returns all that the client sends if that names
+// host. Otherwise an allowed name would open every site that shares its address.
+func requireHello(client net.Conn, from io.Reader, host string) (io.Reader, error) {
+	_ = client.SetReadDeadline(time.Now().Add(helloTimeout)) // If the connection is closed, so will the read say.
+	name, read := readHello(from)
+	if !strings.EqualFold(name, host) {
+		return nil, errBadHello
+	}
+	return io.MultiReader(bytes.NewReader(read), from), client.SetReadDeadline(time.Time{})
+}
+
+// readHello returns the server name, which is empty unless from starts with a hello that has one.
+func readHello(from io.Reader) (name string, read []byte) {
+	var kept bytes.Buffer
+	// crypto/tls does the parsing, and is stopped before it would answer.
+	_ = tls.Server(listenOnly{reader: io.TeeReader(io.LimitReader(from, maxHelloBytes), &kept)}, &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			name = hello.ServerName
+			return nil, io.EOF
+		},
+	}).HandshakeContext(context.Background())
+	return name, kept.Bytes()
+}
+
+// listenOnly is as much of a connection as a handshake needs to read a hello.
+type listenOnly struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (c listenOnly) Read(into []byte) (int, error) { return c.reader.Read(into) }
+func (listenOnly) Write([]byte) (int, error)       { return 0, io.ErrClosedPipe }

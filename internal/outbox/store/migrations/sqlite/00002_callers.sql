@@ -1,0 +1,4 @@
+-- +goose Up
+
+-- Who published the event. Each attempt of its deliveries obeys that caller's lists.
+ALTER TABLE events ADD COLUMN caller TEXT NOT NULL DEFAULT '';

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"sync"
+
+	"github.com/postern/postern/internal/auth"
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/egress/issuer"
+)
+
+// prepareCallers sets up what callers are known by, besides the policy.
+func (s *Server) prepareCallers(ctx context.Context) (err error) {
+	// Without a secret that the replicas share, a console's session holds in one process.
+	s.sessionKey = cmp.Or(string(s.Settings.Token), string(s.Settings.MasterKey), rand.Text())
+	if s.tls, err = auth.NewServerTLS(&s.Settings.Callers); err != nil {
+		return err
+	}
+	if s.tls != nil {
+		s.runUntilClosed(ctx, func(ctx context.Context) { s.tls.Watch(ctx, s.announceTLS) })
+	}
+	if s.Settings.JWTIssuer == "" {
+		return nil
+	}
+	source, isFile, err := issuer.Keys(s.Settings)
+	if err != nil {
+		return err
+	}
+	keys := auth.NewIssuerKeys(source, s.Logger)
+	// An issuer that is down must not keep callers with other credentials out.
+	if isFile {
+		if err := keys.Load(ctx); err != nil {
+			return config.Invalid("JWT_KEYS", err)
+		}
+	}
+	s.jwts = auth.NewJWTs(s.Settings.JWTIssuer, s.Settings.JWTAudience, keys)
+	s.runUntilClosed(ctx, keys.Watch)
+	return nil
+}
+
+func (s *Server) announceTLS(err error) {
+	if err != nil {
+		s.Logger.Error("TLS files not reloaded; the old ones stay", "error", err)
+	} else {
+		s.Logger.Info("TLS files loaded")
+	}
+}
+
+// runUntilClosed runs a loop in the background, and ends it at shutdown.
+func (s *Server) runUntilClosed(ctx context.Context, loop func(context.Context)) {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { loop(ctx) })
+	s.onClose(func() {
+		stop()
+		running.Wait()
+	})
+}
+
+// requireGuards comes first, so that a start which must fail has opened and changed nothing.
+func (s *Server) requireGuards(context.Context) error {
+	if s.Settings.Token != "" || s.Settings.RequireLocalListeners() == nil {
+		return nil
+	}
+	rulebook, err := egress.Load(s.Settings, nil)
+	if err != nil {
+		return err
+	}
+	return rulebook.GuardsListeners(s.Settings)
+}
+
+func (s *Server) guardOf(listen config.Listen) auth.Guard {
+	return auth.Guard{
+		Directory: func() *auth.Directory { return s.pipeline.Rulebook().Callers },
+		JWTs:      s.jwts, SessionKey: s.sessionKey, Unix: listen.Network == "unix",
+	}
+}
+
+// warnOfIdleIdentities tells of identities that no setting lets anyone prove.
+func (s *Server) warnOfIdleIdentities() {
+	for name, caller := range s.pipeline.Rulebook().Declared {
+		if len(caller.Certificates) > 0 && s.Settings.TLSClientCAFile == "" {
+			s.Logger.Warn("a caller has certificates, which need POSTERN_TLS_CLIENT_CA_FILE", "caller", name)
+		}
+		if len(caller.JWTSubjects) > 0 && s.jwts == nil {
+			s.Logger.Warn("a caller has jwt_subjects, which need POSTERN_JWT_ISSUER", "caller", name)
+		}
+	}
+}
