@@ -25,11 +25,13 @@ const (
 
 // Intake is safe for concurrent use.
 type Intake struct {
-	budget *semaphore.Weighted
+	budget, headers *semaphore.Weighted
 }
 
 // NewIntake returns an Intake with all of its budget free.
-func NewIntake() *Intake { return &Intake{budget: semaphore.NewWeighted(budgetBytes)} }
+func NewIntake() *Intake {
+	return &Intake{budget: semaphore.NewWeighted(budgetBytes), headers: semaphore.NewWeighted(sharedHeaderBytes)}
+}
 
 // Read returns a request's body of at most limit bytes. Unless there is an
 // error, which is a problem, call release when the body is no longer held.

@@ -106,7 +106,7 @@ func (s *Server) serve(l *listener, handler http.Handler) {
 	}
 	s.Logger.Info("listening", l.name, l.socket.Addr().String())
 	go func() {
-		if err := l.server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.intake.Serve(l.server, socket); !errors.Is(err, http.ErrServerClosed) {
 			select {
 			case s.failed <- fmt.Errorf("the %s listener stopped: %w", l.name, err):
 			default:
