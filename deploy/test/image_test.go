@@ -24,6 +24,8 @@ func newPodman(t *testing.T) shell {
 		"CONTAINERS_CONF=" + write(t, scratch+"/containers.conf", `[containers]
 			default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
 			pids_limit = 0
+			[network]
+			network_backend = "netavark"
 			[engine]
 			runtime = "runc"
 			cgroup_manager = "cgroupfs"
@@ -32,15 +34,25 @@ func newPodman(t *testing.T) shell {
 	}}
 }
 
+// downloadModules gets what the Dockerfile will ask for, while there is a network.
+func downloadModules(t *testing.T) {
+	if os.Getenv(buildDirVariable) == "" {
+		shell{t: t, dir: root}.run("go", "mod", "download")
+	}
+}
+
+func baseImage(t *testing.T) string {
+	return regexp.MustCompile(`(?m)^FROM (\S+) AS build$`).FindStringSubmatch(read(t, "../Dockerfile"))[1]
+}
+
 // buildImage runs the Dockerfile. No image can be pulled here, so this machine's Go stands in for golang's.
 func buildImage(t *testing.T, podman shell) {
-	base := regexp.MustCompile(`(?m)^FROM (\S+) AS build$`).FindStringSubmatch(read(t, "../Dockerfile"))[1]
 	podman.run("sh", "-ec", `mkdir -p $1/tmp $1/etc/ssl/certs; cd $1
 		for dir in bin lib lib64; do ln -s usr/$dir $dir; done
 		cp $2 etc/ssl/certs/ca-certificates.crt
 		tar -c . | podman import --change 'ENV PATH=/goroot/bin:/usr/bin' --change 'ENV GOMODCACHE=/modules' \
 			--change 'ENV GOCACHE=/cache' --change 'ENV GOPROXY=off' - docker.io/library/$0`,
-		base, scratch+"/base", certificateFile)
+		baseImage(t), scratch+"/base", certificateFile)
 	dirs := strings.Split(podman.run("go", "env", "GOROOT", "GOMODCACHE", "GOCACHE"), "\n")
 	podman.run("podman", "build", "--format=docker", "--pull-never", "--network=host", "--isolation=chroot",
 		"--layers=false", "--volume=/usr:/usr:ro", "--volume="+dirs[0]+":/goroot:ro", "--volume="+dirs[1]+":/modules",
@@ -82,11 +94,7 @@ func (s service) flags() (flags []string) {
 }
 
 func TestLiveTheImageRunsAndConfinesItsNeighbour(t *testing.T) {
-	if os.Getenv(buildDirVariable) == "" {
-		// The Dockerfile asks for every module, and will have no network.
-		shell{t: t, dir: root}.run("go", "mod", "download")
-	}
-	if !isolated(t) {
+	if downloadModules(t); !isolated(t) {
 		return
 	}
 	n := newNetwork(t)
@@ -100,8 +108,8 @@ func TestLiveTheImageRunsAndConfinesItsNeighbour(t *testing.T) {
 	}
 	podman := newPodman(t)
 	buildImage(t, podman)
-	run := func(s service, args ...string) string {
-		return podman.run("podman", slices.Concat([]string{"run"}, s.flags(), args)...)
+	run := func(s service, args ...string) {
+		podman.run("podman", slices.Concat([]string{"run"}, s.flags(), args)...)
 	}
 	inspect := func(format string) string {
 		return strings.TrimSpace(podman.run("podman", "inspect", "--type=container", "--format="+format, "postern"))

@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// sendThrough starts a real proxy outside, and returns Postern's answer about a receiver that is down.
-func sendThrough(t *testing.T, logged string, program ...string) string {
+// sendThrough starts a real proxy outside, and sends through it.
+func sendThrough(t *testing.T, logged string, program ...string) {
 	n := newNetwork(t)
 	proxy := shell{t: t}.start(program[0], program[1:]...)
 	proxy.until("the proxy listens", func() bool {
@@ -28,11 +28,11 @@ func sendThrough(t *testing.T, logged string, program ...string) string {
 	if got := n.deliveries(); !slices.Equal(got, []string{outside4}) {
 		t.Errorf("the receiver was called by %v, want the proxy once", got)
 	}
-	down := app.call("POST", "/v1/send", "", draft("https://receiver.postern-lab:8443/"))
+	wantText(t, app.call("POST", "/v1/send", "", draft("https://receiver.postern-lab:8443/")),
+		`"code":"connection_failed"`)
 	// Squid logs a tunnel when it ends.
 	right.kill()
 	proxy.await(logged)
-	return down
 }
 
 func TestLiveASendGoesThroughSquid(t *testing.T) {
@@ -52,9 +52,8 @@ cache_log /dev/null
 access_log stdio:/dev/stdout
 `)
 	// Squid opens its log anew, as a user of its own.
-	down := sendThrough(t, "CONNECT "+outside4+":443 me ",
+	sendThrough(t, "CONNECT "+outside4+":443 me ",
 		"sh", "-c", `chmod a+w /dev/stdout && exec squid -N -d1 -f "$0"`, config)
-	wantText(t, down, `"code":"connection_failed"`)
 }
 
 func TestLiveASendGoesThroughTinyproxy(t *testing.T) {

@@ -45,7 +45,7 @@ func main() {
 	case "echo":
 		echo(args[0])
 	case "call":
-		request := must(http.NewRequest(args[0], args[1], strings.NewReader(args[3])))
+		request := must(http.NewRequest(args[0], args[1], strings.NewReader(args[3]))) //nolint:gosec // A test's URL.
 		request.Header.Set("Authorization", "Bearer "+args[2])
 		response := must((&http.Client{Timeout: patience}).Do(request)) //nolint:bodyclose,gosec // A test's own URL.
 		fmt.Println(response.StatusCode, string(must(io.ReadAll(response.Body))))
@@ -72,7 +72,7 @@ func dial(target string) (net.Conn, error) {
 		family, at = syscall.AF_INET, &syscall.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
 	}
 	fd := must(syscall.Socket(family, kind, 0))
-	file := os.NewFile(uintptr(fd), target) //nolint:gosec // A descriptor is not negative.
+	file := os.NewFile(uintptr(fd), target)
 	defer file.Close()
 	if err := syscall.Connect(fd, at); err != nil {
 		return nil, err
