@@ -20,11 +20,16 @@
 {{- $_ := set $own "POSTERN_POLICY_FILE" "/run/postern-policy/policy.yaml" }}
 {{- end }}
 {{- if .Values.serviceAccountTokens.enabled }}
+{{- $_ := set $own "POSTERN_JWT_ISSUER" .Values.serviceAccountTokens.issuer }}
+{{- $_ := set $own "POSTERN_JWT_AUDIENCE" .Values.serviceAccountTokens.audience }}
 {{- end }}
 {{- if .Values.tls.secretName }}
+{{- $_ := set $own "POSTERN_TLS_CERT_FILE" "/run/postern-tls/tls.crt" }}
+{{- $_ := set $own "POSTERN_TLS_KEY_FILE" "/run/postern-tls/tls.key" }}
 {{- end }}
 {{- if .Values.tls.clientCertificates }}
 {{- $_ := required "tls.secretName: is needed by tls.clientCertificates" .Values.tls.secretName }}
+{{- $_ := set $own "POSTERN_TLS_CLIENT_CA_FILE" "/run/postern-tls/ca.crt" }}
 {{- end }}
 
 {{- $reserved := list "POSTERN_PROXY_LISTEN" "POSTERN_TOKEN" "POSTERN_DATABASE_URL" "POSTERN_MASTER_KEY" "POSTERN_REDIS_URL" }}
