@@ -9,7 +9,11 @@ RACE := $(shell command -v "$$(go env CC)" >/dev/null 2>&1 && [ "$$(go env CGO_E
 # -count=1, because the cache cannot see into the binary that tests build.
 GO_TEST_FLAGS := -count=1 -timeout=45m $(TEST_FLAGS)
 
-.PHONY: build dist image test test-all test-live lint bench soak
+# Compiling as a release does lets these targets share what Go has cached for one.
+lint test-deploy test-live: export CGO_ENABLED := 0
+lint test-deploy test-live: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
+.PHONY: build dist image test test-all test-deploy test-live lint bench soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.release=$(VERSION)' -o bin/postern ./cmd/postern
@@ -21,19 +25,23 @@ image:
 	docker build --file deploy/Dockerfile --build-arg 'VERSION=$(VERSION)' --tag '$(IMAGE)' .
 
 test:
-	go test $(RACE) $(GO_TEST_FLAGS) ./...
+	go test -tags '$(TAGS)' $(RACE) $(GO_TEST_FLAGS) ./...
 
 # Also runs the tests that need other programs; .ci/run lists and installs those.
+test-all: TAGS := integration
+test-all: test test-deploy
+
 # deploy/test only runs programs and reads their output, so it has no race to find.
-test-all:
-	go test -tags integration $(RACE) $(GO_TEST_FLAGS) ./...
+test-deploy:
 	go test -C deploy/test -tags integration -skip '^TestLive' $(GO_TEST_FLAGS) ./...
 
 # Runs what deploy/ holds. It needs root, and each test stays in namespaces of its own.
 test-live:
 	go test -C deploy/test -tags integration -run '^TestLive' $(GO_TEST_FLAGS) .
 
+# The first vet shows that the tests compile without the tag too.
 lint: $(GOLANGCI_LINT)
+	go vet ./...
 	go vet -tags integration ./...
 	$(GOLANGCI_LINT) run ./...
 	go vet -C deploy/test -tags integration ./...

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -41,8 +42,8 @@ func program(w *h.World, language, source string) func(secret string) *exec.Cmd 
 	switch language {
 	case "go":
 		args = []string{filepath.Join(w.Dir, "example")}
-		if output, err := exec.CommandContext(w.T.Context(), "go", "build", "-o", args[0],
-			w.WriteFile("example.go", source)).CombinedOutput(); err != nil {
+		if output, err := exec.CommandContext(w.T.Context(), "go", "build", "-race="+strconv.FormatBool(h.Race()),
+			"-o", args[0], w.WriteFile("example.go", source)).CombinedOutput(); err != nil {
 			w.T.Fatalf("%v\n%s", err, output)
 		}
 	case "js":

@@ -3,6 +3,7 @@
 package test
 
 import (
+	"cmp"
 	"debug/buildinfo"
 	"os"
 	"path/filepath"
@@ -13,6 +14,8 @@ import (
 	"strings"
 	"testing"
 )
+
+const everyPlatform = "linux/amd64 linux/arm64 darwin/amd64 darwin/arm64"
 
 // repository returns an empty Git repository that no user's settings reach.
 // Builds in it stamp a version, and share their cache with those of make dist.
@@ -55,26 +58,31 @@ func TestEachInstallRunsTheDemo(t *testing.T) {
 		MatchString(version) {
 		t.Fatalf("the version is %s", version)
 	}
-	if checked := dist.run("sha256sum", "--check", "SHA256SUMS"); strings.Count(checked, ": OK\n") != 6 {
-		t.Errorf("want four archives and two packages, got:\n%s", checked)
-	}
 
 	away := shell{t: t, dir: t.TempDir()}
 	unpacked := func(system, arch string) string {
 		return filepath.Join(away.dir, "postern-"+version+"-"+system+"-"+arch)
 	}
-	for _, arch := range []string{"amd64", "arm64"} {
-		for _, system := range []string{"linux", "darwin"} {
-			dist.run("tar", "-C", away.dir, "-xzf", filepath.Base(unpacked(system, arch))+".tar.gz")
-			checkPlatform(t, filepath.Join(unpacked(system, arch), "postern"), system, arch)
+	files := 0
+	// make dist reads the same variable.
+	for platform := range strings.FieldsSeq(cmp.Or(os.Getenv("PLATFORMS"), everyPlatform)) {
+		system, arch, _ := strings.Cut(platform, "/")
+		dist.run("tar", "-C", away.dir, "-xzf", filepath.Base(unpacked(system, arch))+".tar.gz")
+		checkPlatform(t, filepath.Join(unpacked(system, arch), "postern"), system, arch)
+		if files++; system != "linux" {
+			continue
 		}
 		debs, err := filepath.Glob(filepath.Join(dist.dir, "*_"+arch+".deb"))
 		must(t, err)
 		deb := only(t, debs)
+		files++
 		away.run("dpkg-deb", "--raw-extract", deb, arch)
 		checkPlatform(t, filepath.Join(away.dir, arch, "usr/bin/postern"), "linux", arch)
 		away.run("dpkg", "--compare-versions", strings.TrimSpace(away.run("dpkg-deb", "--field", deb, "Version")), "lt",
 			"0.0.0")
+	}
+	if checked := dist.run("sha256sum", "--check", "SHA256SUMS"); strings.Count(checked, ": OK\n") != files {
+		t.Errorf("want %d archives and packages, got:\n%s", files, checked)
 	}
 	away.run("cp", filepath.Join(checkout.dir, "bin/postern"), "built")
 	installed := checkout.installed("postern")
@@ -99,7 +107,9 @@ func TestEachInstallRunsTheDemo(t *testing.T) {
 		deb + "/usr/share/zsh/vendor-completions/_postern":        "#compdef postern",
 		deb + "/usr/share/fish/vendor_completions.d/postern.fish": "complete -c postern",
 		deb + "/usr/lib/systemd/system/postern.service":           "ExecStart=/usr/bin/postern ",
-		deb + strings.TrimSpace(read(t, deb+"/DEBIAN/conffiles")): "POSTERN_LISTEN=",
+		deb + "/etc/postern/postern.env":                          "POSTERN_LISTEN=",
+		deb + "/etc/postern/confine.env":                          "CONFINE_FLAGS=",
+		deb + "/DEBIAN/conffiles":                                 "/etc/postern/postern.env\n/etc/postern/confine.env\n",
 	} {
 		if !strings.Contains(read(t, path), want) {
 			t.Errorf("%s lacks %q", path, want)
