@@ -55,7 +55,8 @@ func TestDocsNameEverySettingAndNoOther(t *testing.T) {
 }
 
 func TestDocsNameEveryMetricAndNoOther(t *testing.T) {
-	s := h.NewWorld(t).Serve("POSTERN_REDIS_URL=unix://"+t.TempDir()+"/none", "POSTERN_PROXY_LISTEN=127.0.0.1:0")
+	s := h.NewWorld(t).Serve("POSTERN_REDIS_URL=unix://"+t.TempDir()+"/none", "POSTERN_PROXY_LISTEN=127.0.0.1:0",
+		"POSTERN_INBOX_URL=postgres:///app?host="+t.TempDir())
 	s.Post("/v1/send", "{}").Want(http.StatusBadRequest) // Refused calls have no series before the first.
 	scrape := s.Get("/metrics").Want(http.StatusOK).Body
 	families := captures(`(?m)^# TYPE (postern_\w+)`, scrape)
@@ -64,7 +65,7 @@ func TestDocsNameEveryMetricAndNoOther(t *testing.T) {
 	files := manualFiles(t)
 	for path, text := range files {
 		for _, name := range captures(`\b(postern_[a-z]\w*)`, text) {
-			if !slices.Contains(served, name) {
+			if !slices.Contains(served, name) && name != "postern_inbox" { // That is a table.
 				t.Errorf("%s names %s, which is not served", path, name)
 			}
 		}

@@ -57,10 +57,7 @@ func (o *Outbox) Database() Database {
 }
 
 // PostgresURL returns POSTERN_DATABASE_URL with its scheme in lower case.
-func (o *Outbox) PostgresURL() string {
-	scheme, rest, _ := strings.Cut(string(o.DatabaseURL), "://")
-	return strings.ToLower(scheme) + "://" + rest
-}
+func (o *Outbox) PostgresURL() string { return withLowerScheme(o.DatabaseURL) }
 
 // SQLitePath returns the database file in POSTERN_DATA_DIR.
 func (o *Outbox) SQLitePath() string { return filepath.Join(o.DataDir, "postern.db") }
@@ -99,8 +96,7 @@ func ReadMasterKey(path string) ([32]byte, error) {
 }
 
 func (o *Outbox) validate() error {
-	if url := o.PostgresURL(); o.Database() == Postgres && !strings.HasPrefix(url, "postgres://") &&
-		!strings.HasPrefix(url, "postgresql://") {
+	if o.Database() == Postgres && !isPostgresURL(o.PostgresURL()) {
 		return Invalid("DATABASE_URL",
 			errors.New(`must be a postgres:// URL or "off"; leave it out for SQLite in POSTERN_DATA_DIR`))
 	}

@@ -60,6 +60,7 @@ type Settings struct {
 
 	Callers
 	Outbox
+	Inbox
 
 	// Ignored names the POSTERN_ variables that are no setting.
 	Ignored []string `env:"-"`
@@ -76,7 +77,7 @@ const (
 
 // validate checks what no single value's syntax can.
 func (s *Settings) validate() error {
-	problems := []error{s.Callers.validate(), s.Outbox.validate()}
+	problems := []error{s.Callers.validate(), s.Outbox.validate(), s.validateInbox(s.Database())}
 	check := func(ok bool, name, format string, args ...any) {
 		if !ok {
 			problems = append(problems, Invalid(name, fmt.Errorf(format, args...)))

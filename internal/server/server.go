@@ -91,7 +91,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	}
 	for _, step := range []func(context.Context) error{
 		s.requireGuards, s.prepareCallers, s.openListeners, s.startTracing, s.reachApplication, s.openStore,
-		s.openAudit, s.buildPipeline, s.buildForward, s.watchPolicy, s.startOutbox,
+		s.openAudit, s.buildPipeline, s.buildForward, s.watchPolicy, s.startOutbox, s.startInbox,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Shutdown(ctx))

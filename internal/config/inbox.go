@@ -1,0 +1,38 @@
+package config
+
+import (
+	"errors"
+	"strings"
+)
+
+// Inbox has the settings of the application's table of events.
+type Inbox struct {
+	InboxURL    Secret `env:"INBOX_URL" example:"postgres://postern@db.internal/app"`
+	InboxCaller string `env:"INBOX_CALLER" example:"billing"`
+}
+
+// InboxPostgresURL returns POSTERN_INBOX_URL with its scheme in lower case.
+func (i *Inbox) InboxPostgresURL() string { return withLowerScheme(i.InboxURL) }
+
+func withLowerScheme(url Secret) string {
+	scheme, rest, _ := strings.Cut(string(url), "://")
+	return strings.ToLower(scheme) + "://" + rest
+}
+
+func isPostgresURL(url string) bool {
+	return strings.HasPrefix(url, "postgres://") || strings.HasPrefix(url, "postgresql://")
+}
+
+func (i *Inbox) validateInbox(outbox Database) error {
+	switch {
+	case i.InboxURL == "" && i.InboxCaller != "":
+		return Invalid("INBOX_URL", errors.New("is needed by POSTERN_INBOX_CALLER"))
+	case i.InboxURL == "":
+		return nil
+	case !isPostgresURL(i.InboxPostgresURL()):
+		return Invalid("INBOX_URL", errors.New("must be a postgres:// URL"))
+	case outbox == NoDatabase:
+		return Invalid("INBOX_URL", errors.New("needs an outbox to publish into, and POSTERN_DATABASE_URL is off"))
+	}
+	return nil
+}
