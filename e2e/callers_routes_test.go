@@ -110,6 +110,7 @@ func routeRows(v victim) map[string]routeRow {
 		"DELETE /v1/endpoints/{id}":             onEndpoint("", ""),
 		"POST /v1/endpoints/{id}/verify":        onEndpoint("/verify", ""),
 		"POST /v1/endpoints/{id}/test":          onEndpoint("/test", ""),
+		"POST /v1/endpoints/{id}/preview":       onEndpoint("/preview", ""),
 		"POST /v1/endpoints/{id}/enable":        onEndpoint("/enable", ""),
 		"POST /v1/endpoints/{id}/disable":       onEndpoint("/disable", ""),
 		"POST /v1/endpoints/{id}/rotate-secret": onEndpoint("/rotate-secret", ""),

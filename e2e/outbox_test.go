@@ -147,7 +147,7 @@ func TestNoIDCrossesOrganizations(t *testing.T) {
 					WantProblem(404, wire.NotFound)
 			}
 		}
-		if document.OpenAPI != "3.1.0" || routes != 28 {
+		if document.OpenAPI != "3.1.0" || routes != 29 {
 			t.Errorf("OpenAPI %s has %d routes", document.OpenAPI, routes)
 		}
 		for _, list := range []string{"endpoints", "deliveries", "revocations", "event-types"} {

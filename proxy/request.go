@@ -80,6 +80,10 @@ type Request struct {
 	// Header may hold the receiver's own Authorization, but no Host, Cookie,
 	// framing, hop-by-hop or signature header.
 	Header http.Header
+	// Credentials, if set, give the Authorization header.
+	Credentials Credentials
+	// TLS is checked only as it is used; see [TLS.Validate].
+	TLS TLS
 	// Timeout, unless 0, replaces that of the [Config].
 	Timeout time.Duration
 	// Confirm, if set, is this request's own last look for a cancellation.

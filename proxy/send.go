@@ -130,7 +130,7 @@ func (p *Proxy) untilClosing(ctx context.Context) (context.Context, context.Canc
 
 // clear runs the steps between the URL and the slot. Tunnels share them.
 func (r *run) clear(ctx context.Context) bool {
-	return r.ready() && r.authorize(ctx) && r.resolve(ctx) && r.takeTokens(ctx)
+	return r.ready() && r.authorize(ctx) && r.resolve(ctx) && r.getCredentials(ctx) && r.takeTokens(ctx)
 }
 
 // valid keeps the fields of an invalid request, which have no bound, off the record.

@@ -30,7 +30,10 @@ func (r *run) transmit() {
 	}
 
 	connections := r.proxy.pool
-	origin := pool.Origin{Scheme: r.target.Scheme, Host: r.target.Host, Port: r.target.Port}
+	origin := pool.Origin{
+		Scheme: r.target.Scheme, Host: r.target.Host, Port: r.target.Port,
+		Identity: r.request.TLS.identity(r.request.Sender),
+	}
 	conn := connections.Take(origin, r.attempt.Addresses)
 	if conn != nil {
 		err = r.exchange(ctx, conn, header)
@@ -41,6 +44,9 @@ func (r *run) transmit() {
 	var terms pool.Terms
 	failed := func() bool { return err != nil && ctx.Err() == nil }
 	for again := conn == nil || failed(); again; again = failed() && terms.Amend() {
+		if terms.Own, err = r.request.TLS.parse(); !r.valid(err) {
+			return
+		}
 		start := time.Now()
 		conn, r.attempt.Address, err = connections.Connect(ctx, origin, r.attempt.Addresses, &terms)
 		r.attempt.Phases.Connect = since(start)

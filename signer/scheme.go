@@ -54,6 +54,8 @@ type format struct {
 	// Header names after the prefix. Without an id of its own a scheme uses
 	// webhook-id; without a timestamp it has none, or has it in the signature.
 	id, timestamp, signature string
+	// eventID names the event, unsigned, where the id is the endpoint's.
+	eventID string
 
 	// tag stands before each signature and separator between them.
 	tag, separator string
@@ -82,7 +84,7 @@ var formats = map[Scheme]format{
 	Sent: {
 		prefix: "x-webhook-", id: "id", timestamp: "timestamp", signature: "signature",
 		tag: "v1,", encode: base64.StdEncoding.EncodeToString, decode: base64.StdEncoding.Strict().DecodeString,
-		parseKey: decodedKey, signsID: true, signsTime: true, idIsEndpoint: true,
+		parseKey: decodedKey, signsID: true, signsTime: true, idIsEndpoint: true, eventID: "event-id",
 	},
 	Stripe: {
 		prefix: "Stripe-", signature: "Signature",

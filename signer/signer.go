@@ -32,8 +32,8 @@ type Signer struct {
 	format format
 	keys   []key
 
-	// Canonical header names. timestampHeader may be empty.
-	idHeader, timestampHeader, signatureHeader string
+	// Canonical header names. timestampHeader and eventHeader may be empty.
+	idHeader, timestampHeader, signatureHeader, eventHeader string
 }
 
 var (
@@ -64,6 +64,9 @@ func New(scheme Scheme, headerPrefix string, secrets ...string) (*Signer, error)
 	}
 	if f.timestamp != "" {
 		s.timestampHeader = http.CanonicalHeaderKey(prefix + f.timestamp)
+	}
+	if f.eventID != "" {
+		s.eventHeader = http.CanonicalHeaderKey(prefix + f.eventID)
 	}
 	for _, secret := range secrets {
 		secret = strings.TrimSpace(secret)
@@ -130,13 +133,16 @@ func (s *Signer) Sign(header http.Header, m Message) error {
 	if s.timestampHeader != "" {
 		header[s.timestampHeader] = []string{timestamp}
 	}
+	if s.eventHeader != "" && header[s.eventHeader] == nil { // A sender's own stays.
+		header[s.eventHeader] = []string{m.ID}
+	}
 	if f.userAgent != "" {
 		header["User-Agent"] = []string{f.userAgent}
 	}
 	return nil
 }
 
-// Sets reports whether [Signer.Sign] sets the named header.
+// Sets reports whether [Signer.Sign] sets the named header, whatever it held.
 func (s *Signer) Sets(name string) bool {
 	switch http.CanonicalHeaderKey(name) {
 	case "":

@@ -66,7 +66,8 @@ func TestEverySchemeVerifiesOnlyWhatWasSigned(t *testing.T) {
 		s := mustNew(t, scheme, "X-Acme-", NewSecret(scheme))
 		header := signed(t, s, message)
 		for name := range header {
-			if !s.Sets(strings.ToLower(name)) || !strings.HasPrefix(name, "X-Acme-") && name != "Webhook-Id" &&
+			yields := name == "X-Acme-Event-Id" && scheme == Sent // To a sender's own.
+			if s.Sets(strings.ToLower(name)) == yields || !strings.HasPrefix(name, "X-Acme-") && name != "Webhook-Id" &&
 				name != "User-Agent" {
 				t.Errorf("%s sets %s", scheme, name)
 			}
@@ -154,4 +155,17 @@ func FuzzVerify(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestSentNamesTheEventUnlessTheSenderDoes(t *testing.T) {
+	s, err := New(Sent, "", NewSecret(Sent))
+	if err != nil {
+		t.Fatal(err)
+	}
+	message := Message{ID: "evt_1", EndpointID: "0b9c8a52-7f6e-4d3c-9b1a-2e4f6a8c0d1e"}
+	for want, header := range map[string]http.Header{"evt_1": {}, "own": {"X-Webhook-Event-Id": {"own"}}} {
+		if err := s.Sign(header, message); err != nil || header.Get("X-Webhook-Event-ID") != want {
+			t.Errorf("got %v, %v; want %s", header, err, want)
+		}
+	}
 }

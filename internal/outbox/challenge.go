@@ -11,12 +11,16 @@ import (
 	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/profile"
+	"github.com/postern/postern/internal/outbox/profile/expression"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
 )
 
-const maxChallengeAnswer = 1024
+const (
+	maxChallengeAnswer = 1024
+	testType           = "webhook.test"
+)
 
 var errDisabled = wire.Problemf(wire.WrongState, "the endpoint is disabled; enable it first")
 
@@ -37,6 +41,7 @@ func (o *Outbox) VerifyEndpoint(ctx context.Context, ref Ref, traceParent string
 		ID: wire.NewID("evt_"), Type: "webhook.verification", Form: store.Data,
 		Body: []byte(`{"challenge":"` + challenge + `"}`),
 	}
+	asked.Transform = "" // The receiver must find the challenge.
 	attempt, err := o.sendOnce(ctx, asked, event, proxy.Labels{Kind: "challenge", TraceParent: traceParent})
 	if err == nil {
 		err = judgeAnswer(&attempt, challenge)
@@ -94,7 +99,7 @@ func (o *Outbox) TestEndpoint(ctx context.Context, ref Ref, in wire.Test, traceP
 	}
 	event := &store.Event{ID: wire.NewID("evt_")}
 	var err error
-	if event.Type, err = profile.ParseType("type", cmp.Or(in.Type, "webhook.test")); err != nil {
+	if event.Type, err = profile.ParseType("type", cmp.Or(in.Type, testType)); err != nil {
 		return wire.Sent{}, err
 	}
 	if err := o.fill(event, in.Content); err != nil {
@@ -126,7 +131,15 @@ func (o *Outbox) sendOnce(
 	if err != nil {
 		return proxy.Attempt{}, err
 	}
-	request.ID, request.Body, request.Labels = event.ID, profile.Render(event, profile.EnvelopeOf(e)), labels
-	request.Caller = auth.From(ctx).Name()
-	return o.config.Pipeline.Send(ctx, request), nil
+	request.ID, request.Labels, request.Caller = event.ID, labels, auth.From(ctx).Name()
+	if request.Body, err = o.dispatcher.Body(ctx, event, dispatch.ShapeOf(e)); err != nil {
+		return proxy.Attempt{}, dispatch.ExpressionProblem(expression.Transform, err)
+	}
+	token := o.dispatcher.Authorize(&request, e)
+	attempt := o.config.Pipeline.Send(ctx, request)
+	if token.Stale(&attempt) {
+		attempt = o.config.Pipeline.Send(ctx, request)
+		token.Stale(&attempt)
+	}
+	return attempt, nil
 }

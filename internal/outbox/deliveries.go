@@ -8,7 +8,7 @@ import (
 
 	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/dispatch"
-	"github.com/postern/postern/internal/outbox/profile"
+	"github.com/postern/postern/internal/outbox/profile/expression"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -105,24 +105,29 @@ func (o *Outbox) Delivery(ctx context.Context, ref Ref) (view wire.Delivery, err
 
 // Payload returns the bytes that each attempt of a delivery sends.
 func (o *Outbox) Payload(ctx context.Context, ref Ref) (body []byte, contentType string, err error) {
-	err = o.store.Read(ctx, func(r *store.Reader) error {
-		d, _, err := findDelivery(ctx, r, ref)
-		if err != nil {
-			return err
+	var d *store.Delivery
+	var event *store.Event
+	err = o.store.Read(ctx, func(r *store.Reader) (err error) {
+		if d, _, err = findDelivery(ctx, r, ref); err == nil {
+			event = r.EventAt(d.EventSeq)
 		}
-		event := r.EventAt(d.EventSeq)
-		if event == nil {
-			return notFound("delivery")
-		}
-		if event.Unreadable {
-			return errUnreadableEvent
-		}
-		if body = profile.Render(event, d.Profile); d.Origin == store.Direct {
-			contentType = d.Destination.ContentType
-		}
-		return nil
+		return err
 	})
-	return body, cmp.Or(contentType, "application/json"), err
+	switch {
+	case err != nil:
+		return nil, "", err
+	case event == nil:
+		return nil, "", notFound("delivery")
+	case d.Origin == store.Direct:
+		contentType = d.Destination.ContentType
+	case d.Unreadable: // Its transform is unknown.
+		return nil, "", errUnreadableEvent
+	}
+	if event.Unreadable {
+		return nil, "", errUnreadableEvent
+	}
+	body, err = o.dispatcher.Body(ctx, event, d.Shape())
+	return body, cmp.Or(contentType, "application/json"), dispatch.ExpressionProblem(expression.Transform, err)
 }
 
 // Redeliver gives a finished delivery one more attempt now, or brings a waiting
@@ -148,6 +153,7 @@ func (o *Outbox) Redeliver(ctx context.Context, ref Ref) (wire.Delivery, error) 
 			return err
 		}
 		d.Redeliveries = append(d.Redeliveries, tx.Now)
+		dispatch.Reshape(tx, d, tx.EndpointOf(d))
 		dispatch.Redeliver.Apply(d, tx.Now)
 		tx.SaveDelivery(d)
 		view = viewDelivery(&tx.Reader, d, attempts)

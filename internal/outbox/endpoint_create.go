@@ -27,6 +27,9 @@ func (o *Outbox) CreateEndpoint(ctx context.Context, in wire.NewEndpoint) (wire.
 	if err == nil && in.Imported {
 		err = auth.From(ctx).May(auth.Admin)
 	}
+	if err == nil {
+		err = o.checkAhead(ctx, wanted.Org, in.EndpointOptions)
+	}
 	if err != nil {
 		return wire.Endpoint{}, err
 	}
@@ -40,6 +43,9 @@ func (o *Outbox) CreateEndpoint(ctx context.Context, in wire.NewEndpoint) (wire.
 	})
 	if err == nil && stored == nil {
 		if wanted.Host, err = o.checkTarget(ctx, wanted.URL, wanted.Owner(), !in.Imported); err == nil {
+			err = o.checkTokenURL(ctx, newTokenURL(in.EndpointOptions, nil), wanted.Owner(), !in.Imported)
+		}
+		if err == nil {
 			stored, err = o.addEndpoint(ctx, wanted, in.Imported)
 		}
 	}
@@ -116,7 +122,9 @@ func parseEndpoint(ctx context.Context, in wire.NewEndpoint) (*store.Endpoint, e
 		return nil, wire.Invalid(err)
 	}
 	e.Secret = cmp.Or(in.Secret, signer.NewSecret(e.Scheme))
-	change := wire.EndpointChange{Name: wire.Some(in.Name), EndpointOptions: in.EndpointOptions}
+	change := wire.EndpointChange{
+		Name: wire.Some(in.Name), EndpointOptions: in.EndpointOptions, EndpointState: in.EndpointState,
+	}
 	if err := applyChange(change, e); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,8 @@
 package outbox
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -30,13 +32,15 @@ func set[Given, Stored any](
 	return err
 }
 
-// applyChange changes all of a spec but its URL.
+// checkAhead finds those faults of a change that take too long to look for in a write.
+func (o *Outbox) checkAhead(ctx context.Context, org string, c wire.EndpointOptions) error {
+	return cmp.Or(checkPEM(c), o.checkExpressions(ctx, org, c))
+}
+
+// applyChange changes all of a spec but its URL. The change must pass checkAhead too.
 func applyChange(c wire.EndpointChange, e *store.Endpoint) error {
-	if c.RetryCount.Value != nil && c.RetrySchedule.Value != nil {
-		return wire.BothGiven("retry_schedule", "retry_count")
-	}
-	if c.RetrySchedule.Value != nil {
-		c.RetryCount.Given = false
+	if err := checkEcho(c, e); err != nil {
+		return err
 	}
 	defaults := profile.Of(e).Defaults
 	err := errors.Join(
@@ -50,13 +54,9 @@ func applyChange(c wire.EndpointChange, e *store.Endpoint) error {
 		}),
 		set(c.HeaderPrefix, &e.HeaderPrefix, "", trimmed),
 		set(c.Verify, &e.Verify, defaults.Verify, func(verify bool) (bool, error) { return verify, nil }),
-		set(c.RetrySchedule, &e.RetrySchedule, defaults.RetrySchedule, parseSchedule),
-		set(c.RetryCount, &e.RetrySchedule, defaults.RetrySchedule, func(count int) ([]time.Duration, error) {
-			if err := between("retry_count", count, 1, 5); err != nil {
-				return nil, err
-			}
-			return profile.Doubling(count), nil
-		}),
+		applyRetries(c.EndpointOptions, e),
+		applyExpressions(c.EndpointOptions, e),
+		applyCredentials(c.EndpointOptions, e),
 		set(c.TimeoutSeconds, &e.Timeout, defaults.Timeout, func(seconds int) (time.Duration, error) {
 			return time.Duration(seconds) * time.Second, between("timeout_seconds", seconds, 5, 120)
 		}),
@@ -103,14 +103,19 @@ func viewEndpoint(e *store.Endpoint) wire.Endpoint {
 		RetrySchedule: []string{}, RetryCount: len(e.RetrySchedule), TimeoutSeconds: int(e.Timeout / time.Second),
 		DisableAfter: e.DisableAfter, ConsecutiveFailures: e.ConsecutiveFailures,
 		LastAttemptAt: orNull(e.LastAttemptAt), LastSuccessAt: orNull(e.LastSuccessAt), CreatedAt: e.CreatedAt,
-		Unreadable: e.Unreadable,
+		Unreadable: e.Unreadable, HeaderNames: headerNames(e), Filter: e.Filter, Transform: e.Transform,
+		LastFilterError: e.FilterError.Detail, LastFilterErrorAt: orNull(e.FilterError.At),
 	}
-	header, _ := wire.Headers(e.Headers).HTTP() // Checked when they were stored.
-	view.HeaderNames = slices.Sorted(maps.Keys(header))
+	viewCredentials(e, &view)
 	for _, wait := range e.RetrySchedule {
 		view.RetrySchedule = append(view.RetrySchedule, spell(wait))
 	}
 	return view
+}
+
+func headerNames(e *store.Endpoint) []string {
+	header, _ := wire.Headers(e.Headers).HTTP() // checkSendable reports a bad one.
+	return slices.Sorted(maps.Keys(header))
 }
 
 func publicKey(e *store.Endpoint) string {

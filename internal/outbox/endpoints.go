@@ -112,27 +112,23 @@ func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change wire.Endpoi
 	if err != nil {
 		return wire.Endpoint{}, err
 	}
-	url, host := before.URL, before.Host
+	url, tokenURL := before.URL, newTokenURL(change.EndpointOptions, before.OAuth2)
 	if change.URL.Given {
 		if url = ""; change.URL.Value != nil {
 			url = strings.TrimSpace(*change.URL.Value)
 		}
 	}
-	if url != before.URL {
-		// A revoked owner causes no lookup.
-		if _, err = o.asOwner(ctx, ref, func(*store.Tx, *store.Endpoint) error { return nil }); err == nil {
-			host, err = o.checkTarget(ctx, url, before.Owner(), true)
-		}
-		if err != nil {
-			return wire.Endpoint{}, err
-		}
+	host, err := o.checkNewTargets(ctx, before, url, tokenURL)
+	if err == nil {
+		err = o.checkAhead(ctx, before.Org, change.EndpointOptions)
+	}
+	if err != nil {
+		return wire.Endpoint{}, err
 	}
 	var changed []string
 	e, err := o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
-		if change.URL.Given && host != e.Host && keepsCredentials(change, e) {
-			if err := auth.From(ctx).MayCarryCredentials(); err != nil {
-				return err
-			}
+		if err := o.checkMove(ctx, change, host, e); err != nil {
+			return err
 		}
 		was := viewEndpoint(e)
 		if err := applyChange(change, e); err != nil {
@@ -157,9 +153,21 @@ func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change wire.Endpoi
 	return view, err
 }
 
-// keepsCredentials reports whether a change leaves any of an endpoint's write-only credentials as they are.
-func keepsCredentials(change wire.EndpointChange, e *store.Endpoint) bool {
-	return len(e.Headers) > 0 && !change.Headers.Given
+// checkNewTargets returns the host of url.
+func (o *Outbox) checkNewTargets(ctx context.Context, e *store.Endpoint, url, tokenURL string) (string, error) {
+	if url == e.URL && tokenURL == "" {
+		return e.Host, nil
+	}
+	// A revoked owner causes no lookup.
+	_, err := o.asOwner(ctx, Ref{ID: e.ID, Org: e.Org}, func(*store.Tx, *store.Endpoint) error { return nil })
+	host := e.Host
+	if err == nil && url != e.URL {
+		host, err = o.checkTarget(ctx, url, e.Owner(), true)
+	}
+	if err == nil {
+		err = o.checkTokenURL(ctx, tokenURL, e.Owner(), true)
+	}
+	return host, err
 }
 
 // EnableEndpoint resets the failure count. It respects quota and challenge.

@@ -8,6 +8,8 @@ import (
 	"context"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
@@ -43,11 +45,14 @@ type Outbox struct {
 	config     Config
 	store      *store.Store
 	dispatcher *dispatch.Dispatcher
+	// filterHints has the filters that the latest event of each kind met.
+	filterHints *lru.Cache[eventKind, []string]
 }
 
 // New returns an Outbox.
 func New(config Config) *Outbox {
-	return &Outbox{config: config, store: config.Store, dispatcher: config.Dispatcher}
+	hints, _ := lru.New[eventKind, []string](maxHints) // Fails only for a size below 1.
+	return &Outbox{config: config, store: config.Store, dispatcher: config.Dispatcher, filterHints: hints}
 }
 
 // Stats describes all that waits in the database.

@@ -24,8 +24,10 @@ const (
 // publication is one event on its way into the store, and what became of it.
 type publication struct {
 	event *store.Event
-	// givenID is the caller's. The event's own is settled in the write, which may be run again.
-	givenID string
+	// givenID is the caller's, and spareID serves if there is no other. The event's own is settled
+	// in the write, which may be run again.
+	givenID, spareID string
+	sieve            sieve
 
 	// refusal is why the event is not stored.
 	refusal error
@@ -38,7 +40,7 @@ type publication struct {
 // newPublication checks all that needs no database.
 func (o *Outbox) newPublication(ctx context.Context, in wire.NewEvent) *publication {
 	event, err := o.parseEvent(ctx, in)
-	return &publication{event: event, givenID: strings.TrimSpace(in.ID), refusal: err}
+	return &publication{event: event, givenID: strings.TrimSpace(in.ID), spareID: wire.NewID("evt_"), refusal: err}
 }
 
 func (o *Outbox) parseEvent(ctx context.Context, in wire.NewEvent) (*store.Event, error) {

@@ -84,10 +84,25 @@ func (b *batch) abandoned() bool { return !b.partial && b.firstRefused() >= 0 }
 
 // publish returns only a failure of the store. A publication has its own refusal.
 func (b *batch) publish(ctx context.Context) error {
-	valid := slices.DeleteFunc(slices.Clone(b.publications), func(p *publication) bool { return p.refusal != nil })
-	if b.abandoned() || len(valid) == 0 {
-		return nil
+	refused := func(p *publication) bool { return p.refusal != nil }
+	valid := slices.DeleteFunc(slices.Clone(b.publications), refused)
+	for round := 0; !b.abandoned(); round++ {
+		if round == maxFilterRounds {
+			return errFiltersChanging
+		}
+		b.runFilters(ctx, valid)
+		if valid = slices.DeleteFunc(valid, refused); b.abandoned() || len(valid) == 0 {
+			break
+		}
+		if err := b.write(ctx, valid); err != nil || !slices.ContainsFunc(valid, lacksVerdicts) {
+			return err
+		}
 	}
+	return nil
+}
+
+// write stores nothing if a publication lacks a filter's verdict.
+func (b *batch) write(ctx context.Context, valid []*publication) error {
 	var locks store.Locks
 	for _, p := range valid {
 		locks.Orgs = append(locks.Orgs, p.event.Org)
@@ -95,7 +110,7 @@ func (b *batch) publish(ctx context.Context) error {
 	var added []dispatch.Addition
 	err := b.store.Write(ctx, locks, func(tx *store.Tx) error {
 		added = nil
-		if fresh := b.plan(tx, valid); !b.abandoned() {
+		if fresh := b.plan(tx, valid); !b.abandoned() && !slices.ContainsFunc(valid, lacksVerdicts) {
 			added = b.add(tx, fresh)
 		}
 		return nil
@@ -127,6 +142,7 @@ func (b *batch) plan(tx *store.Tx, valid []*publication) (fresh []*publication) 
 			intakes[org] = &intake{byID: map[string]*publication{}}
 		}
 		p.event.ID, p.repeats, p.deliveries = p.givenID, nil, nil
+		p.sieve.lacking, p.sieve.failed = false, nil
 		var isNew bool
 		if isNew, p.refusal = b.judge(tx, p, intakes[org]); isNew {
 			fresh = append(fresh, p)
@@ -154,6 +170,8 @@ func (b *batch) judge(tx *store.Tx, p *publication, in *intake) (isNew bool, err
 	if idProblem != nil {
 		return false, idProblem
 	}
+	event.ID = cmp.Or(event.ID, p.spareID)
+	b.sift(p)
 	if in.full == nil {
 		in.full = b.checkBacklog(tx, event.Org, in.deliveries+len(p.endpoints))
 	}
@@ -165,9 +183,6 @@ func (b *batch) judge(tx *store.Tx, p *publication, in *intake) (isNew bool, err
 		return false, err
 	}
 	in.weight = in.weight.Plus(event.Weight)
-	if event.ID == "" {
-		event.ID = wire.NewID("evt_")
-	}
 	in.byID[event.ID] = p
 	in.deliveries += len(p.endpoints)
 	return true, nil
@@ -191,6 +206,7 @@ func (p *publication) findEarlier(tx *store.Tx, in *intake) *store.Event {
 func (b *batch) add(tx *store.Tx, fresh []*publication) (added []dispatch.Addition) {
 	for _, p := range fresh {
 		tx.AddEvent(p.event)
+		noteFilterErrors(tx, p)
 		for _, e := range p.endpoints {
 			d := newDelivery(e, store.Published, b.traceParent)
 			p.deliveries, added = append(p.deliveries, d), append(added, dispatch.Addition{Event: p.event, Delivery: d})
@@ -202,6 +218,7 @@ func (b *batch) add(tx *store.Tx, fresh []*publication) (added []dispatch.Additi
 
 func newDelivery(e *store.Endpoint, origin store.Origin, traceParent string) *store.Delivery {
 	return &store.Delivery{
-		Sender: e.Sender(), Origin: origin, Profile: profile.EnvelopeOf(e), Host: e.Host, TraceParent: traceParent,
+		Sender: e.Sender(), Origin: origin, Profile: profile.EnvelopeOf(e), Transform: e.Transform,
+		Host: e.Host, TraceParent: traceParent,
 	}
 }

@@ -17,7 +17,7 @@ func (o *Outbox) Recover(ctx context.Context, ref Ref, in wire.Recovery) (recove
 	if err != nil {
 		return recovered, err
 	}
-	_, err = o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
+	asked, err := o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
 		if err := checkActive(e); err != nil {
 			return err
 		}
@@ -28,13 +28,20 @@ func (o *Outbox) Recover(ctx context.Context, ref Ref, in wire.Recovery) (recove
 	for after, more := store.SeqAt(since)-1, true; more && err == nil; {
 		var events []*store.Event
 		var step requeued
+		var passing map[int64]bool
+		if passing, err = o.passingEvents(ctx, asked, after); err != nil {
+			break
+		}
 		_, err = o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
 			if err := checkActive(e); err != nil {
 				return err
 			}
+			if e.Filter != asked.Filter {
+				return wire.Problemf(wire.WrongState, "the endpoint's filter changed meanwhile; recover it again")
+			}
 			events = tx.EventsAfter(e.Org, after, store.Chunk)
 			step = o.requeue(tx, e, slices.DeleteFunc(slices.Clone(events), func(event *store.Event) bool {
-				return event.CreatedAt.Before(since)
+				return event.CreatedAt.Before(since) || e.Filter != "" && !passing[event.Seq]
 			}))
 			return nil
 		})
@@ -93,6 +100,7 @@ func (o *Outbox) requeue(tx *store.Tx, e *store.Endpoint, events []*store.Event)
 			dispatch.Add(tx, event, d)
 		} else {
 			d.Host = e.Host
+			dispatch.Reshape(tx, d, e)
 			dispatch.Recover.Apply(d, tx.Now)
 			tx.SaveDelivery(d)
 		}

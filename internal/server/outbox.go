@@ -70,8 +70,8 @@ func (s *Server) startOutbox(context.Context) error {
 	background := dispatch.Config{
 		Store: s.store, Pipeline: s.pipeline, Keys: s.composer.Keys,
 		StillPermits: s.pipeline.StillPermits, Logger: s.Logger,
-		Retention: time.Duration(settings.Retention),
-		Finished:  s.metrics.FinishedDeliveries(), Stalled: s.metrics.PutOff,
+		Retention: time.Duration(settings.Retention), MaxBody: s.composer.MaxBody,
+		Finished: s.metrics.FinishedDeliveries(), Stalled: s.metrics.PutOff,
 	}
 	if s.notify != nil {
 		background.Notify = s.notify

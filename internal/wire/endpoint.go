@@ -28,6 +28,7 @@ type NewEndpoint struct {
 	ID       string `json:"id,omitempty" doc:"A UUID, which makes the call safe to repeat."`
 	Imported bool   `json:"imported,omitempty" doc:"For migrations: skips DNS, the first challenge and the limit on creates."`
 	EndpointOptions
+	EndpointState
 }
 
 // EndpointOptions are the fields of an endpoint that a profile has defaults for,
@@ -35,6 +36,10 @@ type NewEndpoint struct {
 type EndpointOptions struct {
 	EventTypes     Optional[[]string] `json:"event_types,omitzero" doc:"Types or families to get; all if left out."`
 	EventFilters   Optional[Filters]  `json:"event_filters,omitzero" nullable:"true" doc:"Narrows a family to some suffixes."`
+	Filter         Optional[string]   `json:"filter,omitzero" doc:"A CEL condition that an event must meet, such as data.amount > 100."`
+	Transform      Optional[string]   `json:"transform,omitzero" doc:"A CEL expression whose JSON value is the whole body."`
+	OAuth2         Optional[OAuth2]   `json:"oauth2,omitzero"`
+	TLS            Optional[TLS]      `json:"tls,omitzero"`
 	Headers        Optional[Headers]  `json:"headers,omitzero" nullable:"true" doc:"The receiver's own headers, all of them. Values are never shown again."`
 	HeaderPrefix   Optional[string]   `json:"header_prefix,omitzero"`
 	Verify         Optional[bool]     `json:"verify,omitzero" doc:"Whether a URL must pass the challenge first."`
@@ -49,6 +54,8 @@ type EndpointChange struct {
 	Name Optional[string] `json:"name,omitzero"`
 	URL  Optional[string] `json:"url,omitzero" doc:"A new URL is checked, and challenged again."`
 	EndpointOptions
+	EndpointIdentity
+	EndpointState
 }
 
 // Filters narrows each family that it names to some of its suffixes.
@@ -71,6 +78,12 @@ type Endpoint struct {
 	HeaderNames         []string       `json:"header_names,omitempty"`
 	EventTypes          []string       `json:"event_types,omitempty"`
 	EventFilters        Filters        `json:"event_filters,omitempty"`
+	Filter              string         `json:"filter,omitempty"`
+	LastFilterError     string         `json:"last_filter_error,omitempty" doc:"Why the filter lately failed on an event, which then did not match."`
+	LastFilterErrorAt   *time.Time     `json:"last_filter_error_at,omitempty"`
+	Transform           string         `json:"transform,omitempty"`
+	OAuth2              *OAuth2        `json:"oauth2,omitempty"`
+	TLS                 *TLS           `json:"tls,omitempty"`
 	Verify              bool           `json:"verify"`
 	RetrySchedule       []string       `json:"retry_schedule"`
 	RetryCount          int            `json:"retry_count"`
@@ -82,8 +95,8 @@ type Endpoint struct {
 	CreatedAt           time.Time      `json:"created_at"`
 
 	// Changed is for the audit log: the fields that a PATCH has just changed.
-	Changed []string `json:"-"`
-	Unreadable          bool           `json:"unreadable,omitempty" doc:"Its URL and options do not open, so it gets nothing."`
+	Changed    []string `json:"-"`
+	Unreadable bool     `json:"unreadable,omitempty" doc:"Its URL and options do not open, so it gets nothing."`
 }
 
 // Test is the body of a test.

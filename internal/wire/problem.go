@@ -26,6 +26,12 @@ const (
 	ChallengeFailed proxy.Code = "challenge_failed"
 )
 
+// The codes that only an attempt to an endpoint has.
+const (
+	TransformFailed proxy.Code = "transform_failed"
+	OAuthFailed     proxy.Code = "oauth_failed"
+)
+
 var statuses = map[proxy.Code]int{
 	proxy.InvalidRequest: http.StatusBadRequest,
 	Unauthorized:         http.StatusUnauthorized,
@@ -51,6 +57,8 @@ var statuses = map[proxy.Code]int{
 	IDConflict:    http.StatusConflict,
 	WrongState:    http.StatusConflict,
 
+	TransformFailed: http.StatusUnprocessableEntity,
+
 	proxy.RateLimited: http.StatusTooManyRequests,
 	RedeliveryLimit:   http.StatusTooManyRequests,
 
@@ -60,6 +68,7 @@ var statuses = map[proxy.Code]int{
 	proxy.TLSFailed:        http.StatusBadGateway,
 	proxy.RedirectRefused:  http.StatusBadGateway,
 	proxy.BadStatus:        http.StatusBadGateway,
+	OAuthFailed:            http.StatusBadGateway,
 	ChallengeFailed:        http.StatusBadGateway,
 
 	proxy.Busy:        http.StatusServiceUnavailable,

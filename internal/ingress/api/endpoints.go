@@ -64,6 +64,12 @@ func (a *API) addEndpointRoutes() {
 	}, func(c *call, in *wire.Test) (wire.Sent, error) {
 		return a.Outbox.TestEndpoint(c.context(), c.ref(), *in, c.traceParent())
 	})
+	stored(a, auth.Manage, operation{
+		pattern: "POST /v1/endpoints/{id}/preview", id: "previewEndpoint", optionalBody: true,
+		summary: "Show what a sample event would give, and send nothing",
+	}, func(c *call, in *wire.Sample) (wire.Preview, error) {
+		return a.Outbox.Preview(c.context(), c.ref(), *in)
+	})
 	onEndpoint(a, operation{
 		pattern: "POST /v1/endpoints/{id}/enable", id: "enableEndpoint",
 		summary: "Enable an endpoint, and reset its failure count",

@@ -61,6 +61,8 @@ func (a *API) describe() *huma.OpenAPI {
 	describeOptional[int](schemas)
 	describeOptional[bool](schemas)
 	describeOptional[[]string](schemas)
+	describeOptional[wire.OAuth2](schemas)
+	describeOptional[wire.TLS](schemas)
 	describeOptional[wire.Filters](schemas)
 	describeOptional[wire.Headers](schemas)
 

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/egress/oauth"
+	"github.com/postern/postern/internal/outbox/profile/expression"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -23,6 +25,7 @@ import (
 // Pipeline is what a Dispatcher needs of the one way out.
 type Pipeline interface {
 	Offer(lane proxy.Lane, queue proxy.Queue) bool
+	oauth.Pipeline
 	Policy() *policy.Policy
 	Standings() proxy.Standings
 }
@@ -34,6 +37,8 @@ type Config struct {
 	Keys      egress.Keys
 	Logger    *slog.Logger
 	Retention time.Duration
+	// MaxBody bounds what a transform gives.
+	MaxBody int
 
 	// StillPermits asks whether a caller may now act for a tenant, and sign with a key.
 	StillPermits func(caller string, tenant policy.Tenant, key string) error
@@ -47,6 +52,10 @@ type Config struct {
 
 // Dispatcher is safe for concurrent use.
 type Dispatcher struct {
+	// Expressions runs every filter and transform of the process, so that all share its bounds.
+	Expressions expression.Runner
+	tokens      *oauth.Tokens
+
 	config         Config
 	store          *store.Store
 	knownEndpoints *lru.Cache[string, knownEndpoint]
@@ -68,6 +77,7 @@ type Dispatcher struct {
 func Start(config Config) *Dispatcher {
 	dp := &Dispatcher{config: config, store: config.Store, noticed: newSignal(), uncompacted: newSignal()}
 	dp.knownEndpoints, _ = lru.New[string, knownEndpoint](maxKnownEndpoints) // Fails only for a size below 1.
+	dp.tokens = oauth.New(config.Pipeline)
 	dp.stallWarnings.Interval = 10 * time.Second
 	dp.life, dp.endLife = context.WithCancel(context.Background())
 	dp.finder, dp.recorder, dp.holds = newFinder(dp), newRecorder(dp), newHolds(dp)

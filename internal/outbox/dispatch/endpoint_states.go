@@ -71,7 +71,8 @@ func (s *settlement) judgeEndpoint(e *store.Endpoint, attempt *store.Attempt) {
 		return
 	}
 	// A refusal by the policy is the operator's doing, not the receiver's.
-	if wire.IsRefusal(attempt.Code) || e.Status == store.EndpointDisabled {
+	refused := wire.IsRefusal(attempt.Code) || attempt.Code == wire.OAuthFailed && attempt.Rule != ""
+	if refused || e.Status == store.EndpointDisabled {
 		return
 	}
 	if e.ConsecutiveFailures++; e.FailingSince.IsZero() {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/postern/postern/internal/outbox/profile"
+	"github.com/postern/postern/internal/egress/oauth"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
@@ -49,9 +49,11 @@ func (q queue) Pull(ctx context.Context, lane proxy.Lane, limit int) (deliveries
 		return nil, false
 	}
 
+	ctx, cancel := context.WithTimeout(ctx, transformWait)
+	defer cancel()
 	for _, c := range claimed {
 		p := &pulled{dispatcher: q.Dispatcher, claim: c.Claim, delivery: c.Delivery, mark: mark}
-		if request, ok := p.prepare(c.Event, endpoints[c.Delivery.EndpointID]); ok {
+		if request, ok := p.prepare(ctx, c.Event, endpoints[c.Delivery.EndpointID]); ok {
 			deliveries = append(deliveries, proxy.Delivery{Request: request, Done: p.done})
 		}
 	}
@@ -74,7 +76,8 @@ func (q queue) currentEndpoint(r *store.Reader, id string) *store.Endpoint {
 	mark := q.store.Mark()
 	e := r.Endpoint(id)
 	// Another replica's change would go unseen, and a large endpoint is not worth its room.
-	if e != nil && !q.store.Shared() && len(e.Headers)+len(e.EventFilters) <= 2 && len(e.EventTypes) <= 16 {
+	if e != nil && !q.store.Shared() && len(e.Headers)+len(e.EventFilters) <= 2 && len(e.EventTypes) <= 16 &&
+		len(e.Filter)+len(e.Transform)+len(e.Token.Value)+len(e.TLS.ClientCert)+len(e.TLS.CA) <= 1<<10 {
 		q.knownEndpoints.Add(id, knownEndpoint{e, mark})
 	}
 	return e
@@ -90,13 +93,14 @@ type pulled struct {
 	url      string
 	version  int64
 	outdated atomic.Bool
+	token    *oauth.Use
 	// caller published the event.
 	caller string
 }
 
 // prepare returns the request to make. If there is none, the recorder has been
 // told what to do instead.
-func (p *pulled) prepare(event *store.Event, e *store.Endpoint) (request proxy.Request, ok bool) {
+func (p *pulled) prepare(ctx context.Context, event *store.Event, e *store.Endpoint) (request proxy.Request, ok bool) {
 	d := p.delivery
 	var err error
 	switch {
@@ -112,8 +116,11 @@ func (p *pulled) prepare(event *store.Event, e *store.Endpoint) (request proxy.R
 		return request, false
 	}
 	if err == nil {
-		request.ID, request.Body = event.ID, profile.Render(event, d.Profile)
-		if d.Origin == store.Direct { // Its key file may have changed since it was accepted.
+		if request.Body, err = p.dispatcher.Body(ctx, event, d.Shape()); err != nil {
+			p.withoutBody(err)
+			return request, false
+		}
+		if request.ID = event.ID; d.Origin == store.Direct { // Its key file may have changed since it was accepted.
 			err = request.Validate()
 		}
 	}
@@ -126,6 +133,9 @@ func (p *pulled) prepare(event *store.Event, e *store.Endpoint) (request proxy.R
 	request.Labels = proxy.Labels{Kind: "delivery", DeliveryID: d.ID, TraceParent: d.TraceParent}
 	request.Caller, p.caller = event.Caller, event.Caller
 	request.Confirm = p.confirm
+	if d.Origin != store.Direct {
+		p.token = p.dispatcher.Authorize(&request, e)
+	}
 	return request, true
 }
 
@@ -180,6 +190,8 @@ func (p *pulled) done(attempt proxy.Attempt) {
 	case attempt.Deferred():
 		// The trouble may be its own alone, so it goes behind the rest of its lane.
 		dp.recorder.add(result{pulled: p, kind: putOff, wait: min(attempt.RetryAfter, longestPutOff)})
+	case p.token.Stale(&attempt):
+		dp.recorder.add(result{pulled: p, kind: putOff})
 	case attempt.Code == proxy.Revoked:
 		dp.recorder.add(result{pulled: p, kind: cancel})
 	default:

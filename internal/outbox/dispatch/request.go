@@ -17,10 +17,12 @@ func RequestTo(e *store.Endpoint, now time.Time) (proxy.Request, error) {
 		}
 	}
 	const noKeys egress.Keys = "" // An endpoint holds its secrets.
-	return noKeys.Request(egress.Receiver{
+	request, err := noKeys.Request(egress.Receiver{
 		Sender: e.Sender(), URL: e.URL, Headers: e.Headers, Timeout: e.Timeout,
 		Scheme: e.Scheme, HeaderPrefix: e.HeaderPrefix, Secrets: secrets,
 	})
+	request.TLS = proxy.TLS(e.TLS)
+	return request, err
 }
 
 // directRequest is [RequestTo] for a delivery that has a URL of its own.

@@ -94,8 +94,8 @@ func (s *settlement) settle(d *store.Delivery, r result) {
 	if r.kind == attempted {
 		d.AttemptCount++
 		d.LastCode, d.LastStatus = r.attempt.Code, r.attempt.Status
-		// An answer from a URL that has since been replaced says nothing of the endpoint.
-		if e != nil && e.URL == r.url {
+		// An answer from a URL that has since been replaced says nothing of the endpoint, nor does no request.
+		if e != nil && e.URL == r.url && r.attempt.Code != wire.TransformFailed {
 			s.judgeEndpoint(e, r.attempt)
 		}
 	}
@@ -138,6 +138,7 @@ func (s *settlement) retryOrFail(d *store.Delivery, e *store.Endpoint, asked tim
 		PutOff.Apply(d, s.tx.Now.Add(longestPutOff))
 		return
 	case d.PriorStatus != "": // A redelivery is one attempt.
+	case d.LastCode == wire.TransformFailed: // It would fail in the same way again.
 	case d.Origin == store.Direct:
 		schedule = d.Destination.RetrySchedule
 	case e != nil:

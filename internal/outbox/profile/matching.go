@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/postern/postern/internal/outbox/profile/expression"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 )
@@ -101,4 +102,9 @@ func Subscribes(spec *store.Spec, eventType string) bool {
 		}
 	}
 	return spec.EventTypes == nil || withinAny(eventType, spec.EventTypes)
+}
+
+// Subject returns an event as filters and transforms see it.
+func Subject(e *store.Event) *expression.Event {
+	return &expression.Event{ID: e.ID, Type: e.Type, Time: e.Timestamp(), Body: e.Body}
 }

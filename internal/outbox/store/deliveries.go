@@ -58,8 +58,9 @@ type Delivery struct {
 	EventID, EventType string
 	proxy.Sender
 	Origin Origin
-	// Profile fixes the envelope, so that retries keep their bytes.
+	// Profile and Transform are its [Shape].
 	Profile     string
+	Transform   string
 	TraceParent string
 	CreatedAt   time.Time
 	// Destination is set for a Direct delivery.
@@ -115,9 +116,8 @@ func (r *Reader) scanDelivery(scan scanner) (*Delivery, error) {
 	if err == nil && redeliveries != "" {
 		r.unreadable(d.asBadRow(), json.Unmarshal([]byte(redeliveries), &d.Redeliveries))
 	}
-	if err == nil && d.Origin == Direct {
-		d.Destination = &Destination{}
-		d.Unreadable = r.unreadable(d.asBadRow(), unseal(r.store.sealer, d.ID, sealed, d.Destination))
+	if err == nil {
+		d.Unreadable = r.unreadable(d.asBadRow(), r.openPart(&d, sealed))
 	}
 	d.storedAsWaiting = d.Waiting()
 	return &d, err
@@ -215,12 +215,7 @@ func (tx *Tx) AddDelivery(e *Event, d *Delivery) {
 	d.Seq, d.CreatedAt = tx.NextSeq(), tx.Now
 	d.ID, d.EventSeq, d.EventID, d.EventType = newID("dlv_", d.Seq), e.Seq, e.ID, e.Type
 	d.OrderingKey = e.OrderingKey
-	var sealed []byte
-	if d.Origin == Direct {
-		var err error
-		sealed, err = seal(tx.store.sealer, d.ID, d.Destination)
-		tx.fail(err)
-	}
+	sealed := tx.sealedPart(d)
 	tx.countBacklog(d)
 	tx.exec(`INSERT INTO deliveries (seq, id, event_seq, event_id, event_type, org, account, endpoint_id, origin,
 		profile, trace_parent, created_at, host, status, due_at, sealed, parked, ordering_key, line, place)

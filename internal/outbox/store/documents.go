@@ -2,6 +2,7 @@ package store
 
 import (
 	"net/netip"
+	"reflect"
 	"time"
 
 	"github.com/postern/postern/proxy"
@@ -24,6 +25,10 @@ type Spec struct {
 	Headers      map[string]string   `json:"headers,omitempty"`
 	EventTypes   []string            `json:"event_types,omitempty"`
 	EventFilters map[string][]string `json:"event_filters,omitempty"`
+	Filter       string              `json:"filter,omitempty"`
+	Transform    string              `json:"transform,omitempty"`
+	OAuth2       *OAuth2             `json:"oauth2,omitempty"`
+	TLS          TLS                 `json:"tls,omitzero"`
 
 	RetrySchedule []time.Duration `json:"retry_schedule"`
 	Timeout       time.Duration   `json:"timeout,omitempty"`
@@ -38,6 +43,51 @@ type Spec struct {
 	// CreateDigest tells a repeat of the call that created the endpoint.
 	CreateDigest []byte `json:"create_digest,omitempty"`
 	Rotated      bool   `json:"rotated,omitempty"`
+
+	Notes
+}
+
+// Notes are what Postern itself keeps with an endpoint. They change without its Version.
+type Notes struct {
+	FilterError FilterError `json:"filter_error,omitzero"`
+	Token       Token       `json:"token,omitzero"`
+}
+
+// FilterError is a recent failure of an endpoint's filter.
+type FilterError struct {
+	Detail string    `json:"detail"`
+	At     time.Time `json:"at"`
+}
+
+// Token is an endpoint's OAuth2 token, or else says that a replica is fetching one.
+type Token struct {
+	Value         string    `json:"value,omitempty"`
+	Until         time.Time `json:"until,omitzero"`
+	FetchingUntil time.Time `json:"fetching_until,omitzero"`
+}
+
+// OAuth2 is an endpoint's registration at a token server.
+type OAuth2 struct {
+	TokenURL     string   `json:"token_url"`
+	ClientID     string   `json:"client_id"`
+	ClientSecret string   `json:"client_secret"`
+	Scopes       []string `json:"scopes,omitempty"`
+	Audience     string   `json:"audience,omitempty"`
+}
+
+// Equal takes nil too.
+func (o *OAuth2) Equal(other *OAuth2) bool { return reflect.DeepEqual(o, other) }
+
+// TLS is an endpoint's own, in PEM.
+type TLS struct {
+	ClientCert string `json:"client_cert,omitempty"`
+	ClientKey  string `json:"client_key,omitempty"`
+	CA         string `json:"ca,omitempty"`
+}
+
+// sealedShape is what is encrypted of a delivery to an endpoint.
+type sealedShape struct {
+	Transform string `json:"transform"`
 }
 
 // OldSecret still signs until its overlap ends.

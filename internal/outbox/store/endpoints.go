@@ -153,6 +153,14 @@ func (tx *Tx) SaveEndpoint(e *Endpoint) {
 	tx.SaveHealth(e)
 }
 
+// SaveNotes stores an endpoint of which only the Notes have changed, and disturbs no attempt.
+func (tx *Tx) SaveNotes(e *Endpoint) {
+	sealed, err := seal(tx.store.sealer, e.ID, e.Spec)
+	tx.fail(err)
+	clear(tx.endpoints)
+	tx.exec(`UPDATE endpoints SET sealed = ? WHERE seq = ?`, sealed, e.Seq)
+}
+
 // SaveHealth stores an endpoint's Health alone.
 func (tx *Tx) SaveHealth(e *Endpoint) {
 	tx.exec(`UPDATE endpoints SET consecutive_failures = ?, failing_since = ?, last_attempt_at = ?, `+

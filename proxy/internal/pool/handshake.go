@@ -11,6 +11,8 @@ import (
 
 // Terms are what one attempt asks of its new connections. The zero value suits the first.
 type Terms struct {
+	Own OwnTLS
+
 	// declined counts the connections on which HTTP/2 turned the request away.
 	declined int
 	// onlyHTTP1 offers no HTTP/2, and onlyListed shows no certificate whose issuer the receiver did not name.
@@ -44,6 +46,9 @@ func (t *Terms) Amend() bool {
 // secure makes the TLS handshake.
 func (t *Terms) secure(ctx context.Context, socket net.Conn, host string, base *tls.Config) (*session, error) {
 	config := base.Clone()
+	if err := t.Own.addTo(config); err != nil {
+		return nil, err
+	}
 	config.ServerName, config.NextProtos = host, []string{http2.NextProtoTLS, "http/1.1"}
 	if t.onlyHTTP1 {
 		config.NextProtos = config.NextProtos[1:]
@@ -54,7 +59,7 @@ func (t *Terms) secure(ctx context.Context, socket net.Conn, host string, base *
 
 	s, onlyListed := new(session), t.onlyListed
 	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		certificate, listed := choose(base.Certificates, *request)
+		certificate, listed := choose(config.Certificates, *request)
 		if certificate == nil || !listed && onlyListed {
 			return new(tls.Certificate), nil
 		}

@@ -8,6 +8,7 @@ package pool
 import (
 	"container/list"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -32,6 +33,8 @@ var ErrHandshake = errors.New("TLS handshake")
 type Origin struct {
 	Scheme, Host string
 	Port         uint16
+	// Identity is zero unless the connection is made with an [OwnTLS].
+	Identity [sha256.Size]byte
 }
 
 // Pool is safe for concurrent use.

@@ -1,0 +1,178 @@
+// Package oauth gets OAuth2 tokens by the client credentials grant (RFC 6749, section 4.4). It has
+// no way out of its own: each fetch is an attempt of the pipeline.
+package oauth
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/postern/postern/proxy"
+)
+
+// maxKept bounds the tokens in memory. One that is dropped is read from its [Shelf] again.
+const maxKept = 2048
+
+// Client is a sender's registration at a token server.
+type Client struct {
+	TokenURL, ID, Secret string
+	Scopes               []string
+	Audience             string
+}
+
+// Token is a bearer token.
+type Token struct {
+	Value string
+	// Until is zero for a token that lasts until it is refused.
+	Until time.Time
+}
+
+// Usable reports whether the token is still worth sending.
+func (t Token) Usable() bool {
+	return t.Value != "" && (t.Until.IsZero() || time.Now().Before(t.Until))
+}
+
+// Shelf keeps one client's token where all replicas find it.
+type Shelf interface {
+	// Take returns a usable token other than the refused one. If it returns none, it is this
+	// caller's turn to fetch one, and then to call Put, be it with none.
+	Take(ctx context.Context, refused string) (Token, error)
+	Put(ctx context.Context, token Token)
+}
+
+// Pipeline is the one way out.
+type Pipeline interface {
+	Send(ctx context.Context, request proxy.Request) proxy.Attempt
+}
+
+// Tokens is safe for concurrent use.
+type Tokens struct {
+	pipeline Pipeline
+	kept     *lru.Cache[key, *holder]
+}
+
+type key struct {
+	sender proxy.Sender
+	client [sha256.Size]byte
+}
+
+// New returns Tokens that has none yet.
+func New(pipeline Pipeline) *Tokens {
+	kept, _ := lru.New[key, *holder](maxKept) // Fails only for a size below 1.
+	return &Tokens{pipeline: pipeline, kept: kept}
+}
+
+// holder lets the requests of one client share a token, and the wait for it.
+type holder struct {
+	// turn is held by the request that looks for a token.
+	turn    chan struct{}
+	current atomic.Pointer[outcome]
+
+	mu      sync.Mutex
+	refused string
+}
+
+// outcome is a token or a failure.
+type outcome struct {
+	token   Token
+	failure *proxy.Attempt
+	// fetched is set unless the token came from the shelf.
+	fetched bool
+}
+
+// Use is one request's use of a token.
+type Use struct {
+	holder *holder
+	token  string
+	// fresh is set if the token was fetched while the request waited.
+	fresh bool
+}
+
+// Authorize makes a request carry a client's token. Tell the Use how the attempt went.
+func (t *Tokens) Authorize(request *proxy.Request, client Client, shelf Shelf) *Use {
+	use := &Use{holder: t.holderOf(key{request.Sender, sha256.Sum256(fmt.Appendf(nil, "%q", client))})}
+	via := &transport{pipeline: t.pipeline, like: proxy.Request{
+		Sender: request.Sender, Labels: request.Labels, ID: request.ID, TLS: request.TLS, Timeout: request.Timeout,
+	}}
+	request.Credentials = func(ctx context.Context) (string, *proxy.Attempt) {
+		got, waited := use.holder.get(ctx, func(refused string) *outcome {
+			token, err := shelf.Take(ctx, refused)
+			if err != nil || token.Value != "" {
+				return &outcome{token: token, failure: notNow(err)}
+			}
+			token, failure := via.fetch(ctx, client)
+			shelf.Put(context.WithoutCancel(ctx), token)
+			return &outcome{token: token, failure: failure, fetched: true}
+		})
+		use.token, use.fresh = got.token.Value, waited && got.fetched
+		return "Bearer " + use.token, got.failure
+	}
+	return use
+}
+
+func (t *Tokens) holderOf(k key) *holder {
+	h, found := t.kept.Get(k)
+	if !found {
+		h = &holder{turn: make(chan struct{}, 1)}
+		if first, raced, _ := t.kept.PeekOrAdd(k, h); raced {
+			return first
+		}
+	}
+	return h
+}
+
+func (h *holder) get(ctx context.Context, find func(refused string) *outcome) (_ *outcome, waited bool) {
+	seen := h.current.Load()
+	if seen != nil && seen.token.Usable() && seen.token.Value != h.lastRefused() {
+		return seen, false
+	}
+	select {
+	case h.turn <- struct{}{}:
+		defer func() { <-h.turn }()
+	case <-ctx.Done():
+		return &outcome{failure: notNow(ctx.Err())}, true
+	}
+	if h.current.Load() == seen { // Otherwise it shares what the one before it got.
+		found := find(h.lastRefused())
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.current.Store(found); found.failure == nil {
+			h.refused = "" // A server may hand out the same token again.
+		}
+	}
+	return h.current.Load(), true
+}
+
+func (h *holder) lastRefused() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.refused
+}
+
+// Stale drops the token if the receiver refused it. It reports whether that token was an old one, so
+// that the request deserves another try at no cost. A nil Use has no token.
+func (u *Use) Stale(attempt *proxy.Attempt) bool {
+	if u == nil || attempt.Response.Status != http.StatusUnauthorized {
+		return false
+	}
+	h := u.holder
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.current.Load().token.Value == u.token {
+		h.refused = u.token
+	}
+	return !u.fresh
+}
+
+func notNow(err error) *proxy.Attempt {
+	if err == nil {
+		return nil
+	}
+	return &proxy.Attempt{Code: proxy.Unavailable, Detail: "no token for now: " + err.Error(), RetryAfter: time.Second}
+}

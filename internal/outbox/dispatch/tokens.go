@@ -1,0 +1,77 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"github.com/postern/postern/internal/egress/oauth"
+	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/proxy"
+)
+
+const (
+	// fetchLease is how long a replica that fetches a token keeps the others from doing so too.
+	fetchLease = 10 * time.Second
+	fetchPoll  = 50 * time.Millisecond
+)
+
+// Authorize makes a request carry its endpoint's OAuth2 token. It returns nil if there is none.
+func (dp *Dispatcher) Authorize(request *proxy.Request, e *store.Endpoint) *oauth.Use {
+	if e.OAuth2 == nil {
+		return nil
+	}
+	c := e.OAuth2
+	return dp.tokens.Authorize(request, oauth.Client{
+		TokenURL: c.TokenURL, ID: c.ClientID, Secret: c.ClientSecret, Scopes: c.Scopes, Audience: c.Audience,
+	}, shelf{dp, e})
+}
+
+// shelf keeps a token with its endpoint, so that it is sealed, shared and erased with it.
+type shelf struct {
+	*Dispatcher
+	endpoint *store.Endpoint
+}
+
+// Take implements [oauth.Shelf].
+func (s shelf) Take(ctx context.Context, refused string) (token oauth.Token, err error) {
+	for {
+		othersTurn := false
+		err = s.change(ctx, func(kept *store.Token, now time.Time) (changed bool) {
+			token, othersTurn = oauth.Token{Value: kept.Value, Until: kept.Until}, false
+			if token.Usable() && token.Value != refused {
+				return false
+			}
+			if token, othersTurn = (oauth.Token{}), now.Before(kept.FetchingUntil); !othersTurn {
+				*kept = store.Token{FetchingUntil: now.Add(fetchLease)}
+			}
+			return !othersTurn
+		})
+		if err != nil || !othersTurn {
+			return token, err
+		}
+		select {
+		case <-time.After(fetchPoll):
+		case <-ctx.Done():
+			return token, ctx.Err()
+		}
+	}
+}
+
+// Put implements [oauth.Shelf].
+func (s shelf) Put(ctx context.Context, token oauth.Token) {
+	s.warn("storing a token", s.change(ctx, func(kept *store.Token, _ time.Time) bool {
+		*kept = store.Token{Value: token.Value, Until: token.Until}
+		return true
+	}))
+}
+
+// change does nothing for an endpoint that has gone, or has other credentials by now.
+func (s shelf) change(ctx context.Context, fn func(kept *store.Token, now time.Time) (changed bool)) error {
+	return s.store.Write(ctx, store.LockOrg(s.endpoint.Org, ""), func(tx *store.Tx) error {
+		e := tx.Endpoint(s.endpoint.ID)
+		if e != nil && e.Seq == s.endpoint.Seq && e.OAuth2.Equal(s.endpoint.OAuth2) && fn(&e.Token, tx.Now) {
+			tx.SaveNotes(e)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,141 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"encoding/pem"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
+	"github.com/postern/postern/proxy"
+)
+
+const (
+	tokenURLField      = "oauth2.token_url" //nolint:gosec // A field's name.
+	maxCredentialBytes = 2048
+)
+
+// applyCredentials follows the change of the headers.
+func applyCredentials(c wire.EndpointOptions, e *store.Endpoint) error {
+	before := e.OAuth2
+	err := cmp.Or(
+		set(c.OAuth2, &e.OAuth2, nil, func(in wire.OAuth2) (*store.OAuth2, error) { return parseOAuth2(in, before) }),
+		set(c.TLS, &e.TLS, store.TLS{}, func(in wire.TLS) (store.TLS, error) { return parseTLS(in, e.TLS) }),
+	)
+	if !e.OAuth2.Equal(before) {
+		e.Token = store.Token{}
+	}
+	if err == nil && e.OAuth2 != nil && slices.Contains(headerNames(e), "Authorization") {
+		return wire.Invalidf("the token goes into Authorization; give oauth2 or that header").In("oauth2", "headers")
+	}
+	return err
+}
+
+func parseOAuth2(in wire.OAuth2, before *store.OAuth2) (*store.OAuth2, error) {
+	wire.Trim(&in.TokenURL, &in.ClientID, &in.ClientSecret, &in.Audience)
+	// A stored secret goes only to the server that it was given for.
+	if in.ClientSecret == "" && before != nil && before.TokenURL == in.TokenURL {
+		in.ClientSecret = before.ClientSecret
+	}
+	scopes := strings.Join(in.Scopes, " ")
+	for _, field := range [...]struct{ name, value, ifMissing string }{
+		{tokenURLField, in.TokenURL, "give the https:// URL that hands out tokens"},
+		{"oauth2.client_id", in.ClientID, "give the id that the token server knows you by"},
+		{"oauth2.client_secret", in.ClientSecret, "a new token_url needs it"},
+		{"oauth2.scopes", scopes, ""},
+		{"oauth2.audience", in.Audience, ""},
+	} {
+		switch {
+		case field.value == "" && field.ifMissing != "":
+			return nil, wire.BadField(field.name, "is missing; %s", field.ifMissing)
+		case len(field.value) > maxCredentialBytes || strings.ContainsFunc(field.value, unicode.IsControl):
+			return nil, wire.BadField(field.name, "must be at most %d bytes of text on one line", maxCredentialBytes)
+		}
+	}
+	return &store.OAuth2{
+		TokenURL: in.TokenURL, ClientID: in.ClientID, ClientSecret: in.ClientSecret,
+		Scopes: strings.Fields(scopes), Audience: in.Audience,
+	}, nil
+}
+
+// newTokenURL returns the token_url that a change brings, or "".
+func newTokenURL(c wire.EndpointOptions, before *store.OAuth2) string {
+	if c.OAuth2.Value == nil {
+		return ""
+	}
+	if url := strings.TrimSpace(c.OAuth2.Value.TokenURL); before == nil || url != before.TokenURL {
+		return url
+	}
+	return ""
+}
+
+// checkTokenURL is checkTarget for a token_url, unless that is empty.
+func (o *Outbox) checkTokenURL(ctx context.Context, url string, owner policy.Tenant, lookUp bool) error {
+	if url == "" {
+		return nil
+	}
+	if _, err := o.checkTarget(ctx, url, owner, lookUp); err != nil {
+		return wire.AsProblem(err).Renamed(func(string) string { return tokenURLField })
+	}
+	return nil
+}
+
+func parseTLS(in wire.TLS, before store.TLS) (store.TLS, error) {
+	wire.Trim(&in.ClientCert, &in.ClientKey, &in.CA)
+	parsed := store.TLS{ClientCert: in.ClientCert, ClientKey: in.ClientKey, CA: in.CA}
+	if in.ClientCert == "" && in.ClientKey == "" && in.ClientCertSHA256 != "" {
+		if stored, _ := describe(before.ClientCert); stored != in.ClientCertSHA256 {
+			return before, wire.BadField("tls.client_cert_sha256",
+				"is not that of this endpoint's certificate; give client_cert and client_key")
+		}
+		parsed.ClientCert, parsed.ClientKey = before.ClientCert, before.ClientKey
+	}
+	if in.CA == "" && in.CASHA256 != "" {
+		if stored, _ := describe(before.CA); stored != in.CASHA256 {
+			return before, wire.BadField("tls.ca_sha256", "is not that of this endpoint's authority; give ca")
+		}
+		parsed.CA = before.CA
+	}
+	return parsed, nil
+}
+
+// checkPEM is slow for a large key, so it comes before the write.
+func checkPEM(c wire.EndpointOptions) error {
+	if in := c.TLS.Value; in != nil {
+		wire.Trim(&in.ClientCert, &in.ClientKey, &in.CA)
+		if err := (proxy.TLS{ClientCert: in.ClientCert, ClientKey: in.ClientKey, CA: in.CA}).Validate(); err != nil {
+			return wire.Invalid(err)
+		}
+	}
+	return nil
+}
+
+// describe is of the first certificate in PEM, if there is one.
+func describe(text string) (fingerprint string, expiresAt *time.Time) {
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
+			digest := sha256.Sum256(certificate.Raw)
+			return hex.EncodeToString(digest[:]), &certificate.NotAfter
+		}
+	}
+	return "", nil
+}
+
+func viewCredentials(e *store.Endpoint, view *wire.Endpoint) {
+	if o := e.OAuth2; o != nil {
+		view.OAuth2 = &wire.OAuth2{TokenURL: o.TokenURL, ClientID: o.ClientID, Scopes: o.Scopes, Audience: o.Audience}
+	}
+	if e.TLS != (store.TLS{}) {
+		view.TLS = &wire.TLS{}
+		view.TLS.ClientCertSHA256, view.TLS.ClientCertExpiresAt = describe(e.TLS.ClientCert)
+		view.TLS.CASHA256, _ = describe(e.TLS.CA)
+	}
+}

@@ -1,0 +1,40 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/postern/postern/internal/outbox/dispatch"
+	"github.com/postern/postern/internal/outbox/profile/expression"
+	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
+)
+
+// checkExpressions may be slow, so it comes before the write.
+func (o *Outbox) checkExpressions(ctx context.Context, org string, c wire.EndpointOptions) error {
+	ctx, cancel := context.WithTimeout(ctx, longestTurnWait)
+	defer cancel()
+	check := func(kind expression.Kind, source *string) error {
+		if source == nil || strings.TrimSpace(*source) == "" {
+			return nil
+		}
+		// It is checked as it was given, so that a mistake's column is the one that its author sees.
+		err := o.dispatcher.Expressions.Check(ctx, org, kind, *source)
+		if failure, failed := errors.AsType[*expression.Failure](err); failed {
+			return wire.BadField(string(kind), "%v", failure)
+		}
+		return dispatch.ExpressionProblem(kind, err)
+	}
+	return cmp.Or(check(expression.Filter, c.Filter.Value), check(expression.Transform, c.Transform.Value))
+}
+
+func applyExpressions(c wire.EndpointOptions, e *store.Endpoint) error {
+	before := e.Filter
+	err := cmp.Or(set(c.Filter, &e.Filter, "", trimmed), set(c.Transform, &e.Transform, "", trimmed))
+	if e.Filter != before {
+		e.FilterError = store.FilterError{}
+	}
+	return err
+}

@@ -1,0 +1,166 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/internal/outbox/dispatch"
+	"github.com/postern/postern/internal/outbox/profile"
+	"github.com/postern/postern/internal/outbox/profile/expression"
+	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/proxy"
+)
+
+// Filters never run in a write, yet only a write knows for sure which there are. So a publication
+// runs those that the last event of its kind met, and a write that meets another stores nothing
+// and is made again.
+const (
+	maxFilterRounds = 4
+	// maxHints bounds the kinds of event whose filters are remembered, and maxHintBytes the filters of each.
+	maxHints, maxHintBytes = 1 << 12, 4 << 10
+
+	// longestTurnWait bounds the time that a call spends on one organization's heavy expressions.
+	// A partial batch has shortTurnWait, since other organizations' events wait with it.
+	longestTurnWait, shortTurnWait = 10 * time.Second, 500 * time.Millisecond
+	// filterErrorPause keeps a filter that always fails from adding a statement to each write.
+	filterErrorPause = 10 * time.Second
+)
+
+var errFiltersChanging = wire.Problemf(proxy.Busy, "the endpoints' filters keep changing; try again shortly")
+
+type eventKind struct{ org, eventType string }
+
+// verdict is what a filter made of an event.
+type verdict struct {
+	matches bool
+	failure string
+}
+
+// sieve is a publication's dealings with filters.
+type sieve struct {
+	// filters are those that the event is expected to meet, and eventID is the id that they are to see.
+	filters  []string
+	eventID  string
+	verdicts map[string]verdict
+	// lacking is set if the latest write met a filter that has no verdict.
+	lacking bool
+	failed  []*store.Endpoint
+}
+
+func (o *Outbox) runFilter(ctx context.Context, org, filter string, event *expression.Event) (verdict, error) {
+	matches, err := o.dispatcher.Expressions.Matches(ctx, org, filter, event)
+	if failure, failed := errors.AsType[*expression.Failure](err); failed {
+		return verdict{failure: failure.Error()}, nil
+	}
+	return verdict{matches: matches}, dispatch.ExpressionProblem(expression.Filter, err)
+}
+
+// runFilters gives each publication the verdicts that it is expected to need, or else a refusal.
+func (b *batch) runFilters(ctx context.Context, valid []*publication) {
+	patience := longestTurnWait
+	if b.partial {
+		patience = shortTurnWait
+	}
+	spent, refusals := map[string]time.Duration{}, map[string]error{}
+	for _, p := range valid {
+		org := p.event.Org
+		if p.sieve.verdicts == nil {
+			p.sieve.verdicts, p.sieve.eventID = map[string]verdict{}, cmp.Or(p.givenID, p.spareID)
+			p.sieve.filters, _ = b.filterHints.Get(eventKind{org, p.event.Type})
+		}
+		if refusals[org] == nil && len(p.sieve.filters) > 0 {
+			start := time.Now()
+			ctx, cancel := context.WithTimeout(ctx, patience-spent[org])
+			refusals[org] = b.runFiltersOf(ctx, p)
+			cancel()
+			spent[org] += time.Since(start)
+		}
+		p.refusal = refusals[org] // The later ones share it, so that they keep their order.
+	}
+}
+
+func (b *batch) runFiltersOf(ctx context.Context, p *publication) (err error) {
+	event := *p.event
+	event.ID, event.CreatedAt = p.sieve.eventID, b.store.Now()
+	subject := profile.Subject(&event)
+	for _, filter := range p.sieve.filters {
+		if _, known := p.sieve.verdicts[filter]; !known && err == nil {
+			p.sieve.verdicts[filter], err = b.runFilter(ctx, event.Org, filter, subject)
+		}
+	}
+	return err
+}
+
+// sift drops the endpoints whose filters the event does not pass. It runs none.
+func (b *batch) sift(p *publication) {
+	s := &p.sieve
+	if s.eventID != p.event.ID { // The write took it from the payload.
+		s.eventID = p.event.ID
+		clear(s.verdicts)
+	}
+	var met []string
+	p.endpoints = slices.DeleteFunc(p.endpoints, func(e *store.Endpoint) bool {
+		if e.Filter == "" {
+			return false
+		}
+		v, known := s.verdicts[e.Filter]
+		if met, s.lacking = append(met, e.Filter), s.lacking || !known; v.failure != "" {
+			s.failed = append(s.failed, e)
+		}
+		return !v.matches
+	})
+	if slices.Equal(met, s.filters) {
+		return
+	}
+	s.filters = met
+	if kind := (eventKind{p.event.Org, p.event.Type}); met != nil && len(strings.Join(met, "")) <= maxHintBytes {
+		b.filterHints.Add(kind, met)
+	} else {
+		b.filterHints.Remove(kind)
+	}
+}
+
+func lacksVerdicts(p *publication) bool { return p.sieve.lacking }
+
+func noteFilterErrors(tx *store.Tx, p *publication) {
+	for _, e := range p.sieve.failed {
+		if tx.Now.Sub(e.FilterError.At) >= filterErrorPause {
+			e.FilterError = store.FilterError{Detail: p.sieve.verdicts[e.Filter].failure, At: tx.Now}
+			tx.SaveNotes(e)
+		}
+	}
+}
+
+// passingEvents runs an endpoint's filter on the chunk of stored events that follows a seq.
+func (o *Outbox) passingEvents(ctx context.Context, e *store.Endpoint, after int64) (map[int64]bool, error) {
+	if e.Filter == "" {
+		return nil, nil
+	}
+	var events []*store.Event
+	err := o.store.Read(ctx, func(r *store.Reader) error {
+		events = r.EventsAfter(e.Org, after, store.Chunk)
+		return nil
+	})
+	passing := map[int64]bool{}
+	for _, listed := range events {
+		if err != nil || listed.Scope != "" || !addresses(listed, e) {
+			continue
+		}
+		var event *store.Event
+		err = o.store.Read(ctx, func(r *store.Reader) error {
+			event = r.EventAt(listed.Seq)
+			return nil
+		})
+		if event != nil {
+			var v verdict
+			v, err = o.runFilter(ctx, e.Org, e.Filter, profile.Subject(event))
+			passing[event.Seq] = v.matches
+		}
+	}
+	return passing, err
+}

@@ -1,0 +1,87 @@
+package proxy
+
+import (
+	"crypto/rsa"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+
+	"github.com/postern/postern/proxy/internal/pool"
+)
+
+const (
+	maxPEMBytes = 32 << 10
+	// maxRSABits bounds the work of a handshake.
+	maxRSABits = 8192
+)
+
+// TLS is one receiver's own, in PEM. Its connections serve no request of another [Sender] or
+// another TLS, and their sessions are never resumed.
+type TLS struct {
+	// ClientCert, leaf first, is shown in place of the certificates of the [Config].
+	ClientCert, ClientKey string
+	// CA is trusted as well as the roots of the [Config].
+	CA string
+}
+
+// Validate reports the first field, by its JSON name, that cannot be used.
+func (t TLS) Validate() error {
+	_, err := t.parse()
+	return err
+}
+
+func (t TLS) parse() (own pool.OwnTLS, err error) {
+	if len(t.ClientCert)+len(t.ClientKey)+len(t.CA) > maxPEMBytes {
+		return own, badField("tls", "has more than %d bytes of PEM", maxPEMBytes)
+	}
+	if t.CA != "" {
+		if own.Roots, err = parseCertificates("tls.ca", t.CA); err != nil {
+			return own, err
+		}
+	}
+	if t.ClientCert == "" && t.ClientKey == "" {
+		return own, nil
+	}
+	chain, err := parseCertificates("tls.client_cert", t.ClientCert)
+	if err != nil {
+		return own, err
+	}
+	if key, isRSA := chain[0].PublicKey.(*rsa.PublicKey); isRSA && key.N.BitLen() > maxRSABits {
+		return own, badField("tls.client_cert", "has an RSA key of more than %d bits", maxRSABits)
+	}
+	pair, err := tls.X509KeyPair([]byte(t.ClientCert), []byte(t.ClientKey))
+	if err != nil {
+		return own, badField("tls.client_key", "must be the private key of client_cert, in PEM and without a "+
+			"password (%.120v)", err)
+	}
+	own.Certificates = []tls.Certificate{pair}
+	return own, nil
+}
+
+func parseCertificates(field, text string) (certificates []*x509.Certificate, err error) {
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, badField(field, "certificate %d does not parse (%.120v)", len(certificates)+1, err)
+		}
+		certificates = append(certificates, certificate)
+	}
+	if certificates == nil {
+		return nil, badField(field, `has no certificate; give PEM, from "-----BEGIN CERTIFICATE-----" on, `+
+			"with its line breaks")
+	}
+	return certificates, nil
+}
+
+// identity tells apart the connections that a sender makes with this TLS.
+func (t TLS) identity(s Sender) (identity [sha256.Size]byte) {
+	if t == (TLS{}) {
+		return identity
+	}
+	return sha256.Sum256(fmt.Appendf(nil, "%q", []string{s.Org, s.EndpointID, t.ClientCert, t.ClientKey, t.CA}))
+}
