@@ -16,12 +16,16 @@ func (tx *Tx) backlog(org string) *backlog {
 	return tx.backlogs[org]
 }
 
+// StoredBacklog is [Tx.Backlog] as it was committed.
+func (r *Reader) StoredBacklog(org string) int {
+	return first(rows(r, column[int], `SELECT waiting FROM backlogs WHERE org = ?`, org))
+}
+
 // Backlog counts an organization's waiting deliveries.
 func (tx *Tx) Backlog(org string) int {
 	b := tx.backlog(org)
 	if !b.known {
-		b.stored, b.known = first(rows(&tx.Reader, column[int], `SELECT waiting FROM backlogs WHERE org = ?`, org)),
-			true
+		b.stored, b.known = tx.StoredBacklog(org), true
 	}
 	return b.stored + b.change
 }

@@ -19,6 +19,7 @@ func (s *Store) Expire(ctx context.Context, cutoff time.Time) error {
 	for _, kind := range []aging{
 		{"operations", "seq", SeqAt(s.Now().Add(-time.Hour))}, {"notices", "seq", SeqAt(cutoff)},
 		{"revocations", "lifted_seq", oldest}, {"event_types", "last_seq", oldest},
+		{"portal_sessions", "seq", SeqAt(s.Now().Add(-portalSessionKept))},
 	} {
 		for more := true; more && err == nil; {
 			err = s.Write(ctx, Locks{Other: "expiry"}, func(tx *Tx) error {
@@ -66,7 +67,7 @@ func (r *Reader) OneStepOf(events []*Event) []*Event {
 	return events
 }
 
-// EraseTraces removes an organization's notices and event types, or with an
+// EraseTraces removes an organization's notices, event types and portal sessions, or with an
 // eventID only that event's notices.
 func (tx *Tx) EraseTraces(org, eventID string) {
 	if eventID != "" {
@@ -75,5 +76,6 @@ func (tx *Tx) EraseTraces(org, eventID string) {
 	}
 	tx.exec(`DELETE FROM notices WHERE org = ?`, org)
 	tx.exec(`DELETE FROM event_types WHERE org = ?`, org)
+	tx.exec(`DELETE FROM portal_sessions WHERE org = ?`, org)
 	tx.exec(`DELETE FROM revocations WHERE org = ? AND lifted_seq <> 0`, org)
 }

@@ -37,15 +37,19 @@ func (tx *Tx) holding(org string) *holding {
 	return tx.holdings[org]
 }
 
+// StoredHoldings is [Tx.Holdings] as it was committed.
+func (r *Reader) StoredHoldings(org string) Holdings {
+	return first(rows(r, func(scan scanner) (found Holdings, err error) {
+		err = scan(&found.All, &found.Unmatched)
+		return found, err
+	}, `SELECT weight, unmatched FROM holdings WHERE org = ?`, org))
+}
+
 // Holdings returns an organization's.
 func (tx *Tx) Holdings(org string) Holdings {
 	h := tx.holding(org)
 	if !h.known {
-		h.known = true
-		h.stored = first(rows(&tx.Reader, func(scan scanner) (found Holdings, err error) {
-			err = scan(&found.All, &found.Unmatched)
-			return found, err
-		}, `SELECT weight, unmatched FROM holdings WHERE org = ?`, org))
+		h.stored, h.known = tx.StoredHoldings(org), true
 	}
 	return h.stored.Plus(h.change)
 }

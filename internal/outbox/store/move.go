@@ -12,6 +12,7 @@ import (
 // movedTables are all that hold the outbox. Of meta, only what tells of keys goes along.
 var movedTables = []string{
 	"endpoints", "events", "event_types", "deliveries", "backlogs", "holdings", "revocations", "operations", "notices",
+	"portal_sessions", "catalogue",
 }
 
 // Moved counts the rows of one table.

@@ -22,3 +22,9 @@ func (tx *Tx) AddOperation(bucket string) {
 func (tx *Tx) ForgetOperations(bucket string) {
 	tx.exec(`DELETE FROM operations WHERE bucket = ?`, bucket)
 }
+
+// OperationsSince counts a bucket's operations from a time on.
+func (r *Reader) OperationsSince(bucket string, since time.Time) int {
+	return first(rows(r, column[int], `SELECT count(*) FROM operations WHERE bucket = ? AND seq >= ?`, bucket,
+		SeqAt(since)))
+}

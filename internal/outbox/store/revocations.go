@@ -75,7 +75,7 @@ func (r *Reader) RevocationHistory(sender policy.Tenant) []*Revocation {
 	return rows(r, scanRevocation, selectRevocations+concerning, sender.Org, sender.Account)
 }
 
-// Revoke adds a revocation.
+// Revoke adds a revocation, and ends its subject's sessions of the portal.
 func (tx *Tx) Revoke(subject policy.Tenant) *Revocation {
 	seq := tx.NextSeq()
 	r := &Revocation{Span: Span{From: seq}, ID: newID("rev_", seq), Tenant: subject, CreatedAt: tx.Now}
@@ -83,6 +83,7 @@ func (tx *Tx) Revoke(subject policy.Tenant) *Revocation {
 	tx.revocationsChanged()
 	tx.exec(`INSERT INTO revocations (seq, lifted_seq, id, org, account, created_at) VALUES (?, 0, ?, ?, ?, ?)`,
 		seq, r.ID, r.Org, r.Account, r.CreatedAt.UnixMicro())
+	tx.EndPortalSessions(subject)
 	return r
 }
 
