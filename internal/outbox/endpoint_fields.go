@@ -14,6 +14,7 @@ import (
 	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/ratelimit"
 	"github.com/postern/postern/signer"
 )
 
@@ -54,6 +55,7 @@ func applyChange(c wire.EndpointChange, e *store.Endpoint) error {
 		}),
 		set(c.HeaderPrefix, &e.HeaderPrefix, "", trimmed),
 		set(c.Verify, &e.Verify, defaults.Verify, func(verify bool) (bool, error) { return verify, nil }),
+		set(c.Rate, &e.Rate, ratelimit.Rate{}, parseRate),
 		applyRetries(c.EndpointOptions, e),
 		applyExpressions(c.EndpointOptions, e),
 		applyCredentials(c.EndpointOptions, e),
@@ -74,6 +76,17 @@ func applyChange(c wire.EndpointChange, e *store.Endpoint) error {
 }
 
 func trimmed(text string) (string, error) { return strings.TrimSpace(text), nil }
+
+// parseRate gives the zero Rate for none.
+func parseRate(text string) (rate ratelimit.Rate, err error) {
+	if err := rate.UnmarshalText([]byte(cmp.Or(strings.TrimSpace(text), "off"))); err != nil {
+		return rate, wire.BadField("rate", "%v", err)
+	}
+	if rate == ratelimit.Off() {
+		return ratelimit.Rate{}, nil
+	}
+	return rate, nil
+}
 
 func between(field string, value, least, most int) error {
 	if value < least || value > most {
@@ -107,6 +120,9 @@ func viewEndpoint(e *store.Endpoint) wire.Endpoint {
 		LastFilterError: e.FilterError.Detail, LastFilterErrorAt: orNull(e.FilterError.At),
 	}
 	viewCredentials(e, &view)
+	if e.Rate.Count > 0 {
+		view.Rate = e.Rate.String()
+	}
 	for _, wait := range e.RetrySchedule {
 		view.RetrySchedule = append(view.RetrySchedule, spell(wait))
 	}

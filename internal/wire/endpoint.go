@@ -38,6 +38,7 @@ type EndpointOptions struct {
 	EventFilters   Optional[Filters]  `json:"event_filters,omitzero" nullable:"true" doc:"Narrows a family to some suffixes."`
 	Filter         Optional[string]   `json:"filter,omitzero" doc:"A CEL condition that an event must meet, such as data.amount > 100."`
 	Transform      Optional[string]   `json:"transform,omitzero" doc:"A CEL expression whose JSON value is the whole body."`
+	Rate           Optional[string]   `json:"rate,omitzero" doc:"N/s, N/m or N/h, evenly paced."`
 	OAuth2         Optional[OAuth2]   `json:"oauth2,omitzero"`
 	TLS            Optional[TLS]      `json:"tls,omitzero"`
 	Headers        Optional[Headers]  `json:"headers,omitzero" nullable:"true" doc:"The receiver's own headers, all of them. Values are never shown again."`
@@ -82,6 +83,7 @@ type Endpoint struct {
 	LastFilterError     string         `json:"last_filter_error,omitempty" doc:"Why the filter lately failed on an event, which then did not match."`
 	LastFilterErrorAt   *time.Time     `json:"last_filter_error_at,omitempty"`
 	Transform           string         `json:"transform,omitempty"`
+	Rate                string         `json:"rate,omitempty"`
 	OAuth2              *OAuth2        `json:"oauth2,omitempty"`
 	TLS                 *TLS           `json:"tls,omitempty"`
 	Verify              bool           `json:"verify"`

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/ratelimit"
 	"github.com/postern/postern/signer"
 )
 
@@ -27,6 +28,7 @@ type Spec struct {
 	EventFilters map[string][]string `json:"event_filters,omitempty"`
 	Filter       string              `json:"filter,omitempty"`
 	Transform    string              `json:"transform,omitempty"`
+	Rate         ratelimit.Rate      `json:"rate,omitzero"`
 	OAuth2       *OAuth2             `json:"oauth2,omitempty"`
 	TLS          TLS                 `json:"tls,omitzero"`
 
