@@ -12,13 +12,18 @@ import (
 
 // addFilterFlags returns the filter that the flags will fill.
 func addFilterFlags(cmd *cobra.Command) *audit.Filter {
+	filter, flags := addPeriodFlags(cmd), cmd.Flags()
+	flags.Func("org", "only lines of the organization of this `name`", nameInto(&filter.Org))
+	flags.Func("caller", "only lines of the caller of this `name`", nameInto(&filter.Caller))
+	flags.Func("id", "only lines about the event, endpoint or delivery of this `id`", nameInto(&filter.ID))
+	return filter
+}
+
+func addPeriodFlags(cmd *cobra.Command) *audit.Filter {
 	filter, flags := new(audit.Filter), cmd.Flags()
 	flags.Func("since", "only lines from this `time` on: RFC 3339, a date in UTC, or an age such as 24h",
 		timeInto(&filter.Since))
 	flags.Func("until", "only lines before this `time`", timeInto(&filter.Until))
-	flags.Func("org", "only lines of the organization of this `name`", nameInto(&filter.Org))
-	flags.Func("caller", "only lines of the caller of this `name`", nameInto(&filter.Caller))
-	flags.Func("id", "only lines about the event, endpoint or delivery of this `id`", nameInto(&filter.ID))
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if !filter.Until.IsZero() && !filter.Since.Before(filter.Until) {
 			return errors.New("--until: must be later than --since; a date stands for the start of its day")

@@ -79,7 +79,7 @@ func policyCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the policy as JSON")
 	addPolicyFlag(cmd)
-	cmd.AddCommand(policyImportCommand())
+	cmd.AddCommand(policyImportCommand(), policySuggestCommand())
 	return cmd
 }
 

@@ -54,13 +54,19 @@ func (w *walker) callers(hosts *map[string]policy.HostRules, callers *map[string
 		}
 		owners := map[identity]string{}
 		return w.pairs(node, strings.TrimSpace, func(name string, at, value *yaml.Node) (err error) {
-			if _, err := namePattern(name); err != nil || strings.Contains(name, "*") {
+			if !CanNameCaller(name) {
 				return w.errorf(at, "%s: a name must be text of 1 to 256 bytes, without * or curly quotes", key)
 			}
 			(*hosts)[name], (*callers)[name], err = w.caller(name, at, value, owners)
 			return err
 		})
 	}
+}
+
+// CanNameCaller reports whether a file can have a caller of exactly this name.
+func CanNameCaller(name string) bool {
+	_, err := namePattern(name)
+	return err == nil && !strings.Contains(name, "*") && name == strings.TrimSpace(name)
 }
 
 // identity is an entry that only one caller may have, and the key of its list.
