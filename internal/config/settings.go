@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -55,6 +54,7 @@ type Settings struct {
 
 	AuditLog        string   `env:"AUDIT_LOG" envDefault:"-" example:"/var/log/postern/audit.jsonl"`
 	AuditKey        Secret   `env:"AUDIT_KEY" example:"$(openssl rand -hex 32)"`
+	AuditSigningKey Secret   `env:"AUDIT_SIGNING_KEY" example:"the private key of postern audit keygen"`
 	AuditRotateSize Size     `env:"AUDIT_ROTATE_SIZE" envDefault:"64MiB" example:"64MiB"`
 	Retention       Duration `env:"RETENTION" envDefault:"720h" example:"720h"`
 
@@ -77,7 +77,7 @@ const (
 
 // validate checks what no single value's syntax can.
 func (s *Settings) validate() error {
-	problems := []error{s.Callers.validate(), s.Outbox.validate(), s.validateInbox(s.Database())}
+	problems := []error{s.Callers.validate(), s.validateAudit(), s.Outbox.validate(), s.validateInbox(s.Database())}
 	check := func(ok bool, name, format string, args ...any) {
 		if !ok {
 			problems = append(problems, Invalid(name, fmt.Errorf(format, args...)))
@@ -86,9 +86,6 @@ func (s *Settings) validate() error {
 	check(s.Listen.On(), "LISTEN", "cannot be off")
 	check(!strings.ContainsFunc(string(s.Token), func(r rune) bool { return r <= ' ' || r > '~' }),
 		"TOKEN", "must be printable ASCII without spaces")
-	check(!slices.Contains([]string{"off", "none", "stdout", "stderr"}, strings.ToLower(s.AuditLog)),
-		"AUDIT_LOG", `must be a file, or "-" for standard output, and cannot be off; `+
-			`for a file of that name, write ./%s`, s.AuditLog)
 	check(time.Duration(s.Timeout) <= maxTimeout, "TIMEOUT", "must be at most %s", maxTimeout)
 	check(time.Duration(s.SlotWait) <= maxSlotWait, "SLOT_WAIT", "must be at most %s", maxSlotWait)
 	check(s.Concurrency <= maxConcurrency, "CONCURRENCY", "must be at most %d", maxConcurrency)

@@ -10,9 +10,15 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-func (s *Server) openAudit(context.Context) (err error) {
+func (s *Server) openAudit(context.Context) error {
+	signingKey, err := audit.ParsePrivateKey(string(s.Settings.AuditSigningKey))
+	if err != nil {
+		return config.Invalid("AUDIT_SIGNING_KEY", err)
+	}
+	path, copied := s.Settings.AuditOutput()
 	s.audit, err = audit.Open(audit.Config{
-		Path: s.Settings.AuditLog, Stdout: s.Stdout, Key: string(s.Settings.AuditKey), Logger: s.Logger,
+		Path: path, AlsoStdout: copied, Stdout: s.Stdout, Logger: s.Logger,
+		Key: string(s.Settings.AuditKey), SigningKey: signingKey,
 		RotateSize: int64(s.Settings.AuditRotateSize), Retention: time.Duration(s.Settings.Retention),
 	})
 	if err != nil {
