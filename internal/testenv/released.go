@@ -18,7 +18,7 @@ var buildReleased = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	const script = `git -C "$(git rev-parse --show-toplevel)" archive -o "$2.tar" "$1" && cd "$2" && tar -xf "$2.tar" &&
-		go build -trimpath -o "$3" ./cmd/postern`
+		CGO_ENABLED=0 go build -trimpath -o "$3" ./cmd/postern`
 	output, err := exec.CommandContext(context.Background(), "sh", "-c", script, "sh", releasedCommit, source, path).
 		CombinedOutput()
 	if err != nil {
