@@ -113,7 +113,7 @@ func TestLiveTheAdmissionPolicyRefusesWhatCouldGetOut(t *testing.T) {
 		return
 	}
 	newNetwork(t)
-	c := newCluster(t)
+	c := newCluster(t, clusterIssuer)
 	c.namespace("held", "privileged", `postern/confined: "true"`)
 	c.namespace("free", "privileged", "")
 	loose, example := kustomize(t, nil, "").pods()[0], kustomize(t, []string{"confine"}, "").pods()[0]

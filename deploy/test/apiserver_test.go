@@ -32,7 +32,7 @@ type cluster struct {
 	client *http.Client
 }
 
-func newCluster(t *testing.T) *cluster {
+func newCluster(t *testing.T, issuer string) *cluster {
 	t.Helper()
 	sh := shell{t: t}
 	sh.start("etcd", "--data-dir", scratch+"/etcd", "--log-level=error")
@@ -40,7 +40,7 @@ func newCluster(t *testing.T) *cluster {
 		"--cert-dir="+path.Dir(clusterAuthority), "--service-cluster-ip-range=203.0.113.128/25",
 		"--authorization-mode=RBAC", "--allow-privileged", "--profiling=false",
 		"--token-auth-file="+write(t, scratch+"/kube-users", token+",admin,1,system:masters\n"),
-		"--service-account-issuer="+clusterIssuer,
+		"--service-account-issuer="+issuer,
 		"--service-account-key-file="+keyFile, "--service-account-signing-key-file="+keyFile)
 	c := &cluster{t: t}
 	server.until("the API server is ready", func() bool {
