@@ -123,7 +123,7 @@ func TestLiveTheAdmissionPolicyRefusesWhatCouldGetOut(t *testing.T) {
 	eventually(t, "the policy is in force", func() bool { return c.admit("held", loose) != nil })
 
 	must(t, c.admit("free", loose))
-	for _, components := range []string{"confine", "postgres redis istio confine", "linkerd confine"} {
+	for _, components := range []string{"confine", "postgres redis secrets istio confine", "linkerd confine"} {
 		must(t, c.admit("held", kustomize(t, strings.Fields(components), "").pods()[0]))
 	}
 	for name, test := range podChanges {

@@ -68,7 +68,7 @@ func (m manifest) settingsUnder(
 			share(t, filepath.Join(dir, mount.MountPath, name), content)
 		}
 	}
-	settings := m.configMap(t, only(t, container.EnvFrom).ConfigMapRef.Name)
+	settings := m.configMap(t, container.EnvFrom[0].ConfigMapRef.Name)
 	for _, variable := range container.Env {
 		if settings[variable.Name] = variable.Value; variable.ValueFrom != nil {
 			settings[variable.Name] = secret[variable.ValueFrom.SecretKeyRef.Key]

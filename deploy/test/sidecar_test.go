@@ -114,7 +114,7 @@ func everyKind(t *testing.T) string {
 }
 
 func TestNoLabelledWorkloadIsLeftWithoutPostern(t *testing.T) {
-	pods := kustomize(t, []string{"postgres", "redis", "istio", "linkerd", "confine"}, everyKind(t)).pods()
+	pods := kustomize(t, strings.Fields("postgres redis secrets istio linkerd confine"), everyKind(t)).pods()
 	if len(pods) != 6 || len(pods[0].Spec.InitContainers) != 2 {
 		t.Fatalf("got %v", pods)
 	}
@@ -137,4 +137,14 @@ func TestTheExampleAddsAFlagToConfine(t *testing.T) {
 	must(t, err)
 	wantText(t, strings.Join(m.pods()[0].Spec.InitContainers[0].Args, " "),
 		"confine --all-but=65532,1337,2102 --allow=")
+}
+
+func TestTheSidecarsSecretSettingsComeFromASecret(t *testing.T) {
+	m := kustomize(t, []string{"secrets"}, "")
+	sources := m.pods()[0].Spec.InitContainers[0].EnvFrom
+	// Were the Secret optional, a wrong name would start Postern without its authority service.
+	if len(sources) != 2 || sources[0].ConfigMapRef.Name != only(t, m.configMaps).Name ||
+		sources[1].SecretRef.Name != "postern-settings" || sources[1].SecretRef.Optional != nil {
+		t.Errorf("got %v", sources)
+	}
 }

@@ -6,6 +6,7 @@ components:
   - ../sidecar
   # - ../postgres
   # - ../redis
+  # - ../secrets
   # - ../istio
   # - ../linkerd
   # - ../confine
@@ -17,7 +18,7 @@ images:
 # patches:
 #   - target: {kind: Deployment, name: app}
 #     patch: '[{"op": "add", "path": "/spec/template/spec/initContainers/0/args/-", "value": "--allow=10.0.0.5:5432"}]'
-# The sidecar's settings, but no secret or URL with a password. A change rolls the pods.
+# The sidecar's settings. A change rolls the pods. Keys, and URLs with a password, are for the component secrets.
 configMapGenerator:
   - name: postern
     literals:
