@@ -31,12 +31,12 @@ func TestLiveAnAPIServerAcceptsEveryManifest(t *testing.T) {
 
 	for _, mesh := range []string{"none", "istio", "linkerd"} {
 		for _, values := range []string{
-			"", "postgres: true\nredis: true\nforwardProxy: true\n" + toDatabase, forTeams,
+			"", "postgres: true\nredis: true\nforwardProxy: true\n" + toDatabase, forTeams, withPortal,
 		} {
 			accepts("edge", helm(t, "mesh: "+mesh+"\n"+values))
 		}
 	}
-	for _, components := range []string{"", "postgres", "redis", "istio", "linkerd", "postgres redis istio"} {
+	for _, components := range []string{"", "postgres", "redis", "istio", "linkerd", "postgres redis secrets istio"} {
 		accepts("shop", kustomize(t, strings.Fields(components), ""))
 	}
 	accepts("billing", kustomize(t, []string{"postgres", "redis", "linkerd"}, everyKind(t)))

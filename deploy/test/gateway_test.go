@@ -122,6 +122,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"autoscaling: {enabled: true, maxReplicas: 1}": "maxReplicas",
 		"mesh: consul":                                 "mesh",
 		`secretName: ""`:                               "secretName",
+		"settings: {POSTERN_PORTAL_LISTEN: ':1'}":      "POSTERN_PORTAL_LISTEN",
 		"postgres: true":                               "gatewayEgress",
 		"networkPolicy: {scrapers: []}":                "scrapers",
 		"networkPolicy: {clientEgress: [{}]}":          "clientEgress",

@@ -20,6 +20,10 @@ postgres: false
 redis: false
 # Serves the forward proxy on port 8471.
 forwardProxy: false
+portal:
+  # The public address of the customers' portal, which is then served on port 8472.
+  # It needs postgres, networkPolicy.portalIngress, and a route of yours to that port.
+  url: ""
 
 # Any setting that is no secret, by its full name. Quote "off".
 settings: {}
@@ -28,6 +32,7 @@ settings: {}
 # Settings whose values are keys of the Secret.
 secretSettings: {}
 #  POSTERN_AUTHZ_URL: authz-url
+#  POSTERN_INBOX_URL: inbox-url
 
 # The policy file, as YAML here (quote "off") or by --set-file policy=FILE.
 # Running pods reload it.
@@ -72,7 +77,7 @@ networkPolicy:
   # What every client may reach.
   clientEgress: []
   # What the gateway may reach besides DNS and public addresses: PostgreSQL,
-  # Redis, the authority service, an upstream proxy, and what
+  # the inbox's too, Redis, the authority service, an upstream proxy, and what
   # POSTERN_ALLOW_CIDRS or the policy's allow_cidrs opens.
   gatewayEgress: []
   #  - to: [{podSelector: {matchLabels: {app: postgres}}}]
@@ -87,6 +92,9 @@ networkPolicy:
   # Who may read port 9470, which has the metrics and needs no token.
   scrapers:
     - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  # Who may call the portal's port: your ingress controller.
+  portalIngress: []
+  #  - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ingress}}
 
 resources:
   requests: {cpu: 100m, memory: 128Mi}

@@ -15,14 +15,16 @@ labels:
 8470{{ if .Values.forwardProxy }},8471{{ end }}
 {{- end }}
 
-{{/* Linkerd carries opaque traffic to its proxy's own port. */}}
+{{/* A caller that is in Linkerd's mesh arrives at the proxy's own port. */}}
+{{- define "postern.meshPort" -}}
+{{ if eq .Values.mesh "linkerd" }}- port: 4143{{ end }}
+{{- end }}
+
 {{- define "postern.clientPorts" -}}
 {{- range include "postern.ports" . | splitList "," }}
 - port: {{ . }}
 {{- end }}
-{{- if eq .Values.mesh "linkerd" }}
-- port: 4143
-{{- end }}
+{{ include "postern.meshPort" . }}
 {{- end }}
 
 {{/* What the gateway and its clients both need: DNS and the mesh's control plane. */}}

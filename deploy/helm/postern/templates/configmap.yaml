@@ -16,6 +16,13 @@
 {{- if .Values.forwardProxy }}
 {{- $_ := set $own "POSTERN_PROXY_LISTEN" "0.0.0.0:8471" }}
 {{- end }}
+{{- with .Values.portal.url }}
+{{- if not $.Values.postgres }}
+{{- fail "portal.url: the portal needs a database; set postgres=true" }}
+{{- end }}
+{{- $_ := set $own "POSTERN_PORTAL_LISTEN" "0.0.0.0:8472" }}
+{{- $_ := set $own "POSTERN_PORTAL_URL" . }}
+{{- end }}
 {{- if .Values.policy }}
 {{- $_ := set $own "POSTERN_POLICY_FILE" "/run/postern-policy/policy.yaml" }}
 {{- end }}
@@ -32,7 +39,7 @@
 {{- $_ := set $own "POSTERN_TLS_CLIENT_CA_FILE" "/run/postern-tls/ca.crt" }}
 {{- end }}
 
-{{- $reserved := list "POSTERN_PROXY_LISTEN" "POSTERN_TOKEN" "POSTERN_DATABASE_URL" "POSTERN_MASTER_KEY" "POSTERN_REDIS_URL" }}
+{{- $reserved := list "POSTERN_PROXY_LISTEN" "POSTERN_PORTAL_LISTEN" "POSTERN_PORTAL_URL" "POSTERN_TOKEN" "POSTERN_DATABASE_URL" "POSTERN_MASTER_KEY" "POSTERN_REDIS_URL" }}
 {{- range $group := list "settings" "secretSettings" }}
 {{- range $name, $_ := get $.Values $group | default dict }}
 {{- if or (hasKey $own $name) (has (trimSuffix "_FILE" $name) $reserved) }}
@@ -48,7 +55,7 @@ data:
   {{- toYaml $own | nindent 2 }}
   {{- range $name, $value := .Values.settings }}
   {{- /* A URL may have its secret before the host or in the query, and a connection string after "password=". */}}
-  {{- $isSecret := regexMatch "(?i)(_KEY|_MASTER_KEYS|_TOKEN|^OTEL_.*_HEADERS)$" $name }}
+  {{- $isSecret := regexMatch "(?i)(_KEY|_MASTER_KEYS|_TOKEN|_INBOX_URL|^OTEL_.*_HEADERS)$" $name }}
   {{- $isURL := regexMatch "(?i)_(URL|PROXY|ENDPOINT|KEYS)$" $name }}
   {{- if or $isSecret (and $isURL (regexMatch "(?i)[@?]|password *=" (toString $value))) }}
   {{- fail (printf "settings.%s: a ConfigMap is no place for a secret; use secretSettings, or mount it with volumes and set %[1]s_FILE" $name) }}

@@ -57,6 +57,9 @@ spec:
             {{- if .Values.forwardProxy }}
             - {name: proxy, containerPort: 8471}
             {{- end }}
+            {{- if .Values.portal.url }}
+            - {name: portal, containerPort: 8472}
+            {{- end }}
             - {name: postern-metrics, containerPort: 9470}
           startupProbe:
             httpGet: {path: /readyz, port: 9470}

@@ -9,11 +9,14 @@ metadata:
 spec:
   hosts: [{{ .Release.Name | quote }}]
   http:
-    - retries: {attempts: 0}
+    {{- range empty .Values.portal.url | ternary (list 8470) (list 8470 8472) }}
+    - match: [{port: {{ . }}}]
+      retries: {attempts: 0}
       route:
         - destination:
-            host: {{ .Release.Name | quote }}
-            port: {number: 8470}
+            host: {{ $.Release.Name | quote }}
+            port: {number: {{ . }}}
+    {{- end }}
 ---
 {{- end }}
 apiVersion: networking.istio.io/v1
@@ -55,8 +58,8 @@ spec:
         {{- end }}
       to:
         - operation: {ports: {{ include "postern.ports" . | splitList "," | toJson }}}
-    # A scraper may be outside the mesh. The NetworkPolicy says who it is.
+    # A scraper or an ingress controller may be outside the mesh. The NetworkPolicy says who it is.
     - to:
-        - operation: {ports: ["9470"]}
+        - operation: {ports: ["9470"{{ if .Values.portal.url }}, "8472"{{ end }}]}
 {{- end }}
 {{- end }}

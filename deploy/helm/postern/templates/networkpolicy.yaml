@@ -7,6 +7,9 @@
 {{- if and $tokens.enabled (contains "//kubernetes.default" $tokens.issuer) (not $policy.apiServerEgress) }}
 {{- fail "networkPolicy.apiServerEgress: needs a rule that reaches the API server; values.yaml has an example" }}
 {{- end }}
+{{- if and .Values.portal.url (not $policy.portalIngress) }}
+{{- fail "networkPolicy.portalIngress: needs to name who may call the portal; values.yaml has an example" }}
+{{- end }}
 {{- $labelled := include "postern.labelledNamespaces" . | fromJsonArray }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -37,10 +40,13 @@ spec:
     - from: {{ toJson $policy.scrapers }}
       ports:
         - port: 9470
-        {{- if eq .Values.mesh "linkerd" }}
-        # A scraper in the mesh arrives at the proxy's port.
-        - port: 4143
-        {{- end }}
+        {{- include "postern.meshPort" . | nindent 8 }}
+    {{- if .Values.portal.url }}
+    - from: {{ toJson $policy.portalIngress }}
+      ports:
+        - port: 8472
+        {{- include "postern.meshPort" . | nindent 8 }}
+    {{- end }}
   egress:
     {{- include "postern.basicEgress" . | nindent 4 }}
     # A second fence around the usual inner ranges. Postern's own table is finer.
