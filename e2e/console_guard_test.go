@@ -39,10 +39,10 @@ func TestConsoleSignIn(t *testing.T) {
 	}
 	v.post("/ui/endpoints/new").want(http.StatusUnauthorized, "nothing was done")
 	v.post("/ui/refusals", "url", "https://10.0.0.1").want(http.StatusUnauthorized).lacks("ip_literal")
-	v.get("/ui/console.css").want(http.StatusOK)
+	v.get("/ui/pages.css").want(http.StatusOK)
 
 	wrong := v.post("/ui/sign-in", "token", "a-wrong-guess").
-		want(http.StatusUnauthorized, "is not the value of POSTERN_TOKEN")
+		want(http.StatusUnauthorized, "must be the value of POSTERN_TOKEN")
 	wrong.lacks("a-wrong-guess")
 	consoleAudited(s, audit.Record{Route: "POST /ui/sign-in", Code: wire.Unauthorized})
 	v.get("/ui").want(http.StatusUnauthorized)

@@ -18,7 +18,7 @@ import (
 
 const (
 	consoleOnce     = `name="once" value="([^"]+)"`
-	consoleSecret   = `id="secret"[^>]*>(whsec_[^<]+)<`
+	consoleSecret   = `id="secret" value="(whsec_[^"]+)"`
 	consoleContinue = `id="continue" href="([^"]+)"`
 )
 
@@ -32,26 +32,26 @@ func TestConsoleShowsASecretOnce(t *testing.T) {
 		"once", v.get("/ui/endpoints/new").find(consoleOnce), "name", " Shop ", "org", " acme\r\n", "url",
 		" " + shop.URL("/hidden-path") + "\n", "event_types", "order,  invoice.paid,", "retry_schedule", "1M 5m",
 	}
-	created := v.post("/ui/endpoints/new", form...).want(http.StatusCreated)
+	created := v.follow(v.post("/ui/endpoints/new", form...)).want(http.StatusCreated)
 	first, endpoint := created.find(consoleSecret), created.find(consoleContinue)
 	v.get(endpoint).want(http.StatusOK, "order, invoice.paid", "1m, 5m").lacks("whsec_")
-	consoleVisit(t, s.URL).follow(consoleVisit(t, s.URL).post("/ui/endpoints/new", form...)).
-		want(http.StatusOK, "sent already").lacks("whsec_")
+	v.get("/ui/endpoints").want(http.StatusOK, "Shop").lacks("whsec_") // A reload.
+	v.follow(v.post("/ui/endpoints/new", form...)).want(http.StatusCreated, first)
 	if list := h.Decode[wire.List[wire.Endpoint]](s.Get("/v1/endpoints?org=acme")); len(list.Items) != 1 ||
 		list.Items[0].Name != "Shop" {
 		t.Fatalf("got %+v", list)
 	}
 
 	form = []string{"once", v.get(endpoint + "/rotate-secret").find(consoleOnce), "overlap", "0s"}
-	rotated := v.post(endpoint+"/rotate-secret", form...).want(http.StatusOK)
+	rotated := v.follow(v.post(endpoint+"/rotate-secret", form...)).want(http.StatusOK)
 	second := rotated.find(consoleSecret)
 
-	// The reload reaches a process that has never seen the form.
+	// The repeat reaches a process that has never seen the form.
 	s.Stop()
 	elsewhere := fmt.Sprint(s.Stdout(), s.Stderr(), created.header, rotated.header)
 	v.url = w.Serve().URL
 	v.header.Set("Origin", v.url)
-	v.follow(v.post(endpoint+"/rotate-secret", form...)).want(http.StatusOK, "sent already").lacks("whsec_")
+	v.follow(v.post(endpoint+"/rotate-secret", form...)).want(http.StatusOK, second)
 
 	v.post(endpoint+"/test").want(http.StatusOK, "The test event was delivered")
 	got := shop.Requests()[0]
@@ -88,8 +88,7 @@ func TestConsoleActionsAreAudited(t *testing.T) {
 	missed := s.Publish()
 	v.follow(v.post(endpoint+"/enable")).want(http.StatusOK, "badge active")
 	v.post(endpoint+"/recover", "since", "yesterday").want(http.StatusBadRequest, "since: must be")
-	since := v.get(endpoint + "/recover").find(`name="since" value="([^"]+)"`)
-	v.follow(v.post(endpoint+"/recover", "since", since)).want(http.StatusOK, "Missed events queued: 1.", missed.ID)
+	v.follow(v.post(endpoint+"/recover")).want(http.StatusOK, "Missed events queued: 1.", missed.ID)
 
 	delivery := v.get(endpoint).find(`href="/ui/deliveries/([^"]+)"`)
 	for attempts := 1; attempts <= 3; attempts++ {

@@ -3,6 +3,8 @@ package console
 import (
 	"fmt"
 	"time"
+
+	"github.com/postern/postern/internal/ingress/pages"
 )
 
 // The chart's size. Widths are in percent and heights in pixels, so that its
@@ -15,6 +17,9 @@ const (
 )
 
 var outcomeNames = [outcomes]string{delivered: "Delivered", failed: "Failed", refused: "Refused", putOff: "Put off"}
+
+// tones are the style sheet's names for the outcomes.
+var tones = [outcomes]string{delivered: "good", failed: "bad", refused: "barred", putOff: "wait"}
 
 // window is a stretch of time that the chart can show.
 type window struct {
@@ -125,5 +130,5 @@ func short(n int) string {
 	if n >= 1000 {
 		return fmt.Sprintf("%gk", float64(n)/1000)
 	}
-	return number(n)
+	return pages.Number(n)
 }

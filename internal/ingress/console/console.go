@@ -3,24 +3,23 @@
 package console
 
 import (
+	"embed"
 	"net/http"
 	"strings"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/ingress/pages"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
 
-const (
-	root = "/ui"
+const root = "/ui"
 
-	contentPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
-)
+//go:embed templates
+var templates embed.FS
 
 // Config is what the pages work with.
 type Config struct {
@@ -37,19 +36,18 @@ type Config struct {
 
 type console struct {
 	Config
+	site    *pages.Site
 	mux     *http.ServeMux
 	started time.Time
-	// spent holds the marks of the forms that were sent last.
-	spent *lru.Cache[string, struct{}]
 }
 
 // Mount puts the console, which has a guard of its own, in front of next.
 func Mount(config Config, next http.Handler) http.Handler {
 	c := &console{Config: config, mux: http.NewServeMux(), started: time.Now()}
-	c.spent, _ = lru.New[string, struct{}](maxSpentForms) // Only a size below 1 fails.
-
-	c.mux.Handle("GET /ui/console.css", asset("console.css"))
-	c.mux.Handle("GET /ui/icon.svg", asset("icon.svg"))
+	c.site = pages.New(pages.Config{
+		Name: "Postern", Base: root, SameSite: http.SameSiteStrictMode, Templates: templates, Outbox: config.Outbox,
+	})
+	c.site.ServeAssets(c.mux)
 	c.open("POST /ui/sign-in", (*visit).signIn)
 	c.open("POST /ui/sign-out", (*visit).signOut)
 	for _, pattern := range []string{"GET /ui", "GET /ui/{$}", "GET /ui/sign-in", "GET /ui/sign-out"} {
@@ -61,19 +59,13 @@ func Mount(config Config, next http.Handler) http.Handler {
 	c.addEndpointRoutes()
 	c.page("/", func(*visit) error { return wire.Problemf(wire.NotFound, "there is no such page") })
 
+	own := c.site.Protect(c.mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != root && !strings.HasPrefix(r.URL.Path, root+"/") {
 			next.ServeHTTP(w, r)
 			return
 		}
-		header := w.Header()
-		header.Set("Content-Security-Policy", contentPolicy)
-		header.Set("Cache-Control", "no-store")
-		header.Set("X-Content-Type-Options", "nosniff")
-		header.Set("Cross-Origin-Resource-Policy", "same-origin")
-		// With no-referrer, a form's Origin would be "null".
-		header.Set("Referrer-Policy", "same-origin")
-		c.mux.ServeHTTP(w, r)
+		own.ServeHTTP(w, r)
 	})
 }
 
@@ -84,19 +76,18 @@ type handler func(*visit) error
 func (c *console) open(pattern string, serve handler) {
 	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		v := c.newVisit(w, r)
-		if problem := v.checkCaller(); problem != nil {
-			v.call.End(0, problem)
-			v.showProblem(problem)
+		if err := v.checkCaller(); err != nil {
+			v.call.End(0, err)
+			v.showProblem(err)
 			return
 		}
 		v.refusal = v.admit()
-		err := v.readInput()
+		err := v.ReadInput()
 		if err == nil {
+			v.Kept.Set("org", v.Query.Get("org"))
 			err = serve(v)
 		}
-		if err != nil {
-			v.showProblem(wire.AsProblem(err))
-		}
+		v.showProblem(err)
 	})
 }
 
@@ -106,6 +97,9 @@ func (c *console) page(pattern string, serve handler) {
 		if !v.Admitted {
 			return v.askForToken()
 		}
+		if v.ShowsAnswer() {
+			return nil
+		}
 		return serve(v)
 	})
 }
@@ -114,11 +108,18 @@ func (c *console) page(pattern string, serve handler) {
 func (c *console) stored(pattern string, serve handler) {
 	c.page(pattern, func(v *visit) error {
 		if c.Outbox == nil {
-			if v.r.Method == http.MethodPost {
-				v.status = http.StatusNotFound
+			if v.Request.Method == http.MethodPost {
+				v.Status = http.StatusNotFound
 			}
 			return show(v, "stateless", "No database", none{})
 		}
 		return serve(v)
+	})
+}
+
+// action adds a form that changes something.
+func (c *console) action(pattern string, serve handler) {
+	c.stored(pattern, func(v *visit) error {
+		return v.Once(v.subject(), func() { v.showProblem(serve(v)) })
 	})
 }

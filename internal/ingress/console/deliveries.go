@@ -2,19 +2,14 @@ package console
 
 import (
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
+	"github.com/postern/postern/internal/ingress/pages"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
 
-const (
-	maxPayloadShown = 64 << 10
-	deliveryRoute   = "GET /ui/deliveries/{id}"
-)
+const deliveryRoute = "GET /ui/deliveries/{id}"
 
 func (c *console) addDeliveryRoutes() {
 	c.stored("GET /ui/deliveries", (*visit).deliveries)
@@ -25,90 +20,49 @@ func (c *console) addDeliveryRoutes() {
 
 func (v *visit) deliveries() error {
 	query := outbox.DeliveryQuery{
-		Query: v.listing(), EndpointID: v.query.Get("endpoint_id"), EventID: v.query.Get("event_id"),
-		Status: v.query.Get("status"),
+		Query: v.listing(), EndpointID: v.Query.Get("endpoint_id"), EventID: v.Query.Get("event_id"),
+		Status: v.Query.Get("status"),
 	}
 	var list wire.List[wire.DeliveryRow]
-	var err error
-	if query.Since, err = startOf(v.query.Get("within")); err == nil {
-		list, err = v.Outbox.Deliveries(v.context(), query)
+	since, err := v.StartOf("within")
+	if !since.IsZero() {
+		query.Since = since.Format(time.RFC3339)
 	}
-	v.fail(err)
-	return show(v, "deliveries", "Deliveries", newTable(v, list.Items, list.NextCursor))
+	if err == nil {
+		list, err = v.Outbox.Deliveries(v.Context(), query)
+	}
+	v.Fail(err)
+	return show(v, "deliveries", "Deliveries", pages.NewTable(v.Visit, list))
 }
 
-func startOf(within string) (string, error) {
-	if within == "" {
-		return "", nil
-	}
-	age, err := time.ParseDuration(strings.ToLower(within))
-	if err != nil || age <= 0 {
-		return "", wire.BadField("within", `must be a duration such as "1h"`)
-	}
-	return time.Now().Add(-age).UTC().Format(time.RFC3339), nil
-}
-
-func (v *visit) latestDeliveries(org, endpointID string) (table[wire.DeliveryRow], error) {
-	list, err := v.Outbox.Deliveries(v.context(),
+func (v *visit) latestDeliveries(org, endpointID string) (pages.Table[wire.DeliveryRow], error) {
+	list, err := v.Outbox.Deliveries(v.Context(),
 		outbox.DeliveryQuery{Query: outbox.Query{Org: org, Limit: latestShown}, EndpointID: endpointID})
-	return newTable(v, list.Items, nil), err
-}
-
-type deliveryPage struct {
-	wire.DeliveryRow
-	// Attempts are newest first.
-	Attempts []attemptCard
-	// Awaited is set until the attempt that a redelivery asked for has ended.
-	Awaited bool
-
-	Payload, ContentType string
-	PayloadBytes         int
-	PayloadCut           bool
-}
-
-type attemptCard struct {
-	wire.Attempt
-	Heading string
+	return pages.NewTable(v.Visit, list), err
 }
 
 func (v *visit) delivery() error {
-	d, err := v.Outbox.Delivery(v.context(), v.ref())
-	if err != nil {
-		return err
-	}
-	body, contentType, err := v.Outbox.Payload(v.context(), v.ref())
+	page, err := v.Delivery(v.ref())
 	if err != nil {
 		return err
 	}
 	// A call of its own, as this page also follows an action that failed.
 	reading := v.call
 	reading.Line.Route = deliveryRoute
-	reading.Reads(&d.DeliveryRow)
-	reading.End(v.status, nil)
-	page := deliveryPage{
-		DeliveryRow: d.DeliveryRow, ContentType: contentType, PayloadBytes: len(body),
-		PayloadCut: len(body) > maxPayloadShown,
-		Payload:    strings.ToValidUTF8(string(body[:min(len(body), maxPayloadShown)]), "\uFFFD"),
-	}
-	for i, attempt := range slices.Backward(d.Attempts) {
-		page.Attempts = append(page.Attempts,
-			attemptCard{Attempt: attempt, Heading: "Attempt " + number(d.AttemptCount-len(d.Attempts)+i+1)})
-	}
-	if page.Awaited = v.query.Get("after") == strconv.Itoa(d.AttemptCount) && d.NextAttemptAt != nil; page.Awaited {
-		v.w.Header().Set("Refresh", "1")
-	}
+	reading.Reads(&page.DeliveryRow)
+	reading.End(v.Status, nil)
 	return show(v, "delivery", "Delivery", page)
 }
 
 func (v *visit) redeliver() error {
-	d, err := v.Outbox.Delivery(v.context(), v.ref())
+	d, err := v.Outbox.Delivery(v.Context(), v.ref())
 	if err == nil {
 		v.call.ActsOn(d.ID, d.Org, d.Account)
-		d, err = v.Outbox.Redeliver(v.context(), v.ref())
+		d, err = v.Outbox.Redeliver(v.Context(), v.ref())
 	}
 	if v.call.End(http.StatusSeeOther, err); err != nil {
-		v.fail(err)
+		v.Fail(err)
 		return v.delivery()
 	}
-	return v.redirect(v.subject("after", strconv.Itoa(d.AttemptCount)))
+	return v.redirect(v.Awaiting(&d))
 }

@@ -2,16 +2,10 @@ package console
 
 import (
 	"net/http"
-	"strconv"
-	"strings"
-	"time"
-	"unicode"
 
+	"github.com/postern/postern/internal/ingress/pages"
 	"github.com/postern/postern/internal/wire"
 )
-
-// localTime is how a datetime-local control writes its value.
-const localTime = "2006-01-02T15:04"
 
 func (c *console) addEndpointRoutes() {
 	c.stored("GET /ui/endpoints", (*visit).endpoints)
@@ -42,64 +36,54 @@ func (c *console) addEndpointRoutes() {
 // owner even if the action fails. A failure is shown beside the form.
 func onEndpoint(serve, form handler) handler {
 	return func(v *visit) error {
-		e, err := v.Outbox.Endpoint(v.context(), v.ref())
+		e, err := v.Outbox.Endpoint(v.Context(), v.ref())
 		if err == nil {
 			v.call.Finds(&e)
 			err = serve(v)
 		}
-		if v.call.End(v.status, err); err == nil {
+		if v.call.End(v.Status, err); err == nil {
 			return nil
 		}
-		v.fail(err)
+		v.Fail(err)
 		return form(v)
 	}
 }
 
 func (v *visit) endpoints() error {
-	list, err := v.Outbox.Endpoints(v.context(), v.listing(), v.query.Get("status"))
-	v.fail(err)
-	return show(v, "endpoints", "Endpoints", newTable(v, list.Items, list.NextCursor))
+	list, err := v.Outbox.Endpoints(v.Context(), v.listing(), v.Query.Get("status"))
+	v.Fail(err)
+	return show(v, "endpoints", "Endpoints", pages.NewTable(v.Visit, list))
 }
 
 type endpointPage struct {
 	wire.Endpoint
-	Latest table[wire.DeliveryRow]
+	Latest pages.Table[wire.DeliveryRow]
 	// Attempt is that of a test, or of a challenge that failed.
-	Attempt *attemptCard
+	Attempt *pages.Attempt
 }
 
 func (v *visit) showEndpoint(page endpointPage) (err error) {
-	if page.Endpoint, err = v.Outbox.Endpoint(v.context(), v.ref()); err != nil {
+	if page.Endpoint, err = v.Outbox.Endpoint(v.Context(), v.ref()); err != nil {
 		return err
 	}
 	if page.Latest, err = v.latestDeliveries(page.Org, page.ID); err != nil {
 		return err
 	}
 	if v.Problem != nil && v.Problem.Attempt != nil {
-		page.Attempt = &attemptCard{Attempt: *v.Problem.Attempt, Heading: "This attempt"}
+		page.Attempt = &pages.Attempt{Attempt: *v.Problem.Attempt, Heading: "This attempt"}
 	}
 	return show(v, "endpoint", page.Name, page)
 }
 
 func (v *visit) ask(action, question string) error {
-	e, err := v.Outbox.Endpoint(v.context(), v.ref())
+	e, err := v.Outbox.Endpoint(v.Context(), v.ref())
 	if err != nil {
 		return err
-	}
-	if !v.Form.Has("since") {
-		v.Form.Set("since", time.Now().Add(-24*time.Hour).UTC().Format(localTime))
 	}
 	return show(v, action, question, e)
 }
 
 func (v *visit) newEndpoint() error { return show(v, "new-endpoint", "New endpoint", none{}) }
-
-// secretPage needs no further read of the database, whose failure would lose the secret.
-type secretPage struct {
-	ID string
-	wire.Rotated
-	Pending bool
-}
 
 func (v *visit) createEndpoint() error {
 	form := v.Form.Get
@@ -107,81 +91,78 @@ func (v *visit) createEndpoint() error {
 		Org: form("org"), Account: form("account"), Name: form("name"), URL: form("url"), Profile: form("profile"),
 		Scheme: form("scheme"),
 		EndpointOptions: wire.EndpointOptions{
-			EventTypes: listOf(form("event_types")), RetrySchedule: listOf(form("retry_schedule")),
+			EventTypes: v.List("event_types"), RetrySchedule: v.List("retry_schedule"),
 		},
 	}
 	if form("verify") != "" {
 		wanted.Verify = wire.Some(true)
 	}
-	e, err := v.Outbox.CreateEndpoint(v.context(), wanted)
+	e, err := v.Outbox.CreateEndpoint(v.Context(), wanted)
 	v.call.Concerns(wanted.Org, wanted.Account)
 	v.call.ActsOn(e.ID, e.Org, e.Account)
 	if v.call.End(http.StatusCreated, err); err != nil {
-		v.fail(err)
+		v.Fail(err)
 		return v.newEndpoint()
 	}
-	if v.status = http.StatusCreated; v.Org != "" {
-		v.Org = e.Org
+	if v.Status = http.StatusCreated; v.Org() != "" {
+		v.Kept.Set("org", e.Org)
 	}
-	return show(v, "secret", "Endpoint created", secretPage{
+	return show(v, "secret", "Endpoint created", pages.Secret{
 		ID: e.ID, Rotated: wire.Rotated{Secret: e.Secret, PublicKey: e.PublicKey}, Pending: e.Verify,
 	})
 }
 
-// listOf splits at commas and spaces. An empty text leaves the field out.
-func listOf(text string) (list wire.Optional[[]string]) {
-	if text == "" {
-		return list
-	}
-	return wire.Some(strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }))
-}
-
-// done leads back to the endpoint, unless the action failed.
-func (v *visit) done(err error, action string, pairs ...string) error {
+// done leads back to the endpoint with a notice, unless the action failed.
+func (v *visit) done(err error, notice string) error {
 	if err != nil {
 		return err
 	}
-	return v.redirect(v.subject(append(pairs, "done", action)...))
+	v.Notice = notice
+	return v.backToSubject()
 }
 
 func (v *visit) verify() error {
-	_, err := v.call.Leaves(v.Outbox.VerifyEndpoint(v.context(), v.ref(), ""))
-	return v.done(err, "verify")
+	_, err := v.call.Leaves(v.Outbox.VerifyEndpoint(v.Context(), v.ref(), ""))
+	return v.done(err, "The receiver answered the challenge.")
 }
 
 func (v *visit) enable() error {
-	_, err := v.call.Leaves(v.Outbox.EnableEndpoint(v.context(), v.ref()))
-	return v.done(err, "enable")
+	_, err := v.call.Leaves(v.Outbox.EnableEndpoint(v.Context(), v.ref()))
+	return v.done(err, "The endpoint is enabled, and its failure count is reset.")
 }
 
 func (v *visit) disable() error {
-	_, err := v.call.Leaves(v.Outbox.DisableEndpoint(v.context(), v.ref()))
-	return v.done(err, "disable")
+	_, err := v.call.Leaves(v.Outbox.DisableEndpoint(v.Context(), v.ref()))
+	return v.done(err, "The endpoint is disabled, and its waiting deliveries are cancelled.")
 }
 
 func (v *visit) recoverMissed() error {
-	since, err := time.Parse(localTime, v.Form.Get("since"))
+	e, err := v.Outbox.Endpoint(v.Context(), v.ref())
 	if err != nil {
-		return wire.BadField("since", "must be a date and a time in UTC, such as 2026-09-25T03:00")
+		return err
 	}
-	recovered, err := v.Outbox.Recover(v.context(), v.ref(), wire.Recovery{Since: since.Format(time.RFC3339)})
-	return v.done(err, "recover", "queued", strconv.Itoa(recovered.Queued))
+	period, err := v.Recovery(&e)
+	if err != nil {
+		return err
+	}
+	recovered, err := v.Outbox.Recover(v.Context(), v.ref(), period)
+	return v.done(err, pages.Recovered(recovered))
 }
 
 func (v *visit) test() error {
-	sent, err := v.Outbox.TestEndpoint(v.context(), v.ref(), wire.Test{}, "")
+	sent, err := v.Outbox.TestEndpoint(v.Context(), v.ref(), wire.Test{}, "")
 	if err != nil {
 		return err
 	}
 	v.Notice = "The test event was delivered."
-	return v.showEndpoint(endpointPage{Attempt: &attemptCard{Attempt: sent.Attempt, Heading: "This attempt"}})
+	return v.showEndpoint(endpointPage{Attempt: &pages.Attempt{Attempt: sent.Attempt, Heading: "This attempt"}})
 }
 
 func (v *visit) rotate() error {
-	rotated, err := v.call.Rotates(v.Outbox.RotateSecret(v.context(), v.ref(),
+	rotated, err := v.call.Rotates(v.Outbox.RotateSecret(v.Context(), v.ref(),
 		wire.Rotation{Overlap: v.Form.Get("overlap")}))
 	if err != nil {
 		return err
 	}
-	return show(v, "secret", "Secret rotated", secretPage{ID: v.call.Line.Object, Rotated: rotated})
+	return show(v, "secret", "Secret rotated", pages.Secret{ID: v.call.Line.Object, Rotated: rotated})
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/ingress/pages"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -23,28 +24,28 @@ type overviewPage struct {
 	Live    bool
 	// Queue is nil if there is no database, or it does not answer.
 	Queue  *outbox.Stats
-	Latest table[wire.DeliveryRow]
+	Latest pages.Table[wire.DeliveryRow]
 }
 
 func (v *visit) overview() error {
-	page := overviewPage{Started: v.started, Slots: v.Pipeline.Stats(), Live: v.query.Get("live") != ""}
+	page := overviewPage{Started: v.started, Slots: v.Pipeline.Stats(), Live: v.Query.Get("live") != ""}
 	shown := windows[1]
-	if asked := v.query.Get("window"); asked == windows[0].Key ||
+	if asked := v.Query.Get("window"); asked == windows[0].Key ||
 		asked == "" && time.Since(v.started) < chartColumns*windows[0].step {
 		shown = windows[0]
 	}
 	page.Chart = newChart(v.Activity, shown, time.Now())
 	if page.Live {
-		v.w.Header().Set("Refresh", liveSeconds)
+		v.Writer.Header().Set("Refresh", liveSeconds)
 	}
 	if v.Outbox != nil {
 		// The rest of the page matters most when the database is down.
-		stats, err := v.Outbox.Stats(v.context())
+		stats, err := v.Outbox.Stats(v.Context())
 		if err == nil {
 			page.Queue = &stats
-			page.Latest, err = v.latestDeliveries(v.Org, "")
+			page.Latest, err = v.latestDeliveries(v.Org(), "")
 		}
-		v.fail(err)
+		v.Fail(err)
 	}
 	return show(v, "overview", "Overview", page)
 }
@@ -59,14 +60,14 @@ func (v *visit) refusals() error { return v.showRefusals(nil) }
 
 func (v *visit) showRefusals(verdict *wire.Verdict) error {
 	return show(v, "refusals", "Refusals", refusalsPage{
-		Started: v.started, Refusals: v.Activity.latestRefusals(v.Org), Verdict: verdict,
+		Started: v.started, Refusals: v.Activity.latestRefusals(v.Org()), Verdict: verdict,
 	})
 }
 
 // check takes a POST, which keeps the URL out of the browser's history and of logs.
 func (v *visit) check() error {
 	tenant := policy.Tenant{Org: v.Form.Get("org"), Account: v.Form.Get("account")}
-	verdict, err := v.Pipeline.Explain(v.context(), egress.Question{URL: v.Form.Get("url"), Tenant: tenant})
-	v.fail(err)
+	verdict, err := v.Pipeline.Explain(v.Context(), egress.Question{URL: v.Form.Get("url"), Tenant: tenant})
+	v.Fail(err)
 	return v.showRefusals(verdict)
 }

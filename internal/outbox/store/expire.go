@@ -20,6 +20,7 @@ func (s *Store) Expire(ctx context.Context, cutoff time.Time) error {
 		{"operations", "seq", SeqAt(s.Now().Add(-time.Hour))}, {"notices", "seq", SeqAt(cutoff)},
 		{"revocations", "lifted_seq", oldest}, {"event_types", "last_seq", oldest},
 		{"portal_sessions", "seq", SeqAt(s.Now().Add(-portalSessionKept))},
+		{"forms", "seq", SeqAt(s.Now().Add(-formLife))},
 	} {
 		for more := true; more && err == nil; {
 			err = s.Write(ctx, Locks{Other: "expiry"}, func(tx *Tx) error {

@@ -1,4 +1,4 @@
-package console
+package pages
 
 import (
 	"fmt"
@@ -10,7 +10,8 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-func number(n int) string { return humanize.Comma(int64(n)) }
+// Number groups digits.
+func Number(n int) string { return humanize.Comma(int64(n)) }
 
 func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 
@@ -45,14 +46,17 @@ func milliseconds(ms float64) string {
 	return fmt.Sprintf("%.1f ms", ms)
 }
 
-// tones are the style sheet's names for the outcomes.
-var tones = [outcomes]string{delivered: "good", failed: "bad", refused: "barred", putOff: "wait"}
-
+// tone is the style sheet's name for how an attempt or a call ended.
 func tone(code proxy.Code) string {
-	if code == wire.Unauthorized || code == wire.QuotaExceeded {
-		return tones[refused]
+	switch {
+	case code == proxy.Delivered || code == proxy.Connected:
+		return "good"
+	case (&proxy.Attempt{Code: code}).Deferred():
+		return "wait"
+	case wire.IsRefusal(code) || code == wire.Unauthorized || code == wire.QuotaExceeded:
+		return "barred"
 	}
-	return tones[outcomeOf(code)]
+	return "bad"
 }
 
 // phase is one part of an attempt's time, placed in percent of all the parts.

@@ -1,0 +1,82 @@
+package pages
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
+	"github.com/postern/postern/proxy"
+)
+
+// harmless are the codes whose details speak only of a customer's own input and receiver. The
+// others may name a rule, an address, a setting or a server of the operator's.
+var harmless = []proxy.Code{
+	proxy.InvalidRequest, wire.Unauthorized, wire.NotFound, wire.TooLarge, wire.CallerRefused, wire.QuotaExceeded,
+	wire.IDConflict, wire.WrongState, wire.RedeliveryLimit, wire.ChallengeFailed, proxy.RateLimited,
+	policy.URLInvalid, policy.CredentialsInURL, policy.FragmentInURL,
+	proxy.BadStatus, proxy.RedirectRefused, proxy.Timeout,
+}
+
+const notAllowed = "Webhooks may not be sent to this host. Use a name that is reachable from the internet, " +
+	"or ask support."
+
+var advices = map[proxy.Code]string{
+	policy.Forbidden:      "This is not allowed here. Ask support if you need it.",
+	policy.SchemeNotHTTPS: "The URL must start with https://.",
+	policy.IPLiteral:      "The URL must have a host name, not an IP address.",
+	policy.PortNotAllowed: "Webhooks may not be sent to this port. Use 443, the usual one of HTTPS.",
+	policy.ReservedName:   notAllowed,
+	policy.OwnDomain:      notAllowed,
+	policy.HostDenied:     notAllowed,
+	policy.HostNotAllowed: notAllowed,
+	policy.AddressDenied:  notAllowed,
+	proxy.Revoked:         "Webhooks are suspended for this organization or account. Ask support.",
+
+	proxy.DNSNotFound: "The host's name was not found. Check its spelling, and its DNS record.",
+	proxy.DNSFailed:   "The host's name could not be looked up. If this lasts, check its name servers.",
+	proxy.ConnectionFailed: "The receiver could not be reached, or hung up without an answer. " +
+		"Check that it is running, and that no firewall is in the way.",
+	proxy.TLSFailed: "No secure connection could be made. Check that the receiver's certificate is current, is for " +
+		"this host and comes with its chain, and whether the receiver wants a client certificate.",
+	proxy.Timeout:         "Let the receiver answer first, and do its work afterwards.",
+	proxy.RedirectRefused: "Redirects are never followed. Change the endpoint's URL to the final one.",
+	proxy.BadStatus: "The receiver must answer with a status from 200 to 299. Its response or its log should say " +
+		"why it did not. After 401 or 403, check its secret; after 404, the URL's path.",
+
+	proxy.Busy:        "Too much is being sent at the moment. Try again shortly.",
+	proxy.Unavailable: "The fault is on the sending side, not yours. Try again shortly.",
+}
+
+// advice says in plain words what to do about a code, if there is anything to say.
+func advice(code proxy.Code) string { return advices[code] }
+
+// disclose returns as much of an attempt as the site's visitors may see.
+func (s *Site) disclose(a wire.Attempt) wire.Attempt {
+	if !s.config.Customers {
+		return a
+	}
+	a.Rule, a.CNAMEs, a.Addresses = "", nil, nil
+	if !slices.Contains(harmless, a.Code) {
+		a.Detail = ""
+	}
+	if wire.IsRefusal(a.Code) {
+		a.Address = netip.Addr{}
+	}
+	return a
+}
+
+func (s *Site) discloseProblem(problem *wire.Problem) *wire.Problem {
+	if !s.config.Customers {
+		return problem
+	}
+	shown := *problem
+	if shown.Check = nil; shown.Attempt != nil {
+		shown.Attempt = new(s.disclose(*shown.Attempt))
+	}
+	if !slices.Contains(harmless, shown.Code) {
+		shown.Detail = cmp.Or(advice(shown.Code), "That did not work. Ask support if it happens again.")
+	}
+	return &shown
+}

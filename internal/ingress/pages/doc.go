@@ -1,0 +1,51 @@
+// Package pages is what the console and the portal share: the layout and its styles, the headers and
+// the guard that browsers need, forms, and the views of endpoints, deliveries and attempts. Pages are
+// rendered on the server and have no script.
+//
+// # A site
+//
+// Make one [Site] with [New], give it a mux with [Site.ServeAssets], and wrap that in [Site.Protect].
+// A request's path must start with [Config.Base]. Each handler then goes:
+//
+//	v := site.Visit(w, r)      // embed it in a type that adds who is visiting
+//	v.CheckOrigin()            // refuses a form from another origin
+//	v.ReadInput()              // fills Query and Form
+//	v.Owner = …                // the session, once it is known
+//	if v.ShowsAnswer() {       // a GET that follows a form
+//		return
+//	}
+//	pages.Render(v, "name", view)                 // a page, or
+//	v.Once(landing, func() { … Render or Redirect … })   // a change
+//
+// A view is a struct that embeds the visit, and has a Title and Data. A failure goes through
+// [Visit.Fail] before the page is rendered. Signing out calls [Visit.ForgetPages].
+//
+// # Templates
+//
+// A site's page lies between {{template "top" .}} and {{template "bottom" .}}. The site defines
+// "navigation" (in the bar, after the name), "banner" (above each page) and "footer". It may use:
+//
+//	alert                view               the notice and the problem; every page has it once
+//	once                 nothing            the mark, inside each form that changes something
+//	field, area          [Visit.Field]      an input or a select; a text of several lines
+//	copyable             copyable ID LABEL TEXT   a text to copy, by keyboard too
+//	pager                [Table]            the links to older and newest rows
+//	when, moment         a time             relative; absolute and relative, or "Never" for nil
+//	status, code         a status; a code   a badge
+//	secret-card          view of [Secret]   a new secret
+//	recovery-fields      view               the period that [Visit.Recovery] reads
+//	endpoint-badge, endpoint-state, endpoint-settings, endpoint-health
+//	                     [wire.Endpoint]    its status; why it gets nothing; two cards
+//	delivery-rows        [Table] of [wire.DeliveryRow]
+//	delivery-details     view of [Delivery] why it waits or ended, its attempts, facts and payload
+//	attempt              [Attempt]          one card
+//
+// These link to /endpoints/ID, /deliveries/ID and /deliveries?event_id= below the base. Templates also
+// have the functions base, customer, join, number, span and advice.
+//
+// # Customers
+//
+// With [Config.Customers], the templates above and [Visit.Fail] leave out what would map the
+// operator's network: policy rules, DNS answers, and every detail that is not known to be harmless.
+// A site must not print an attempt's or an error's fields itself.
+package pages

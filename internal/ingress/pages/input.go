@@ -1,0 +1,105 @@
+package pages
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/postern/postern/internal/wire"
+)
+
+// maxFormBytes has room for the longest URL, or for a chain of certificates and its key, percent-encoded.
+const maxFormBytes = 64 << 10
+
+// ErrNoOrigin refuses a form that does not say where it comes from.
+var ErrNoOrigin = wire.Problemf(wire.CallerRefused,
+	"the form has no Origin header, so nothing was done; use a current browser")
+
+// CheckOrigin refuses a form from any other origin.
+//
+// SameSite is not enough, as all ports of a host are one site. Nor is
+// [http.CrossOriginProtection], which passes a POST that names no origin.
+func (v *Visit) CheckOrigin() error {
+	r := v.Request
+	origin := r.Header.Get("Origin")
+	switch {
+	case r.Method == http.MethodGet || r.Method == http.MethodHead:
+	case origin != "" && origin == v.site.config.Origin:
+	case new(http.CrossOriginProtection).Check(r) != nil:
+		return wire.Problemf(wire.CallerRefused,
+			"the form comes from a page of another origin, so nothing was done; use the forms of these pages")
+	case origin == "" && r.Header.Get("Sec-Fetch-Site") == "":
+		return ErrNoOrigin
+	}
+	return nil
+}
+
+// ReadInput fills Query and Form with trimmed text whose lines end in "\n". Only a name that ends
+// in "[]", as that of a group of checkboxes does, may have several values.
+func (v *Visit) ReadInput() error {
+	r := v.Request
+	r.Body = http.MaxBytesReader(v.Writer, r.Body, maxFormBytes)
+	if err := r.ParseForm(); errors.As(err, new(*http.MaxBytesError)) {
+		return wire.Problemf(wire.TooLarge, "the form is larger than %d KiB; go back and shorten it", maxFormBytes>>10)
+	} else if err != nil {
+		return wire.Invalidf(`the address or the form is cut short, or has a stray "%%" or ";"`)
+	}
+	query := r.URL.Query()
+	if err := errors.Join(tidy(query), tidy(r.PostForm)); err != nil {
+		return err
+	}
+	if v.Query, v.Form = query, query; r.Method == http.MethodPost {
+		v.Form = r.PostForm
+	}
+	return nil
+}
+
+// tidy also refuses what a database would not take as text.
+func tidy(values url.Values) error {
+	for name, given := range values {
+		if len(given) > 1 && !strings.HasSuffix(name, "[]") {
+			return wire.Invalidf("%.64q: is given more than once", name)
+		}
+		for i, value := range given {
+			if !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
+				return wire.Invalidf("%.64q: is not valid text", name)
+			}
+			given[i] = strings.ReplaceAll(strings.TrimSpace(value), "\r\n", "\n")
+		}
+	}
+	return nil
+}
+
+// List splits a field at commas and spaces. An empty one is left out.
+func (v *Visit) List(name string) (list wire.Optional[[]string]) {
+	if v.Form.Get(name) == "" {
+		return list
+	}
+	return wire.Some(strings.FieldsFunc(v.Form.Get(name), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }))
+}
+
+// Field is one labelled control of a form.
+type Field struct {
+	Name, Label, Hint, Value string
+	// Invalid is set if the page's problem names this field.
+	Invalid bool
+	Options []Option
+}
+
+// Option is one choice of a select.
+type Option struct{ Value, Label string }
+
+// Field describes a control, with the form's value. The options of a select are pairs of value and label.
+func (v *Visit) Field(name, label, hint string, options ...string) Field {
+	f := Field{Name: name, Label: label, Hint: hint, Value: v.Form.Get(name)}
+	f.Invalid = v.Problem != nil && slices.Contains(v.Problem.Fields, name)
+	for ; len(options) >= 2; options = options[2:] {
+		f.Value = strings.ToLower(f.Value)
+		f.Options = append(f.Options, Option{Value: options[0], Label: options[1]})
+	}
+	return f
+}

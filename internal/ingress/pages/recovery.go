@@ -1,0 +1,46 @@
+package pages
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/internal/wire"
+)
+
+// localTime is how a datetime-local control writes its value.
+const localTime = "2006-01-02T15:04"
+
+// Recovery reads the period of the template "recovery-fields". It never starts before the endpoint
+// was created, unless a time is given.
+func (v *Visit) Recovery(e *wire.Endpoint) (wire.Recovery, error) {
+	since := e.CreatedAt
+	if given := v.Form.Get("since"); given != "" {
+		var err error
+		if since, err = time.Parse(localTime, given); err != nil {
+			return wire.Recovery{}, wire.BadField("since", "must be a date and a time in UTC, such as 2026-09-25T03:00")
+		}
+	} else if start, err := v.StartOf("period"); err != nil {
+		return wire.Recovery{}, err
+	} else if start.After(since) {
+		since = start
+	}
+	return wire.Recovery{Since: since.Format(time.RFC3339Nano)}, nil
+}
+
+// StartOf reads a field such as "24h" as the time that long ago. An empty one gives the zero time.
+func (v *Visit) StartOf(name string) (time.Time, error) {
+	if v.Form.Get(name) == "" {
+		return time.Time{}, nil
+	}
+	age, err := time.ParseDuration(strings.ToLower(v.Form.Get(name)))
+	if err != nil || age <= 0 {
+		return time.Time{}, wire.BadField(name, `must be a duration such as "1h"`)
+	}
+	return time.Now().Add(-age).UTC(), nil
+}
+
+// Recovered is the notice after a recovery.
+func Recovered(r wire.Recovered) string {
+	return fmt.Sprintf("Missed events queued: %s.", Number(r.Queued))
+}

@@ -1,0 +1,125 @@
+package pages
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/internal/wire"
+)
+
+// Visit is one request under way.
+type Visit struct {
+	Writer  http.ResponseWriter
+	Request *http.Request
+	// Owner names who is visiting. Nobody else is shown the answers to their forms.
+	Owner string
+	// Status is that of the page.
+	Status int
+	// Query is the address's. Form is the input to show again: a POST's body, or else the query.
+	Query, Form url.Values
+	// Kept is a part of the query that every [Visit.Link] carries on.
+	Kept url.Values
+	// Problem is set by [Visit.Fail].
+	Problem *wire.Problem
+	// Notice tells of a success, on this page or on the one that [Visit.Redirect] leads to within [Visit.Once].
+	Notice string
+
+	site *Site
+	// held takes the answer in place of the browser, while a form is carried out.
+	held *answer
+}
+
+// Visit starts on a request.
+func (s *Site) Visit(w http.ResponseWriter, r *http.Request) *Visit {
+	return &Visit{Writer: w, Request: r, Status: http.StatusOK, Kept: url.Values{}, site: s}
+}
+
+// Context is the request's.
+func (v *Visit) Context() context.Context { return v.Request.Context() }
+
+// Fail makes the page show a problem, and answer with its status. It does nothing for nil.
+func (v *Visit) Fail(err error) {
+	if err != nil {
+		v.Problem = v.site.discloseProblem(wire.AsProblem(err))
+		v.Status = v.Problem.Status
+	}
+}
+
+// Render answers with a whole page or, if the template fails, with none of it.
+func Render[View any](v *Visit, name string, view View) error {
+	var page bytes.Buffer
+	if err := v.site.templates().ExecuteTemplate(&page, name, view); err != nil {
+		return err
+	}
+	v.send(answer{Status: v.Status, Page: page.Bytes()})
+	return nil
+}
+
+// Redirect leads to an address that [Visit.Link] has made.
+func (v *Visit) Redirect(to string) {
+	v.Status = http.StatusSeeOther
+	v.send(answer{Location: to, Notice: v.Notice})
+}
+
+func (v *Visit) send(a answer) {
+	switch {
+	case v.held != nil:
+		*v.held = a
+	case a.Page == nil:
+		http.Redirect(v.Writer, v.Request, a.Location, http.StatusSeeOther)
+	default:
+		v.Writer.Header().Set("Content-Type", "text/html; charset=utf-8")
+		v.Writer.WriteHeader(a.Status)
+		_, _ = v.Writer.Write(a.Page) // Fails only if the browser has left.
+	}
+}
+
+// SetCookie sets one that no script and no other site gets. A life below zero removes it.
+func (v *Visit) SetCookie(name, value string, life time.Duration) {
+	config := &v.site.config
+	cookie := &http.Cookie{ //nolint:gosec // Secure wherever the browser uses TLS.
+		Name: name, Value: value, Path: cmp.Or(config.Base, "/"), MaxAge: int(life / time.Second),
+		HttpOnly: true, SameSite: config.SameSite,
+		// Only an origin tells of TLS, which something in front of Postern may add.
+		Secure: strings.HasPrefix(cmp.Or(config.Origin, v.Request.Header.Get("Origin")), "https://"),
+	}
+	if len(config.FrameAncestors) > 0 {
+		cookie.SameSite, cookie.Secure, cookie.Partitioned = http.SameSiteNoneMode, true, true
+	}
+	http.SetCookie(v.Writer, cookie)
+}
+
+// ForgetPages makes the browser drop the pages that it keeps for its Back button in spite of no-store.
+func (v *Visit) ForgetPages() { v.Writer.Header().Set("Clear-Site-Data", `"cache"`) }
+
+// Link returns the address of a page below the base, with pairs of names and values as its query.
+func (v *Visit) Link(page string, pairs ...string) string {
+	return Address(cmp.Or(v.site.config.Base+page, "/"), v.Kept, pairs...)
+}
+
+// Here returns the address of this page, with some of its query changed.
+func (v *Visit) Here(pairs ...string) string {
+	return Address(v.Request.URL.Path, v.Request.URL.Query(), pairs...)
+}
+
+// Address joins a path and a query, in which pairs replace names. Empty values are left out.
+func Address(path string, query url.Values, pairs ...string) string {
+	changed := url.Values{}
+	for name := range query {
+		changed.Set(name, query.Get(name))
+	}
+	for ; len(pairs) >= 2; pairs = pairs[2:] {
+		changed.Set(pairs[0], pairs[1])
+	}
+	for name := range changed {
+		if changed.Get(name) == "" {
+			changed.Del(name)
+		}
+	}
+	return (&url.URL{Path: path, RawQuery: changed.Encode()}).String()
+}
