@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"io"
 	"net"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -49,4 +51,58 @@ func TestUnfinishedHeadersAreBoundedOnEveryListener(t *testing.T) {
 			t.Error("all were kept")
 		})
 	}
+}
+
+func TestOneOrganizationsWaitingBodiesLeaveRoomForAnothers(t *testing.T) {
+	t.Parallel()
+	const callers = 70
+	large, largest := `"`+strings.Repeat("x", 500_000)+`"`, `"`+strings.Repeat("x", 1<<20-2)+`"`
+	for _, way := range []string{"api", "proxy"} {
+		t.Run(way, func(t *testing.T) {
+			w := h.NewWorld(t)
+			dead := w.Receiver("dead", lab.ReceiverConfig{Handler: lab.Hang})
+			shop := w.Receiver("shop", lab.ReceiverConfig{})
+			s := w.Serve(proxyOn, "POSTERN_TIMEOUT=2m", "POSTERN_SLOT_WAIT=1m")
+			s.Send(shop.URL("/"), `"org":"other"`).Want(200)
+			send := func() h.Reply { return s.Send(dead.URL("/"), `"payload":`+large) }
+			if client := viaProxy(w, s, nil); way == "proxy" {
+				send = func() h.Reply { return client.Post(plainURL(dead, "/"), large) }
+			}
+			var busy atomic.Int64
+			for range callers {
+				go func() {
+					if send().Status == http.StatusServiceUnavailable {
+						busy.Add(1)
+					}
+				}()
+			}
+			h.Eventually(t, "each send waits or is refused", func() bool {
+				return s.Metric("postern_slot_waiters")+s.Metric("postern_slots_in_use")+float64(busy.Load()) == callers
+			})
+			if busy.Load() == 0 {
+				t.Error("the share has no end")
+			}
+			s.Publish(`"org":"other"`, `"data":`+largest)
+			s.Send(shop.URL("/"), `"org":"other"`, `"payload":`+largest).Want(200)
+			s.Kill()
+		})
+	}
+}
+
+func TestEachOrganizationHasAShareOfTheTunnels(t *testing.T) {
+	t.Parallel()
+	w := h.NewWorld(t)
+	target := strings.TrimPrefix(w.Receiver("shop", lab.ReceiverConfig{}).URL(""), "https://")
+	s := w.Serve(proxyOn, connectOn, "POSTERN_PROXY_MAX_TUNNELS=4")
+	connect := func(org, want string) {
+		t.Helper()
+		talkToProxy(t, s).ask(want, "CONNECT "+target+" HTTP/1.1", "Host: "+target, "Postern-Org: "+org)
+	}
+	for range 3 {
+		connect("acme", "200")
+	}
+	connect("acme", `"busy"`)
+	connect("other", "200")
+	connect("third", `"busy"`)
+	s.Kill()
 }

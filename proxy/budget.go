@@ -1,25 +1,13 @@
 package proxy
 
-import "sync/atomic"
-
-// attemptOverhead stands for an attempt's goroutine and records, so that a
-// budget bounds the number of empty bodies too.
-const attemptOverhead = 4 << 10
-
-// budget bounds the bytes held by attempts that are not yet on the wire.
-type budget struct {
-	limit int64
-	used  atomic.Int64
-}
-
-// reserve admits a body larger than the whole budget only when it is alone.
-func (b *budget) reserve(body []byte) bool {
-	size := int64(len(body) + attemptOverhead)
-	if used := b.used.Add(size); used > b.limit && used != size {
-		b.used.Add(-size)
-		return false
-	}
-	return true
-}
-
-func (b *budget) release(body []byte) { b.used.Add(-int64(len(body) + attemptOverhead)) }
+// What attempts hold before they are on the wire. Each organization has a share of each.
+const (
+	sentBytes = 32 << 20
+	// Pulled bodies have a budget of their own, so that a backlog never makes a caller busy.
+	pulledBytes = 16 << 20
+	// attemptOverhead stands for an attempt's goroutine, records and connection, so that
+	// the budgets bound the number of empty bodies too.
+	attemptOverhead = 8 << 10
+	// maxQueries is just under the resolver's own bound, which leaves room for its control query.
+	maxQueries = 2000
+)

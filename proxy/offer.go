@@ -56,7 +56,7 @@ func (p *Proxy) deliver(delivery Delivery, ticket *slots.Ticket) {
 	ctx := context.Background()
 	r := p.newRun(delivery.Request)
 	r.ticket = ticket
-	r.send(ctx, &p.pulledBodies)
+	r.send(ctx, p.pulledBodies)
 	r.finish(ctx)
 
 	var pause time.Duration

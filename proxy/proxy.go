@@ -90,9 +90,8 @@ type Proxy struct {
 	config Config
 	slots  *slots.Scheduler
 	pool   *pool.Pool
-	// Pulled bodies have a budget of their own, so that a backlog never makes
-	// a caller busy.
-	sentBodies, pulledBodies budget
+
+	sentBodies, pulledBodies, queries *ratelimit.Budget
 
 	// closing ends every wait, and aborting what is on the wire.
 	closing, aborting context.Context //nolint:containedctx // They stand for the Proxy's life.
@@ -133,8 +132,9 @@ func New(config Config) (*Proxy, error) {
 			Certificates:       config.ClientCertificates,
 			ClientSessionCache: tls.NewLRUClientSessionCache(maxIdle),
 		}, maxIdle),
-		sentBodies:   budget{limit: 32 << 20},
-		pulledBodies: budget{limit: 16 << 20},
+		sentBodies:   ratelimit.NewBudget(sentBytes),
+		pulledBodies: ratelimit.NewBudget(pulledBytes),
+		queries:      ratelimit.NewBudget(maxQueries),
 	}
 	p.closing, p.beginClosing = context.WithCancel(context.Background())
 	p.aborting, p.abort = context.WithCancel(context.Background()) //nolint:gosec // Shutdown calls it.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy/internal/slots"
+	"github.com/postern/postern/ratelimit"
 )
 
 const (
@@ -24,7 +25,7 @@ func (p *Proxy) Send(ctx context.Context, request Request) Attempt {
 	r := p.newRun(request)
 	if p.admit() {
 		defer p.running.Done()
-		r.send(ctx, &p.sentBodies)
+		r.send(ctx, p.sentBodies)
 	} else {
 		r.interrupted()
 	}
@@ -58,7 +59,7 @@ func (p *Proxy) newRun(request Request) *run {
 	}
 }
 
-func (r *run) send(ctx context.Context, bodies *budget) {
+func (r *run) send(ctx context.Context, bodies *ratelimit.Budget) {
 	if !r.valid(r.request.Validate()) || !r.checkURL() {
 		return
 	}
@@ -81,12 +82,13 @@ func (r *run) send(ctx context.Context, bodies *budget) {
 }
 
 // awaitTurn runs the steps that may wait, and returns the slot, or nil.
-func (r *run) awaitTurn(ctx context.Context, bodies *budget) *slots.Slot {
-	if !bodies.reserve(r.request.Body) {
-		r.putOff(Busy, "too many bodies are waiting for a slot; try again shortly")
+func (r *run) awaitTurn(ctx context.Context, bodies *ratelimit.Budget) *slots.Slot {
+	size := len(r.request.Body) + attemptOverhead
+	if !bodies.Take(r.request.Org, size) {
+		r.putOff(Busy, "too many of the organization's bodies are waiting for a slot; try again shortly")
 		return nil
 	}
-	defer bodies.release(r.request.Body)
+	defer bodies.Return(r.request.Org, size)
 	ctx, cancel := r.proxy.untilClosing(ctx)
 	defer cancel()
 	lane := slots.Key{Org: r.request.Org, Host: r.target.Host}

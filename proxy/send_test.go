@@ -73,8 +73,13 @@ func TestWaitingBodiesHaveABudget(t *testing.T) {
 			s.running.Go(func() { s.send(large) })
 		}
 		synctest.Wait()
-		if busy := s.count("acme", proxy.Busy); busy != 2 {
+		if busy := s.count("acme", proxy.Busy); busy != 3 {
 			t.Errorf("%d were busy; %+v", busy, s.Stats())
+		}
+		others := large
+		others.Org = "other"
+		if attempt := s.send(others); attempt.Code != proxy.Delivered {
+			t.Errorf("another organization's: %s", attempt.Detail)
 		}
 		s.running.Wait()
 		if attempt := s.send(large); attempt.Code != proxy.Delivered {

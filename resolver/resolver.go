@@ -85,7 +85,7 @@ func (r *Resolver) Resolve(ctx context.Context, host string) (Answer, error) {
 	var control *flight
 	startControl := func() {
 		if control == nil {
-			control = r.join(controlZone, dns.TypeNS)
+			control = r.join(controlZone, dns.TypeNS, payer{})
 		}
 	}
 	defer func() { r.leave(control) }()
@@ -118,7 +118,8 @@ func (r *Resolver) Resolve(ctx context.Context, host string) (Answer, error) {
 }
 
 func (r *Resolver) lookUp(ctx context.Context, name string, onSlow func()) (Answer, error) {
-	flights := [2]*flight{r.join(name, dns.TypeA), r.join(name, dns.TypeAAAA)}
+	by := payerOf(ctx)
+	flights := [2]*flight{r.join(name, dns.TypeA, by), r.join(name, dns.TypeAAAA, by)}
 	defer r.leave(flights[0])
 	defer r.leave(flights[1])
 	answer, err := await(ctx, flights, onSlow)

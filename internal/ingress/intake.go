@@ -1,5 +1,5 @@
-// Package ingress holds what the ways in share: reading a body within one memory
-// budget, and the audit line of a call.
+// Package ingress holds what the ways in share: reading requests within bounded
+// memory, and the audit line of a call.
 package ingress
 
 import (
@@ -11,11 +11,10 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/postern/postern/internal/wire"
-	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/ratelimit"
 )
 
 const (
-	budgetBytes = 32 << 20
 	// smallBytes is the size up to which a body needs no budget, so that slow
 	// callers with large bodies never hold up the usual kind. The cap on
 	// connections bounds these.
@@ -23,45 +22,81 @@ const (
 	drainBytes = 128 << 20
 )
 
-// Intake is safe for concurrent use.
+// Intake bounds the memory of the requests on every listener. It is safe for concurrent use.
 type Intake struct {
-	budget, headers *semaphore.Weighted
+	bodies           *ratelimit.Budget
+	unnamed, headers *semaphore.Weighted
 }
 
-// NewIntake returns an Intake with all of its budget free.
+// NewIntake returns an Intake with all of its budgets free.
 func NewIntake() *Intake {
-	return &Intake{budget: semaphore.NewWeighted(budgetBytes), headers: semaphore.NewWeighted(sharedHeaderBytes)}
+	return &Intake{
+		bodies:  ratelimit.NewBudget(bodyBytes),
+		unnamed: semaphore.NewWeighted(unnamedBytes), headers: semaphore.NewWeighted(sharedHeaderBytes),
+	}
 }
 
-// Read returns a request's body of at most limit bytes. Unless there is an
-// error, which is a problem, call release when the body is no longer held.
+// Read returns a request's body of at most limit bytes, within the share of the organization that
+// its JSON names. Unless there is an error, which is a problem, call release when the body is no
+// longer held.
 func (in *Intake) Read(r *http.Request, limit int) (body []byte, release func(), err error) {
-	var held int64
-	release = func() { in.budget.Release(held) }
-	for done := false; !done && r.ContentLength <= int64(limit) && len(body) <= limit; {
-		size := r.ContentLength
-		if size < 0 { // With no length announced, the budget is taken as the bytes come.
-			size = int64(min(max(smallBytes, 2*len(body)), limit+1))
+	return (&room{in: in}).read(r, limit)
+}
+
+// ReadFor is Read for a request whose organization is known without its body.
+func (in *Intake) ReadFor(org string, r *http.Request, limit int) (body []byte, release func(), err error) {
+	m := &room{in: in}
+	m.name(r.Context(), org)
+	return m.read(r, limit)
+}
+
+func (m *room) read(r *http.Request, limit int) (body []byte, release func(), err error) {
+	if body, err = m.receive(r, limit); err == nil && m.unnamed > 0 {
+		m.name(r.Context(), wire.OrgIn(body))
+		err = m.grow(r.Context(), cap(body), true)
+	}
+	if err != nil {
+		m.free()
+		return nil, nil, err
+	}
+	return body, m.free, nil
+}
+
+// receive reads the start of a body, which needs no room and may name its organization, and then the rest.
+func (m *room) receive(r *http.Request, limit int) (body []byte, err error) {
+	announced, end := r.ContentLength >= 0, limit+1
+	if r.ContentLength > int64(limit) {
+		return nil, tooLarge()
+	} else if announced {
+		end = int(r.ContentLength)
+	}
+	for size := min(smallBytes, end); ; {
+		if body, err = fill(r.Body, body, size); err != nil && !errors.Is(err, io.EOF) {
+			return nil, unreadable(err)
 		}
-		if want := min(size, budgetBytes); size > smallBytes {
-			if !in.budget.TryAcquire(want - held) {
-				release()
-				return nil, nil, wire.Problemf(proxy.Busy, "too many large bodies are being handled; try again shortly")
+		switch {
+		case len(body) > limit:
+			return nil, tooLarge()
+		case err != nil || len(body) == end:
+			return body, nil
+		case size == smallBytes && m.holder == "":
+			if org := wire.OrgIn(body); org != "" {
+				m.name(r.Context(), org)
 			}
-			held = want
 		}
-		if body, err = fill(r.Body, body, int(size)); err != nil && !errors.Is(err, io.EOF) {
-			release()
-			return nil, nil, unreadable(err)
+		// With no length announced, room is taken as the bytes come.
+		if size = min(2*size, end); announced {
+			size = end
 		}
-		done = err != nil || r.ContentLength >= 0
+		if err := m.grow(r.Context(), size, announced); err != nil {
+			return nil, err
+		}
 	}
-	if r.ContentLength > int64(limit) || len(body) > limit {
-		release()
-		return nil, nil, wire.Problemf(wire.TooLarge, "the request is larger than its payload or body may be; "+
-			"send less, or raise POSTERN_MAX_BODY")
-	}
-	return body, release, nil
+}
+
+func tooLarge() error {
+	return wire.Problemf(wire.TooLarge, "the request is larger than its payload or body may be; "+
+		"send less, or raise POSTERN_MAX_BODY")
 }
 
 // fill reads until body has size bytes. Unlike io.ReadFull it keeps a clean end

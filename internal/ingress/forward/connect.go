@@ -21,10 +21,10 @@ func (x *exchange) connect(user string) error {
 	if err != nil {
 		return err
 	}
-	if err := x.reserveTunnel(); err != nil {
+	if err := x.reserveTunnel(sender.Org); err != nil {
 		return err
 	}
-	defer x.releaseTunnel()
+	defer x.releaseTunnel(sender.Org)
 
 	target, attempt := x.Pipeline.Tunnel(x.r.Context(), x.r.RequestURI, sender)
 	if target == nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/ratelimit"
 )
 
 // Config is what the proxy works with.
@@ -46,6 +47,8 @@ type Config struct {
 type Handler struct {
 	Config
 
+	shares *ratelimit.Budget // of MaxTunnels
+
 	mu      sync.Mutex
 	open    int
 	closing bool
@@ -60,7 +63,7 @@ func New(config Config) (*Handler, error) {
 	if config.Headers, err = passable(config.Headers); err != nil {
 		return nil, err
 	}
-	h := &Handler{Config: config}
+	h := &Handler{Config: config, shares: ratelimit.NewBudget(config.MaxTunnels)}
 	h.cut, h.cutAll = context.WithCancel(context.Background()) //nolint:gosec // CloseTunnels calls it.
 	return h, nil
 }

@@ -34,7 +34,7 @@ func (x *exchange) post() error {
 			"send it plain, or list the header in POSTERN_PROXY_HEADERS")
 	}
 
-	body, release, err := x.Intake.Read(x.r, x.Composer.MaxBody)
+	body, release, err := x.Intake.ReadFor(x.Line.Org, x.r, x.Composer.MaxBody)
 	if err != nil {
 		return err
 	}

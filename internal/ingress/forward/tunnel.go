@@ -25,25 +25,26 @@ const established = "HTTP/1.1 200 Connection established\r\nProxy-Status: poster
 // copyBytes is the buffer of each direction of a tunnel.
 const copyBytes = 16 << 10
 
-func (h *Handler) reserveTunnel() error {
+func (h *Handler) reserveTunnel(org string) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
 	case h.closing:
 		return wire.Problemf(proxy.Unavailable, "Postern is shutting down; try again shortly")
-	case h.open >= h.MaxTunnels:
-		return wire.Problemf(proxy.Busy, "all %d tunnels are open; try again, or raise POSTERN_PROXY_MAX_TUNNELS",
-			h.MaxTunnels)
+	case !h.shares.Take(org, 1):
+		return wire.Problemf(proxy.Busy, "the organization's share of %d tunnels is in use; "+
+			"try again, or raise POSTERN_PROXY_MAX_TUNNELS", h.MaxTunnels)
 	}
 	h.open++
 	h.tunnels.Add(1)
 	return nil
 }
 
-func (h *Handler) releaseTunnel() {
+func (h *Handler) releaseTunnel(org string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.open--
+	h.shares.Return(org, 1)
 	h.tunnels.Done()
 }
 
