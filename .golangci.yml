@@ -45,6 +45,7 @@ linters:
           deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
           allow:
             - github.com/postern/postern/internal/kit
+            - github.com/postern/postern/internal/ingress
             - github.com/postern/postern/internal/outbox
             - github.com/postern/postern/internal/egress
             - github.com/postern/postern/internal/wire

@@ -18,16 +18,22 @@ func TestUnfinishedHeadersAreBoundedOnEveryListener(t *testing.T) {
 	t.Parallel()
 	const callers = 20
 	unfinished := "POST / HTTP/1.1\r\nHost: h\r\n" + strings.Repeat("a:\n", 10<<10)
-	for _, way := range []string{"api", "metrics", "proxy", "inside a CONNECT"} {
+	for _, way := range []string{"api", "metrics", "proxy", "inside a CONNECT", "postern listen"} {
 		t.Run(way, func(t *testing.T) {
-			s := h.NewWorld(t).Serve(proxyOn, "POSTERN_METRICS_LISTEN=127.0.0.1:0")
+			w := h.NewWorld(t)
+			s := w.Serve(proxyOn, "POSTERN_METRICS_LISTEN=127.0.0.1:0")
+			address := s.Listener
+			if way == "postern listen" {
+				origin := strings.TrimPrefix(startListen(w, h.Secret).origin, "http://")
+				address = func(string) string { return origin }
+			}
 			dial := func() net.Conn {
 				if way == "inside a CONNECT" {
 					c := talkToProxy(t, s)
 					c.ask("200", "CONNECT shop."+lab.Domain+":80 HTTP/1.1", "Host: shop."+lab.Domain)
 					return c
 				}
-				conn, err := net.Dial("tcp", s.Listener(way))
+				conn, err := net.Dial("tcp", address(way))
 				h.Must(t, err)
 				t.Cleanup(func() { _ = conn.Close() })
 				h.Must(t, conn.SetDeadline(time.Now().Add(h.Patience)))

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/postern/postern/internal/ingress"
 )
 
 const (
@@ -22,7 +24,7 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{Handler: h, ReadTimeout: patience, WriteTimeout: patience, MaxHeaderBytes: maxHeaderBytes}
 	defer server.Close()
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
+	go func() { failed <- ingress.NewIntake().Serve(server, netutil.LimitListener(listener, maxConnections)) }()
 	select {
 	case err := <-failed:
 		return err
