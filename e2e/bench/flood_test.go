@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 )
 
 const (
@@ -27,64 +28,157 @@ const (
 	floodMiB = 256
 )
 
+// largest is a JSON value of the default POSTERN_MAX_BODY.
+var largest = `"` + strings.Repeat("x", floodBytes-2) + `"`
+
 // flood is one request that all callers make at once.
 type flood struct {
-	path, body string
-	chunked    bool
+	listener, head, body string
 	// slow callers send a byte a second, and so never finish.
 	slow bool
 }
 
-// BenchmarkFlood shows what callers get when there are far too many.
+// capped is a server past whose limit the kernel refuses memory, so that it dies.
+type capped struct {
+	*h.Server
+	*rig
+}
+
+// newCapped also makes the organization "other" known, with a quick endpoint.
+func newCapped(b *testing.B) capped {
+	b.Helper()
+	r := newRig(b)
+	s := r.serve("POSTERN_PROXY_LISTEN=127.0.0.1:0", "POSTERN_METRICS_LISTEN=127.0.0.1:0")
+	h.Must(b, unix.Prlimit(s.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: floodMiB << 20, Max: floodMiB << 20}, nil))
+	s.CreateEndpoint(r.url("shop", ""), `"org":"other"`)
+	s.Send(r.url("shop", ""), `"org":"other"`).Want(http.StatusOK)
+	return capped{s, r}
+}
+
+// servesAnotherUntil has "other" send and publish the largest bodies while a flood lasts.
+func (c capped) servesAnotherUntil(over <-chan struct{}) {
+	c.b.Helper()
+	var slowest time.Duration
+	for lasts := true; lasts; {
+		select {
+		case <-over:
+			lasts = false
+		case <-time.After(250 * time.Millisecond):
+		}
+		start := time.Now()
+		c.Send(c.url("shop", ""), `"org":"other"`, `"payload":`+largest).Want(http.StatusOK)
+		c.AwaitDelivery(c.Publish(`"org":"other"`, `"data":`+largest).Deliveries[0].ID, wire.Delivered, 1)
+		slowest = max(slowest, time.Since(start))
+	}
+	c.b.ReportMetric(slowest.Seconds(), "another-s")
+	if c.b.ReportMetric(c.PeakMiB(), "peak-MiB"); c.PeakMiB() > floodMiB {
+		c.b.Errorf("it took %.0f MiB", c.PeakMiB())
+	}
+	c.Kill()
+}
+
+func (c capped) outlives(f flood) {
+	c.b.Helper()
+	address, over := c.Listener(f.listener), make(chan struct{})
+	go func() {
+		defer close(over)
+		f.run(c.b, address)
+	}()
+	defer func() { <-over }()
+	c.servesAnotherUntil(over)
+}
+
+// BenchmarkFlood shows what callers get when one organization has far too many.
 func BenchmarkFlood(b *testing.B) {
-	large := `"` + strings.Repeat("x", floodBytes-2) + `"`
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	const everywhere, json = "send events proxy", "send events"
 	for _, shape := range []struct {
-		name, value   string
-		chunked, slow bool
+		name, routes, value, receiver string
+		chunked, slow, orgLast        bool
 	}{
-		{name: "large", value: large},
-		{name: "large-chunked", value: large, chunked: true},
-		{name: "slow", value: large, slow: true},
-		{name: "slow-chunked", value: large, chunked: true, slow: true},
-		{name: "nested-deepest", value: nested(512)}, // Small enough to need no budget, too.
-		{name: "nested-too-deep", value: nested(floodBytes / 2)},
+		{name: "large", routes: everywhere, value: largest},
+		{name: "large-hanging", routes: "send proxy", value: largest, receiver: "hang"},
+		{name: "large-org-last", routes: json, value: largest, orgLast: true},
+		{name: "large-chunked", routes: everywhere, value: largest, chunked: true},
+		{name: "slow", routes: "send", value: largest, slow: true},
+		{name: "slow-chunked", routes: "send", value: largest, chunked: true, slow: true},
+		{name: "nested-deepest", routes: json, value: nested(512)}, // Small enough to need no budget, too.
+		{name: "nested-too-deep", routes: json, value: nested(floodBytes / 2)},
 	} {
-		for _, route := range []string{"send", "events"} {
+		for route := range strings.FieldsSeq(shape.routes) {
 			b.Run(route+"/"+shape.name, func(b *testing.B) {
-				r := newRig(b)
-				s, url := r.serve(), r.url("shop", "")
-				s.CreateEndpoint(url)
-				// Past this the kernel refuses memory, and the process dies.
-				h.Must(b, unix.Prlimit(s.PID(), unix.RLIMIT_DATA,
-					&unix.Rlimit{Cur: floodMiB << 20, Max: floodMiB << 20}, nil))
-				f := flood{
-					path: "/v1/" + route, body: h.Draft(url, `"payload":`+shape.value),
-					chunked: shape.chunked, slow: shape.slow,
+				c := newCapped(b)
+				url, org := c.url("flood", shape.receiver), `"org":"acme"`
+				c.CreateEndpoint(url)
+				fields := func(name string) []string {
+					if shape.orgLast {
+						return []string{name + shape.value, org}
+					}
+					return []string{org, name + shape.value}
 				}
-				if route == "events" {
-					f.body = h.NewEvent(`"data":` + shape.value)
+				f := flood{listener: "api", head: "POST /v1/" + route + " HTTP/1.1\r\nHost: localhost\r\n", slow: shape.slow}
+				switch route {
+				case "send":
+					f.body = h.Draft(url, fields(`"payload":`)...)
+				case "events":
+					f.body = h.NewEvent(fields(`"data":`)...)
+				case "proxy":
+					f.listener, f.body = route, shape.value
+					f.head = "POST " + strings.Replace(url, "https", "http", 1) + " HTTP/1.1\r\nHost: flood\r\n" +
+						"Postern-Org: acme\r\nPostern-Secret: " + h.Secret + "\r\n"
 				}
-				f.run(b, s)
-				s.Send(url).Want(http.StatusOK)
-				if b.ReportMetric(s.PeakMiB(), "peak-MiB"); s.PeakMiB() > floodMiB {
-					b.Errorf("it took %.0f MiB", s.PeakMiB())
-				}
+				c.outlives(f.framed(shape.chunked))
 			})
 		}
 	}
 }
 
-func (f flood) run(b *testing.B, s *h.Server) {
-	b.Helper()
-	address := strings.TrimPrefix(s.URL, "http://")
-	framing, body := fmt.Sprint("Content-Length: ", len(f.body), "\r\n\r\n"), []byte(f.body)
-	if f.chunked {
-		framing, body = fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n", len(body)),
-			append(body, "\r\n0\r\n\r\n"...)
+// BenchmarkFloodOfHeaders has callers with no token begin a request, and never end its header.
+func BenchmarkFloodOfHeaders(b *testing.B) {
+	for name, fields := range map[string]string{
+		"many": strings.Repeat("a:\n", 31_000/3), "long": "a: " + strings.Repeat("x", 31_000),
+	} {
+		for _, listener := range []string{"api", "proxy", "metrics"} {
+			b.Run(listener+"/"+name, func(b *testing.B) {
+				newCapped(b).outlives(flood{listener: listener, head: "POST / HTTP/1.1\r\nHost: localhost\r\n" + fields})
+			})
+		}
 	}
-	head := "POST " + f.path + " HTTP/1.1\r\nHost: " + address + "\r\n" + framing
+}
 
+// BenchmarkFloodOfStoredBodies has one organization queue twice the memory limit, for 100 hosts.
+func BenchmarkFloodOfStoredBodies(b *testing.B) {
+	for _, receiver := range []string{"100ms", "hang"} {
+		b.Run(receiver, func(b *testing.B) {
+			c, over := newCapped(b), make(chan struct{})
+			load{url: c.URL + "/v1/deliveries", clients: 8, count: 2 * floodMiB, body: func(n int) []byte {
+				return []byte(h.Draft(c.url(fmt.Sprint("h", n%100), receiver), `"org":"acme"`, `"payload":`+largest))
+			}}.run(b)
+			b.ReportMetric(c.Metric("postern_backlog"), "waiting")
+			time.AfterFunc(5*time.Second, func() { close(over) })
+			c.servesAnotherUntil(over)
+		})
+	}
+}
+
+// framed ends the header. A slow caller still sends the start of its body at once.
+func (f flood) framed(chunked bool) flood {
+	if chunked {
+		f.head += fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n", len(f.body))
+		f.body += "\r\n0\r\n\r\n"
+	} else {
+		f.head += fmt.Sprint("Content-Length: ", len(f.body), "\r\n\r\n")
+	}
+	if f.slow {
+		const start = 16 << 10
+		f.head, f.body = f.head+f.body[:start], f.body[start:]
+	}
+	return f
+}
+
+func (f flood) run(b *testing.B, address string) {
+	b.Helper()
+	body := []byte(f.body)
 	var mu sync.Mutex
 	var slowest time.Duration
 	outcomes := map[string]int{}
@@ -92,7 +186,7 @@ func (f flood) run(b *testing.B, s *h.Server) {
 	for range floodCallers {
 		group.Go(func() {
 			start := time.Now()
-			outcome := f.call(address, head, body)
+			outcome := f.call(address, body)
 			took := time.Since(start)
 			mu.Lock()
 			defer mu.Unlock()
@@ -104,7 +198,7 @@ func (f flood) run(b *testing.B, s *h.Server) {
 	group.Wait()
 	for outcome, count := range outcomes {
 		switch outcome {
-		case "served", "400s", "503s", "resets":
+		case "served", "400s", "503s", "504s", "resets":
 			b.ReportMetric(float64(count), outcome)
 		default:
 			b.Errorf("%d callers got neither service nor a refusal: %s", count, outcome)
@@ -115,7 +209,7 @@ func (f flood) run(b *testing.B, s *h.Server) {
 
 // call reads while it writes, as Go's client and curl do, and so sees an answer
 // that comes before the body has gone.
-func (f flood) call(address, head string, body []byte) (outcome string) {
+func (f flood) call(address string, body []byte) (outcome string) {
 	conn, err := net.DialTimeout("tcp", address, h.Patience)
 	if err != nil {
 		return "no connection"
@@ -123,7 +217,7 @@ func (f flood) call(address, head string, body []byte) (outcome string) {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(h.Patience))
 	go func() {
-		_, err := io.WriteString(conn, head)
+		_, err := io.WriteString(conn, f.head)
 		for ; f.slow && err == nil; body = body[1:] {
 			_, err = conn.Write(body[:1])
 			time.Sleep(time.Second)

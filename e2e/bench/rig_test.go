@@ -9,10 +9,12 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -56,7 +58,7 @@ func must[T any](value T, err error) T {
 }
 
 // runLab answers for every name. Those under "far" take dnsDelay. A URL's query
-// may be a delay, "hang" or "fail".
+// may be a delay, "hang", "fail" or "hang-one-in=N".
 func runLab(caFile string) {
 	ca, names := must(lab.NewCA()), must(lab.StartDNS())
 	names.Set("*."+lab.Domain, h.Loopback(1))
@@ -68,14 +70,18 @@ func runLab(caFile string) {
 	})
 	receiver := must(lab.StartReceiver(lab.ReceiverConfig{
 		CA: ca, Forgetful: true, Handler: func(w http.ResponseWriter, r *http.Request) {
-			switch r.URL.RawQuery {
+			switch query, oneIn, _ := strings.Cut(r.URL.RawQuery, "="); query {
 			case "":
 			case "hang":
 				lab.Hang(w, r)
+			case "hang-one-in":
+				if rand.IntN(must(strconv.Atoi(oneIn))) == 0 {
+					lab.Hang(w, r)
+				}
 			case "fail":
 				w.WriteHeader(http.StatusInternalServerError)
 			default:
-				time.Sleep(must(time.ParseDuration(r.URL.RawQuery)))
+				time.Sleep(must(time.ParseDuration(query)))
 			}
 		},
 	}))

@@ -3,10 +3,8 @@
 package bench_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -107,40 +105,6 @@ func BenchmarkBesideABacklog(b *testing.B) {
 		b.ReportMetric(milliseconds(slowest), name+"-slowest-ms")
 		s.Kill()
 	}
-}
-
-// BenchmarkBesideHangingReceivers times sends to a quick receiver while 50
-// others, each already seen to hang, are sent to without pause.
-func BenchmarkBesideHangingReceivers(b *testing.B) {
-	const hanging = 50
-	r := newRig(b)
-	s := r.serve("POSTERN_TIMEOUT=1s", "POSTERN_SLOT_WAIT=1m")
-	s.Send(r.url("shop", "")).Want(200)
-
-	ctx, stop := context.WithTimeout(b.Context(), 2*h.Patience)
-	var seen, callers sync.WaitGroup
-	defer callers.Wait()
-	defer s.Kill()
-	defer stop()
-	for n := range hanging {
-		seen.Add(1)
-		callers.Go(func() {
-			for once := sync.OnceFunc(seen.Done); ctx.Err() == nil; once() {
-				s.Send(r.url(fmt.Sprint("h", n), "hang"), fmt.Sprintf(`"org":"org%d"`, n))
-			}
-		})
-	}
-	seen.Wait()
-
-	var slowest time.Duration
-	for range 50 {
-		time.Sleep(100 * time.Millisecond)
-		start := time.Now()
-		s.Send(r.url("shop", "")).Want(200)
-		slowest = max(slowest, time.Since(start))
-	}
-	b.ReportMetric(milliseconds(slowest), "slowest-ms")
-	b.ReportMetric(s.Metric("postern_slot_waiters"), "waiting")
 }
 
 // BenchmarkAMillionWaiting starts on such a backlog, and lists it while it drains.
