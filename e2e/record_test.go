@@ -40,6 +40,7 @@ func collectLogs(t *testing.T, random *rand.Rand, servers ...*h.Server) (lines [
 }
 
 func TestAnOutsiderVerifiesTheCollectedLogsOfTwoReplicas(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve func(env ...string) *h.Server) {
 		shop, pair := w.Receiver("shop", lab.ReceiverConfig{}), auditKeygen(w)
 		var replicas []*h.Server
@@ -105,13 +106,16 @@ func TestAnOutsiderVerifiesTheCollectedLogsOfTwoReplicas(t *testing.T) {
 }
 
 func TestAUTF16LogGetsAMessageFromEachCommand(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	s := w.Serve()
 	s.Stop()
 	w.WriteFile("saved", "\xff\xfe"+strings.Join(strings.Split(s.Stdout(), ""), "\x00")+"\x00")
 	w.WriteFile("policy.yaml", "{}")
-	for _, command := range []string{"verify", "verify --partial", "report", "replay --policy policy.yaml"} {
-		result := w.Run(nil, "", strings.Fields("audit "+command+" saved")...)
+	for _, command := range []string{
+		"audit verify", "audit verify --partial", "audit report", "audit replay --policy policy.yaml", "policy suggest",
+	} {
+		result := w.Run(nil, "", strings.Fields(command+" saved")...)
 		if result.Status != 2 || !strings.Contains(result.Stderr, "saved:1: is UTF-16") || result.Stdout != "" {
 			t.Errorf("%s: %+v", command, result)
 		}
@@ -119,6 +123,7 @@ func TestAUTF16LogGetsAMessageFromEachCommand(t *testing.T) {
 }
 
 func TestTheCommandsSayWhoSentReadAndChangedWhat(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve func(env ...string) *h.Server) {
 		shop, bank := w.Receiver("shop", lab.ReceiverConfig{}), w.Receiver("bank", lab.ReceiverConfig{})
 		w.WriteFile("billing-1", "whsec_"+strings.Repeat("QUJD", 8))

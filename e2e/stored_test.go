@@ -88,8 +88,11 @@ func (db stored) atRest() string {
 	}
 	conn := db.open()
 	defer conn.Close()
+	var tables string
+	h.Must(db.t, conn.QueryRow(`SELECT string_agg(tablename, ' ') FROM pg_tables WHERE schemaname = current_schema`).
+		Scan(&tables))
 	var all strings.Builder
-	for _, table := range []string{"endpoints", "events", "deliveries", "notices"} {
+	for table := range strings.FieldsSeq(tables) {
 		var text string
 		h.Must(db.t, conn.QueryRow(`WITH readable AS (SELECT set_config('bytea_output', 'escape', true))
 			SELECT coalesce(string_agg(t::text, ' '), '') FROM readable, `+table+` t`).Scan(&text))

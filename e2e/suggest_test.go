@@ -10,6 +10,7 @@ import (
 )
 
 func TestASuggestedPolicyRefusesNothingThatReportModePassed(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop, bank := w.Receiver("shop", lab.ReceiverConfig{}), w.Receiver("bank", lab.ReceiverConfig{})
 	down := w.Receiver("down", lab.ReceiverConfig{Handler: lab.Status(500)})

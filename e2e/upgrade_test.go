@@ -69,6 +69,28 @@ func TestWhatTheReleaseStoredGoesOutByteForByte(t *testing.T) {
 	})
 }
 
+func TestTheAuditFileOfTheReleaseGoesOnSigned(t *testing.T) {
+	t.Parallel()
+	w := h.NewWorld(t)
+	shop, pair := w.Receiver("shop", lab.ReceiverConfig{}), auditKeygen(w)
+	const file = "POSTERN_AUDIT_LOG=audit.jsonl"
+	s := w.ServeReleased(file)
+	s.Send(shop.URL("/")).Want(200)
+	s.Stop()
+	s = w.Serve(file, "POSTERN_AUDIT_SIGNING_KEY="+pair.PrivateKey)
+	s.Send(shop.URL("/")).Want(200)
+	s.Stop()
+	for command, want := range map[string]string{
+		"verify": " 5 lines", "report --json": `"delivered":2,`,
+		"verify --partial --public-key " + pair.PublicKey: "; 2 lines are not covered",
+	} {
+		if got := w.Run(nil, "", strings.Fields("audit "+command+" audit.jsonl")...); got.Status != 0 ||
+			!strings.Contains(got.Stdout, want) {
+			t.Errorf("%s: %+v", command, got)
+		}
+	}
+}
+
 func TestARollingUpgradeBesideTheRelease(t *testing.T) {
 	db := newStored(t, "PostgreSQL")
 	var accepted, arrived h.Tally

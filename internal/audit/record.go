@@ -10,6 +10,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/postern/postern/internal/egress/oauth"
 	"github.com/postern/postern/proxy"
 )
 
@@ -92,13 +93,17 @@ const OK proxy.Code = "ok"
 
 // OfAttempt returns the line of an attempt or refusal.
 func OfAttempt(a *proxy.Attempt) Record {
-	return Record{
+	record := Record{
 		Time: a.StartedAt.UTC(), Kind: a.Kind, Org: a.Org, Account: a.Account,
 		EventID: a.EventID, EndpointID: a.EndpointID, DeliveryID: a.DeliveryID,
 		Scheme: a.Scheme, Host: a.Host, Port: a.Port, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
 		CallerName: a.Caller, WouldRefuse: a.WouldRefuse, Code: a.Code, Rule: a.Rule, Status: a.Response.Status,
 		DurationMS: a.Duration.Milliseconds(), Key: a.KeyName, BodySHA256: a.BodySHA256, PolicyDigest: a.PolicyDigest,
 	}
+	if a.Kind == oauth.Kind {
+		record.BodySHA256 = "" // Whoever reads the log could test guesses of the secret against it.
+	}
+	return record
 }
 
 // IsAttempt reports whether the line is that of an attempt or its refusal.

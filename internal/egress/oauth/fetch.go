@@ -20,6 +20,9 @@ import (
 	"github.com/postern/postern/signer"
 )
 
+// Kind is that of an attempt which asks for a token. Its body may hold the client's secret.
+const Kind = "token"
+
 const (
 	maxTokenBytes = 8 << 10
 	// A token is given up a tenth of its life early, and longestMargin at most.
@@ -69,7 +72,7 @@ func (t *transport) RoundTrip(asked *http.Request) (*http.Response, error) {
 		return nil, errNoAnswer
 	}
 	request := t.like
-	request.Kind, request.URL, request.Signer = "token", t.url, unsigned{}
+	request.Kind, request.URL, request.Signer = Kind, t.url, unsigned{}
 	request.ContentType, request.Header = asked.Header.Get("Content-Type"), asked.Header.Clone()
 	request.Header.Del("Content-Type")
 	request.Header.Set("Accept", "application/json")
