@@ -82,16 +82,14 @@ type holder struct {
 type outcome struct {
 	token   Token
 	failure *proxy.Attempt
-	// fetched is set unless the token came from the shelf.
-	fetched bool
+	// untried is set from a token's fetch until the receiver has accepted it.
+	untried atomic.Bool
 }
 
 // Use is one request's use of a token.
 type Use struct {
 	holder *holder
-	token  string
-	// fresh is set if the token was fetched while the request waited.
-	fresh bool
+	got    *outcome
 }
 
 // Authorize makes a request carry a client's token. Tell the Use how the attempt went.
@@ -101,17 +99,18 @@ func (t *Tokens) Authorize(request *proxy.Request, client Client, shelf Shelf) *
 		Sender: request.Sender, Labels: request.Labels, ID: request.ID, TLS: request.TLS, Timeout: request.Timeout,
 	}}
 	request.Credentials = func(ctx context.Context) (string, *proxy.Attempt) {
-		got, waited := use.holder.get(ctx, func(refused string) *outcome {
+		use.got = use.holder.get(ctx, func(refused string) *outcome {
 			token, err := shelf.Take(ctx, refused)
 			if err != nil || token.Value != "" {
 				return &outcome{token: token, failure: notNow(err)}
 			}
 			token, failure := via.fetch(ctx, client)
 			shelf.Put(context.WithoutCancel(ctx), token)
-			return &outcome{token: token, failure: failure, fetched: true}
+			fetched := &outcome{token: token, failure: failure}
+			fetched.untried.Store(true)
+			return fetched
 		})
-		use.token, use.fresh = got.token.Value, waited && got.fetched
-		return "Bearer " + use.token, got.failure
+		return "Bearer " + use.got.token.Value, use.got.failure
 	}
 	return use
 }
@@ -127,16 +126,16 @@ func (t *Tokens) holderOf(k key) *holder {
 	return h
 }
 
-func (h *holder) get(ctx context.Context, find func(refused string) *outcome) (_ *outcome, waited bool) {
+func (h *holder) get(ctx context.Context, find func(refused string) *outcome) *outcome {
 	seen := h.current.Load()
 	if seen != nil && seen.token.Usable() && seen.token.Value != h.lastRefused() {
-		return seen, false
+		return seen
 	}
 	select {
 	case h.turn <- struct{}{}:
 		defer func() { <-h.turn }()
 	case <-ctx.Done():
-		return &outcome{failure: notNow(ctx.Err())}, true
+		return &outcome{failure: notNow(ctx.Err())}
 	}
 	if h.current.Load() == seen { // Otherwise it shares what the one before it got.
 		found := find(h.lastRefused())
@@ -146,7 +145,7 @@ func (h *holder) get(ctx context.Context, find func(refused string) *outcome) (_
 			h.refused = "" // A server may hand out the same token again.
 		}
 	}
-	return h.current.Load(), true
+	return h.current.Load()
 }
 
 func (h *holder) lastRefused() string {
@@ -155,19 +154,23 @@ func (h *holder) lastRefused() string {
 	return h.refused
 }
 
-// Stale drops the token if the receiver refused it. It reports whether that token was an old one, so
-// that the request deserves another try at no cost. A nil Use has no token.
+// Stale drops the token if the receiver refused it. It reports whether the request deserves another
+// try at no cost, which it does not if a new token was no good either. A nil Use has no token.
 func (u *Use) Stale(attempt *proxy.Attempt) bool {
-	if u == nil || attempt.Response.Status != http.StatusUnauthorized {
+	if u == nil || attempt.Response.Status == 0 {
+		return false
+	}
+	if attempt.Response.Status != http.StatusUnauthorized {
+		u.got.untried.Store(false)
 		return false
 	}
 	h := u.holder
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.current.Load().token.Value == u.token {
-		h.refused = u.token
+	if h.current.Load().token.Value == u.got.token.Value {
+		h.refused = u.got.token.Value
 	}
-	return !u.fresh
+	return !u.got.untried.Load()
 }
 
 func notNow(err error) *proxy.Attempt {
