@@ -3,7 +3,10 @@ package outbox
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +26,8 @@ const (
 	maxFilterRounds = 4
 	// maxHints bounds the kinds of event whose filters are remembered, and maxHintBytes the filters of each.
 	maxHints, maxHintBytes = 1 << 12, 4 << 10
+	// maxUnfinished bounds the organizations that have an [unfinishedSieve].
+	maxUnfinished = 64
 
 	// longestTurnWait bounds the time that a call spends on one organization's heavy expressions.
 	// A partial batch has shortTurnWait, since other organizations' events wait with it.
@@ -70,30 +75,62 @@ func (b *batch) runFilters(ctx context.Context, valid []*publication) {
 	for _, p := range valid {
 		org := p.event.Org
 		if p.sieve.verdicts == nil {
-			p.sieve.verdicts, p.sieve.eventID = map[string]verdict{}, cmp.Or(p.givenID, p.spareID)
-			p.sieve.filters, _ = b.filterHints.Get(eventKind{org, p.event.Type})
+			p.sieve = b.newSieve(p)
 		}
 		if refusals[org] == nil && len(p.sieve.filters) > 0 {
 			start := time.Now()
 			ctx, cancel := context.WithTimeout(ctx, patience-spent[org])
 			refusals[org] = b.runFiltersOf(ctx, p)
 			cancel()
-			spent[org] += time.Since(start)
+			if spent[org] += time.Since(start); refusals[org] != nil && b.partial {
+				b.unfinished.Add(org, unfinishedSieve{digestOf(p), p.sieve})
+			}
 		}
 		p.refusal = refusals[org] // The later ones share it, so that they keep their order.
 	}
 }
 
-func (b *batch) runFiltersOf(ctx context.Context, p *publication) (err error) {
+// unfinishedSieve is how far an event of a partial batch had come when its time ran out. It goes on
+// from there when it is offered again, or else it might never get through.
+type unfinishedSieve struct {
+	event [sha256.Size]byte
+	sieve sieve
+}
+
+// digestOf covers what a filter sees.
+func digestOf(p *publication) [sha256.Size]byte {
+	return sha256.Sum256(fmt.Appendf(nil, "%s %s %d %s",
+		p.givenID, p.event.Type, p.event.HappenedAt.UnixMicro(), p.event.Body))
+}
+
+func (b *batch) newSieve(p *publication) sieve {
+	s := sieve{verdicts: map[string]verdict{}, eventID: cmp.Or(p.givenID, p.spareID)}
+	s.filters, _ = b.filterHints.Get(eventKind{p.event.Org, p.event.Type})
+	if !b.partial {
+		return s
+	}
+	if left, found := b.unfinished.Peek(p.event.Org); found && left.event == digestOf(p) {
+		b.unfinished.Remove(p.event.Org)
+		s.filters, s.eventID, s.verdicts = left.sieve.filters, left.sieve.eventID, maps.Clone(left.sieve.verdicts)
+	}
+	return s
+}
+
+func (b *batch) runFiltersOf(ctx context.Context, p *publication) error {
 	event := *p.event
 	event.ID, event.CreatedAt = p.sieve.eventID, b.store.Now()
 	subject := profile.Subject(&event)
 	for _, filter := range p.sieve.filters {
-		if _, known := p.sieve.verdicts[filter]; !known && err == nil {
-			p.sieve.verdicts[filter], err = b.runFilter(ctx, event.Org, filter, subject)
+		if _, known := p.sieve.verdicts[filter]; known {
+			continue
 		}
+		v, err := b.runFilter(ctx, event.Org, filter, subject)
+		if err != nil {
+			return err
+		}
+		p.sieve.verdicts[filter] = v
 	}
-	return err
+	return nil
 }
 
 // sift drops the endpoints whose filters the event does not pass. It runs none.

@@ -47,12 +47,16 @@ type Outbox struct {
 	dispatcher *dispatch.Dispatcher
 	// filterHints has the filters that the latest event of each kind met.
 	filterHints *lru.Cache[eventKind, []string]
+	// unfinished is by organization.
+	unfinished *lru.Cache[string, unfinishedSieve]
 }
 
 // New returns an Outbox.
 func New(config Config) *Outbox {
-	hints, _ := lru.New[eventKind, []string](maxHints) // Fails only for a size below 1.
-	return &Outbox{config: config, store: config.Store, dispatcher: config.Dispatcher, filterHints: hints}
+	o := &Outbox{config: config, store: config.Store, dispatcher: config.Dispatcher}
+	o.filterHints, _ = lru.New[eventKind, []string](maxHints) // These fail only for a size below 1.
+	o.unfinished, _ = lru.New[string, unfinishedSieve](maxUnfinished)
+	return o
 }
 
 // Stats describes all that waits in the database.

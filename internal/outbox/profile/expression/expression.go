@@ -101,6 +101,9 @@ func (r *Runner) run(ctx context.Context, org string, t text, event *Event, use 
 		}
 		return use(result)
 	}
+	if err := ctx.Err(); err != nil { // Light runs add up too.
+		return err
+	}
 	if len(event.Body) <= lightBody && (len(t.source) <= lightSource || r.programs.has(t)) {
 		if err := within(lightWork); !errors.Is(err, errTooMuchWork) {
 			return err
