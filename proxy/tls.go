@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"strings"
 
 	"github.com/postern/postern/proxy/internal/pool"
 )
@@ -70,6 +71,10 @@ func parseCertificates(field, text string) (certificates []*x509.Certificate, er
 			return nil, badField(field, "certificate %d does not parse (%.120v)", len(certificates)+1, err)
 		}
 		certificates = append(certificates, certificate)
+	}
+	// pem.Decode passes over a block that it cannot read.
+	if certificates != nil && len(certificates) < strings.Count(text, "-----BEGIN CERTIFICATE-----") {
+		return nil, badField(field, "has a certificate that is cut short, or is not base64")
 	}
 	if certificates == nil {
 		return nil, badField(field, `has no certificate; give PEM, from "-----BEGIN CERTIFICATE-----" on, `+

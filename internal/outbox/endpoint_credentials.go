@@ -89,16 +89,15 @@ func (o *Outbox) checkTokenURL(ctx context.Context, url string, owner policy.Ten
 }
 
 func parseTLS(in wire.TLS, before store.TLS) (store.TLS, error) {
-	wire.Trim(&in.ClientCert, &in.ClientKey, &in.CA)
-	parsed := store.TLS{ClientCert: in.ClientCert, ClientKey: in.ClientKey, CA: in.CA}
-	if in.ClientCert == "" && in.ClientKey == "" && in.ClientCertSHA256 != "" {
+	parsed := pemOf(in)
+	if parsed.ClientCert == "" && parsed.ClientKey == "" && in.ClientCertSHA256 != "" {
 		if stored, _ := describe(before.ClientCert); stored != in.ClientCertSHA256 {
 			return before, wire.BadField("tls.client_cert_sha256",
 				"is not that of this endpoint's certificate; give client_cert and client_key")
 		}
 		parsed.ClientCert, parsed.ClientKey = before.ClientCert, before.ClientKey
 	}
-	if in.CA == "" && in.CASHA256 != "" {
+	if parsed.CA == "" && in.CASHA256 != "" {
 		if stored, _ := describe(before.CA); stored != in.CASHA256 {
 			return before, wire.BadField("tls.ca_sha256", "is not that of this endpoint's authority; give ca")
 		}
@@ -107,11 +106,22 @@ func parseTLS(in wire.TLS, before store.TLS) (store.TLS, error) {
 	return parsed, nil
 }
 
+// pemOf drops what editors and YAML add: byte order marks, and space around lines.
+func pemOf(in wire.TLS) store.TLS {
+	tidy := func(text string) string {
+		lines := strings.Split(strings.ReplaceAll(text, "\uFEFF", ""), "\n")
+		for i := range lines {
+			wire.Trim(&lines[i])
+		}
+		return strings.TrimSpace(strings.Join(lines, "\n"))
+	}
+	return store.TLS{ClientCert: tidy(in.ClientCert), ClientKey: tidy(in.ClientKey), CA: tidy(in.CA)}
+}
+
 // checkPEM is slow for a large key, so it comes before the write.
 func checkPEM(c wire.EndpointOptions) error {
 	if in := c.TLS.Value; in != nil {
-		wire.Trim(&in.ClientCert, &in.ClientKey, &in.CA)
-		if err := (proxy.TLS{ClientCert: in.ClientCert, ClientKey: in.ClientKey, CA: in.CA}).Validate(); err != nil {
+		if err := proxy.TLS(pemOf(*in)).Validate(); err != nil {
 			return wire.Invalid(err)
 		}
 	}

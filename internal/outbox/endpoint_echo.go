@@ -16,14 +16,19 @@ const maxRetryCount = 5
 // change what it cannot. An endpoint that is being created has no status yet.
 func checkEcho(c wire.EndpointChange, e *store.Endpoint) error {
 	for _, field := range [...]struct {
-		name   string
-		given  *string
-		stored string
+		name    string
+		given   *string
+		stored  string
+		anyCase bool
 	}{
-		{"id", c.ID, e.ID}, {"org", c.Org, e.Org}, {"account", c.Account, e.Account},
-		{"profile", c.Profile, e.Profile}, {"scheme", c.Scheme, string(e.Scheme)},
+		{"id", c.ID, e.ID, true}, {"org", c.Org, e.Org, false}, {"account", c.Account, e.Account, false},
+		{"profile", c.Profile, e.Profile, true}, {"scheme", c.Scheme, string(e.Scheme), true},
 	} {
-		if field.given != nil && strings.TrimSpace(*field.given) != field.stored {
+		if field.given == nil {
+			continue
+		}
+		given := strings.TrimSpace(*field.given)
+		if given != field.stored && (!field.anyCase || !strings.EqualFold(given, field.stored)) {
 			return wire.BadField(field.name, "cannot be changed; create another endpoint")
 		}
 	}

@@ -35,7 +35,7 @@ func keepsCredentials(change wire.EndpointChange, e *store.Endpoint) bool {
 
 func keepsClientKey(change wire.EndpointChange, e *store.Endpoint) bool {
 	return e.TLS.ClientKey != "" && keeps(change.TLS, func(in *wire.TLS) bool {
-		return strings.TrimSpace(in.ClientKey) == "" && in.ClientCertSHA256 != ""
+		return pemOf(*in).ClientKey == "" && in.ClientCertSHA256 != ""
 	})
 }
 

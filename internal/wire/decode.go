@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"net/url"
@@ -71,14 +72,22 @@ func Decode[In any](body []byte, into *In, optional bool) error {
 	case wrong == nil:
 		return Invalidf("the request is not valid JSON")
 	case errors.Is(err, json.ErrUnknownName):
-		return Invalidf("%.64q: is not a field of this route; /openapi.json lists them", wrong.JSONPointer.LastToken())
+		return Invalidf("%.64q: is not a field of %s; /openapi.json lists them", wrong.JSONPointer.LastToken(),
+			cmp.Or(fieldAt(wrong.JSONPointer.Parent()), "this route"))
+	case errors.Is(err, errHalfPair):
+		return BadField(fieldAt(wrong.JSONPointer), "%v", errHalfPair)
 	}
-	field, _, _ := strings.Cut(strings.TrimPrefix(string(wrong.JSONPointer), "/"), "/")
-	if errors.Is(err, errHalfPair) {
-		return BadField(strings.ToLower(field), "%v", errHalfPair)
+	return BadField(fieldAt(wrong.JSONPointer), "has a value of the wrong type where %s belongs", jsonKind(wrong.GoType))
+}
+
+// fieldAt names no more of a place than Postern's own fields, since a map's keys are the caller's text.
+func fieldAt(place jsontext.Pointer) string {
+	names := slices.Collect(place.Tokens())
+	depth := 1
+	if len(names) > 1 && (strings.EqualFold(names[0], "oauth2") || strings.EqualFold(names[0], "tls")) {
+		depth = 2
 	}
-	return BadField(strings.ToLower(field), "has a value of the wrong type where %s belongs",
-		jsonKind(wrong.GoType))
+	return strings.ToLower(strings.Join(names[:min(depth, len(names))], "."))
 }
 
 // unmarshal does on a goroutine of its own what may nest deeply. The stack that
