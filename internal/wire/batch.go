@@ -11,7 +11,7 @@ const MaxBatch = 1000
 
 // NewBatch is the body that publishes several events.
 type NewBatch struct {
-	Events NewEvents `json:"events" minItems:"1" maxItems:"1000" nullable:"false" doc:"Stored in this order, all or none."`
+	Events NewEvents `json:"events" minItems:"1" maxItems:"1000" doc:"Stored in this order, all or none."`
 }
 
 // NewEvents are each read as strictly as an event on its own.
@@ -54,5 +54,5 @@ func (p *Problem) InBatch(index int) *Problem {
 
 // Batch is the answer to a batch.
 type Batch struct {
-	Items []Published `json:"items" nullable:"false" doc:"One for each event, in order."`
+	Items []Published `json:"items" doc:"One for each event, in order."`
 }

@@ -34,7 +34,7 @@ type DeliveryRow struct {
 	Account       string     `json:"account"`
 	EndpointID    string     `json:"endpoint_id"`
 	Host          string     `json:"host"`
-	Status        Status     `json:"status" enum:"pending,retrying,delivered,failed,cancelled"`
+	Status        Status     `json:"status"`
 	AttemptCount  int        `json:"attempt_count"`
 	LastCode      proxy.Code `json:"last_code" doc:"Empty before the first attempt."`
 	LastStatus    int        `json:"last_status" doc:"The receiver's status in the latest attempt, or 0."`

@@ -22,7 +22,7 @@ type Envelope struct {
 	Account      string  `json:"account,omitempty"`
 	Secret       string  `json:"secret,omitempty" doc:"Give this or key."`
 	Key          string  `json:"key,omitempty" doc:"A file in POSTERN_KEYS_DIR that holds the secret."`
-	Scheme       string  `json:"scheme,omitempty" enum:"standard,screenshare,sent,stripe,github,ed25519"`
+	Scheme       string  `json:"scheme,omitempty"`
 	ID           string  `json:"id,omitempty" doc:"The event id; generated if left out."`
 	EndpointID   string  `json:"endpoint_id,omitempty" doc:"Required by the sent scheme, as a UUID."`
 	HeaderPrefix string  `json:"header_prefix,omitempty"`

@@ -22,8 +22,8 @@ type NewEndpoint struct {
 	Account  string `json:"account,omitempty" doc:"Who administers the endpoint."`
 	Name     string `json:"name"`
 	URL      string `json:"url"`
-	Profile  string `json:"profile,omitempty" enum:"standard,screenshare,sent"`
-	Scheme   string `json:"scheme,omitempty" enum:"standard,screenshare,sent,stripe,github,ed25519"`
+	Profile  string `json:"profile,omitempty"`
+	Scheme   string `json:"scheme,omitempty"`
 	Secret   string `json:"secret,omitempty" doc:"Generated if left out."`
 	ID       string `json:"id,omitempty" doc:"A UUID, which makes the call safe to repeat."`
 	Imported bool   `json:"imported,omitempty" doc:"For migrations: skips DNS, the first challenge and the limit on creates."`
@@ -35,17 +35,17 @@ type NewEndpoint struct {
 // or that may be empty. null goes back to the default.
 type EndpointOptions struct {
 	EventTypes     Optional[[]string] `json:"event_types,omitzero" doc:"Types or families to get; all if left out."`
-	EventFilters   Optional[Filters]  `json:"event_filters,omitzero" nullable:"true" doc:"Narrows a family to some suffixes."`
+	EventFilters   Optional[Filters]  `json:"event_filters,omitzero" doc:"Narrows a family to some suffixes."`
 	Filter         Optional[string]   `json:"filter,omitzero" doc:"A CEL condition that an event must meet, such as data.amount > 100."`
 	Transform      Optional[string]   `json:"transform,omitzero" doc:"A CEL expression whose JSON value is the whole body."`
 	Rate           Optional[string]   `json:"rate,omitzero" doc:"N/s, N/m or N/h, evenly paced."`
 	OAuth2         Optional[OAuth2]   `json:"oauth2,omitzero"`
 	TLS            Optional[TLS]      `json:"tls,omitzero"`
-	Headers        Optional[Headers]  `json:"headers,omitzero" nullable:"true" doc:"The receiver's own headers, all of them. Values are never shown again."`
+	Headers        Optional[Headers]  `json:"headers,omitzero" doc:"The receiver's own headers, all of them. Values are never shown again."`
 	HeaderPrefix   Optional[string]   `json:"header_prefix,omitzero"`
 	Verify         Optional[bool]     `json:"verify,omitzero" doc:"Whether a URL must pass the challenge first."`
 	RetrySchedule  Optional[[]string] `json:"retry_schedule,omitzero" doc:"The waits between attempts, such as [\"1m\", \"5m\"]."`
-	RetryCount     Optional[int]      `json:"retry_count,omitzero" doc:"1 to 5 retries, 1m apart and doubling. Give this or retry_schedule."`
+	RetryCount     Optional[int]      `json:"retry_count,omitzero" doc:"1 to 5 retries, 1m apart and doubling; or the length of retry_schedule, as answers show it."`
 	TimeoutSeconds Optional[int]      `json:"timeout_seconds,omitzero" doc:"5 to 120."`
 	DisableAfter   Optional[int]      `json:"disable_after,omitzero" doc:"Failed attempts in a row that disable the endpoint; 0 for never."`
 }
@@ -69,7 +69,7 @@ type Endpoint struct {
 	Account             string         `json:"account"`
 	Name                string         `json:"name"`
 	URL                 string         `json:"url"`
-	Status              EndpointStatus `json:"status" enum:"pending,active,disabled"`
+	Status              EndpointStatus `json:"status"`
 	DisabledReason      string         `json:"disabled_reason" enum:",manual,consecutive_failures,gone,failing_for_days"`
 	Profile             string         `json:"profile"`
 	Scheme              signer.Scheme  `json:"scheme"`

@@ -13,7 +13,7 @@ type NewEvent struct {
 	Content
 
 	OrderingKey string             `json:"ordering_key,omitempty" doc:"Each endpoint gets the events of one key in the order in which they were stored."`
-	EndpointIDs Optional[[]string] `json:"endpoint_ids,omitzero" nullable:"false" doc:"Only these endpoints, if they match."`
+	EndpointIDs Optional[[]string] `json:"endpoint_ids,omitzero" doc:"Only these endpoints, if they match."`
 	Timestamp   string             `json:"timestamp,omitempty" format:"date-time" doc:"The envelope's time; now if left out."`
 }
 
@@ -63,7 +63,7 @@ type EventType struct {
 // Erasure is the body of an erasure.
 type Erasure struct {
 	Org     string           `json:"org"`
-	EventID Optional[string] `json:"event_id,omitzero" nullable:"false" doc:"Left out, all that is stored for the organization goes."`
+	EventID Optional[string] `json:"event_id,omitzero" doc:"Left out, all that is stored for the organization goes."`
 }
 
 // Erased counts what an erasure removed.

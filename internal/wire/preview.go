@@ -9,8 +9,8 @@ type Sample struct {
 	Test
 	ID        string           `json:"id,omitempty"`
 	Timestamp string           `json:"timestamp,omitempty" format:"date-time"`
-	Filter    Optional[string] `json:"filter,omitzero" doc:"To try in place of the endpoint's; null for none."`
-	Transform Optional[string] `json:"transform,omitzero" doc:"To try in place of the endpoint's; null for none."`
+	Filter    Optional[string] `json:"filter,omitzero" nullable:"true" doc:"To try in place of the endpoint's; null for none."`
+	Transform Optional[string] `json:"transform,omitzero" nullable:"true" doc:"To try in place of the endpoint's; null for none."`
 }
 
 // Preview is what an endpoint would make of a sample event.

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -74,6 +76,13 @@ var statuses = map[proxy.Code]int{
 	proxy.Busy:        http.StatusServiceUnavailable,
 	proxy.Unavailable: http.StatusServiceUnavailable,
 	proxy.Timeout:     http.StatusGatewayTimeout,
+}
+
+// Codes lists, sorted, every code that an answer may hold.
+func Codes() []proxy.Code {
+	codes := slices.AppendSeq([]proxy.Code{proxy.Delivered}, maps.Keys(statuses))
+	slices.Sort(codes)
+	return codes
 }
 
 // IsRefusal reports whether code is a "no" from the policy or from authority.

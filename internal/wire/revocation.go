@@ -5,8 +5,8 @@ import "time"
 // NewRevocation suspends an organization or an account. With both, that account
 // no longer administers that organization.
 type NewRevocation struct {
-	Org     Optional[string] `json:"org,omitzero" nullable:"false"`
-	Account Optional[string] `json:"account,omitzero" nullable:"false"`
+	Org     Optional[string] `json:"org,omitzero"`
+	Account Optional[string] `json:"account,omitzero"`
 }
 
 // Revocation is one that is in force.

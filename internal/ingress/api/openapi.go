@@ -3,7 +3,6 @@ package api
 import (
 	"encoding/json"
 	"net/http"
-	"net/netip"
 	"reflect"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/wire"
 )
 
@@ -24,8 +24,8 @@ var outsideRoutes = []operation{
 		pattern: "GET /readyz", id: "ready", summary: "Whether it takes work; needs no token",
 		out: reflect.TypeFor[wire.Health](),
 	},
-	{pattern: "GET /metrics", id: "metrics", summary: "Metrics in the Prometheus text format"},
-	{pattern: "GET /openapi.json", id: "openAPI", summary: "This document"},
+	{pattern: "GET /metrics", id: "metrics", right: auth.Admin, summary: "Metrics in the Prometheus text format"},
+	{pattern: "GET /openapi.json", id: "openAPI", right: auth.Known, summary: "This document"},
 }
 
 var parameterDocs = map[string]string{
@@ -55,29 +55,25 @@ func (a *API) serveOpenAPI() http.HandlerFunc {
 }
 
 func (a *API) describe() *huma.OpenAPI {
-	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
-	schemas.RegisterTypeAlias(reflect.TypeFor[netip.Addr](), reflect.TypeFor[string]())
-	describeOptional[string](schemas)
-	describeOptional[int](schemas)
-	describeOptional[bool](schemas)
-	describeOptional[[]string](schemas)
-	describeOptional[wire.OAuth2](schemas)
-	describeOptional[wire.TLS](schemas)
-	describeOptional[wire.Filters](schemas)
-	describeOptional[wire.Headers](schemas)
-
+	schemas := newSchemas()
 	document := &huma.OpenAPI{
 		OpenAPI: "3.1.0",
 		Info: &huma.Info{
 			Title: "Postern", Version: a.Version, Description: "An application's one safe way out for webhooks.",
 		},
-		Components: &huma.Components{
-			Schemas: schemas,
-			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {
-				Type: "http", Scheme: "bearer", Description: "POSTERN_TOKEN, if it is set.",
-			}},
-		},
-		Security: []map[string][]string{{"token": {}}, {}},
+		Components: &huma.Components{Schemas: schemas, SecuritySchemes: map[string]*huma.SecurityScheme{
+			"token": {
+				Type: "http", Scheme: "bearer",
+				Description: "POSTERN_TOKEN, the token of a caller in the policy file, or a JWT of POSTERN_JWT_ISSUER.",
+			},
+			"certificate": {
+				Type: "mutualTLS",
+				Description: "A client certificate that POSTERN_TLS_CLIENT_CA_FILE vouches for, with a name that a " +
+					"caller in the policy file lists. It counts only in a call without a token.",
+			},
+		}},
+		// The last is for a Postern that has neither a token nor callers.
+		Security: []map[string][]string{{"token": {}}, {"certificate": {}}, {}},
 	}
 	for _, op := range a.operations {
 		document.AddOperation(op.describe(schemas))
@@ -86,11 +82,8 @@ func (a *API) describe() *huma.OpenAPI {
 		op.status = http.StatusOK
 		document.AddOperation(op.describe(schemas))
 	}
+	refine(schemas)
 	return document
-}
-
-func describeOptional[T any](schemas huma.Registry) {
-	schemas.RegisterTypeAlias(reflect.TypeFor[wire.Optional[T]](), reflect.TypeFor[*T]())
 }
 
 func (op operation) describe(schemas huma.Registry) *huma.Operation {
@@ -102,13 +95,23 @@ func (op operation) describe(schemas huma.Registry) *huma.Operation {
 	success := &huma.Response{Description: http.StatusText(op.status)}
 	described := &huma.Operation{
 		Method: method, Path: path, OperationID: op.id, Summary: op.summary,
-		Responses: map[string]*huma.Response{
-			strconv.Itoa(op.status): success,
-			"default": {
-				Description: "A problem (RFC 9457).",
-				Content:     content("application/problem+json", reflect.TypeFor[wire.Problem]()),
-			},
-		},
+		Responses: map[string]*huma.Response{strconv.Itoa(op.status): success},
+	}
+	problem := func(status, description string) {
+		described.Responses[status] = &huma.Response{
+			Description: description, Content: content("application/problem+json", reflect.TypeFor[wire.Problem]()),
+		}
+	}
+	problem("default", "A problem (RFC 9457).")
+	if op.right == "" {
+		described.Security = []map[string][]string{{}}
+	} else {
+		problem("401", "unauthorized: the credential is missing, or is no caller's.")
+	}
+	if op.right != "" && op.right != auth.Known {
+		described.Description = "Needs the right `" + string(op.right) + "`."
+		problem("403", "forbidden: the caller lacks that right, or may not act for this organization, account or "+
+			"key; detail names the key of the policy file. Other codes refuse the URL, or a revoked sender.")
 	}
 	switch {
 	case isDocument(op.out):
@@ -129,8 +132,13 @@ func (op operation) describe(schemas huma.Registry) *huma.Operation {
 	}
 	for _, name := range op.query {
 		parameter := &huma.Param{Name: name, In: "query", Description: parameterDocs[name], Schema: text}
-		if name == "limit" {
+		switch {
+		case name == "limit":
 			parameter.Schema = &huma.Schema{Type: huma.TypeInteger}
+		case name == "status" && op.out == reflect.TypeFor[wire.List[wire.Endpoint]]():
+			parameter.Schema = endpointStatuses.in(schemas)
+		case name == "status":
+			parameter.Schema = deliveryStatuses.in(schemas)
 		}
 		described.Parameters = append(described.Parameters, parameter)
 	}
