@@ -89,10 +89,14 @@ func TestAnOutageOfOurResolverSpendsNothing(t *testing.T) {
 func TestSecretsAreEncryptedAtRest(t *testing.T) {
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Status(500)})
+	o := startTokenWorld(w)
 	s := w.Serve()
 	hidden := []string{`"scheme":"github"`, `"secret":"HIDDEN secret"`, `"headers":{"X-Key":"HIDDEN"}`}
 	e := s.CreateEndpoint(shop.URL("/HIDDEN"), hidden...)
 	s.Post("/v1/endpoints/"+e.ID+"/rotate-secret", `{"secret":"HIDDEN again"}`).Want(200)
+	s.CreateEndpoint(o.shop.URL("/"), `"org":"other"`, `"filter":"data != 'HIDDEN'"`, `"transform":"'HIDDEN'"`,
+		oauth2Of(o.login.URL("/HIDDEN")), tlsOf(w, "ann", h.Text("ca", "HIDDEN\n"+string(w.CA.PEM()))))
+	s.AwaitDelivery(s.Publish(`"org":"other"`).Deliveries[0].ID, wire.Delivered, 1)
 	s.AwaitDelivery(s.Publish(`"id":"visible"`, `"data":"HIDDEN"`).Deliveries[0].ID, wire.Retrying, 1)
 	s.Post("/v1/deliveries", h.Draft(shop.URL("/HIDDEN"), hidden...)).Want(202)
 

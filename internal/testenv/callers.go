@@ -33,16 +33,24 @@ func (w *World) ListenerTLS(ca *lab.CA) []string {
 	w.T.Helper()
 	pair, err := ca.IssueWith(func(leaf *x509.Certificate) { leaf.IPAddresses = []net.IP{{127, 0, 0, 1}} })
 	Must(w.T, err)
-	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	Must(w.T, err)
-	w.WriteFile("tls.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})))
-	w.WriteFile("tls.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	certificate, key := PEM(w.T, *pair)
+	w.WriteFile("tls.crt", certificate)
+	w.WriteFile("tls.key", key)
 	if _, err := os.Stat(filepath.Join(w.Dir, "clients.pem")); err != nil {
 		w.WriteFile("clients.pem", string(w.CA.PEM()))
 	}
 	return []string{
 		"POSTERN_TLS_CERT_FILE=tls.crt", "POSTERN_TLS_KEY_FILE=tls.key", "POSTERN_TLS_CLIENT_CA_FILE=clients.pem",
 	}
+}
+
+// PEM returns a certificate and its key as files hold them.
+func PEM(t testing.TB, pair tls.Certificate) (certificate, key string) {
+	t.Helper()
+	der, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	Must(t, err)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})),
+		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
 }
 
 // ClientCertificate returns one with names as a policy file writes them.

@@ -23,6 +23,17 @@ func (s *Server) CreateEndpoint(url string, fields ...string) wire.Endpoint {
 	return Decode[wire.Endpoint](s.Post("/v1/endpoints", NewEndpoint(url, fields...)).Want(http.StatusCreated))
 }
 
+// ChangeEndpoint sends a PATCH with these fields.
+func (s *Server) ChangeEndpoint(id string, fields ...string) Reply {
+	return s.Try(http.MethodPatch, "/v1/endpoints/"+id, Object(nil, fields...))
+}
+
+// Endpoint returns an endpoint.
+func (s *Server) Endpoint(id string) wire.Endpoint {
+	s.T.Helper()
+	return Decode[wire.Endpoint](s.Get("/v1/endpoints/" + id).Want(http.StatusOK))
+}
+
 // Publish publishes a [NewEvent].
 func (s *Server) Publish(fields ...string) wire.Published {
 	s.T.Helper()
