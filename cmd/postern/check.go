@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -21,10 +22,10 @@ import (
 func init() { commands = append(commands, checkCommand) }
 
 type checkFlags struct {
-	asJSON, offline bool
-	resolve         []string
-	tenant          policy.Tenant
-	expect          string
+	asJSON, offline, endpoints bool
+	resolve                    []string
+	sender                     proxy.Sender
+	expect                     string
 }
 
 // expectations are the values of --expect. "refused" is any of the codes, and so
@@ -32,7 +33,7 @@ type checkFlags struct {
 var expectations = []proxy.Code{
 	"allowed", "refused", policy.URLInvalid, policy.SchemeNotHTTPS, policy.CredentialsInURL,
 	policy.FragmentInURL, policy.IPLiteral, policy.PortNotAllowed, policy.ReservedName, policy.OwnDomain,
-	policy.HostDenied, policy.HostNotAllowed, policy.AddressDenied,
+	policy.HostDenied, policy.HostNotAllowed, policy.AddressDenied, policy.Forbidden,
 }
 
 func meets(verdict wire.Verdict, expected proxy.Code) bool {
@@ -43,23 +44,35 @@ func meets(verdict wire.Verdict, expected proxy.Code) bool {
 func checkCommand() *cobra.Command {
 	var flags checkFlags
 	cmd := &cobra.Command{
-		Use:   "check [flags] URL...",
+		Use:   "check [flags] (URL... | --endpoints)",
 		Short: "Explain whether URLs may be sent to",
 		Long: "Judge each URL, its DNS answer and its addresses under the same settings as serve.\n" +
 			"It connects to no target. " +
 			"\"-\" reads a URL from each line of standard input, where # starts a comment.\n" +
 			"The exit status is 0 only if every URL is allowed, or is as --expect says.",
 		Example: "  postern check https://hooks.example.com/in\n  postern check --json --offline - < urls.txt\n" +
-			"  postern check --policy policy.yaml --org acme --expect host_denied https://rival.example.net/",
-		Args: cobra.MinimumNArgs(1),
+			"  postern check --policy policy.yaml --org acme --expect host_denied https://rival.example.net/\n" +
+			"  postern check --policy new.yaml --endpoints",
+		Args: func(cmd *cobra.Command, urls []string) error {
+			if !flags.endpoints {
+				return cobra.MinimumNArgs(1)(cmd, urls)
+			}
+			if len(urls) > 0 {
+				return errors.New("--endpoints: judges the stored URLs, so give no other")
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, urls []string) error { return check(cmd, flags, urls) },
 	}
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print a line of JSON for each URL")
 	cmd.Flags().BoolVar(&flags.offline, "offline", false, "judge the URL alone, without DNS")
 	cmd.Flags().StringSliceVar(&flags.resolve, "resolve", nil, "`addresses` that stand in for the DNS answer")
-	cmd.Flags().StringVar(&flags.tenant.Org, "org", "", "apply the host lists of the organization of this `name` too")
-	cmd.Flags().StringVar(&flags.tenant.Account, "account", "",
+	cmd.Flags().StringVar(&flags.sender.Org, "org", "", "apply the host lists of the organization of this `name` too")
+	cmd.Flags().StringVar(&flags.sender.Account, "account", "",
 		"apply the host lists of the account of this `name` too")
+	cmd.Flags().StringVar(&flags.sender.Caller, "caller", "", "apply the lists of the caller of this `name` too")
+	cmd.Flags().BoolVar(&flags.endpoints, "endpoints", false,
+		"judge the stored endpoints, or those of --org, --account or --caller")
 	cmd.Flags().StringVar(&flags.expect, "expect", "allowed",
 		"the `verdict` that counts as yes: allowed, refused or a refusal's code")
 	addPolicyFlag(cmd)
@@ -67,7 +80,7 @@ func checkCommand() *cobra.Command {
 }
 
 func check(cmd *cobra.Command, flags checkFlags, args []string) error {
-	wire.Trim(&flags.tenant.Org, &flags.tenant.Account, &flags.expect)
+	wire.Trim(&flags.sender.Org, &flags.sender.Account, &flags.sender.Caller, &flags.expect)
 	expected := proxy.Code(strings.ToLower(flags.expect))
 	if !slices.Contains(expectations, expected) {
 		return fmt.Errorf("--expect: %q is not one of %v", flags.expect, expectations)
@@ -75,21 +88,36 @@ func check(cmd *cobra.Command, flags checkFlags, args []string) error {
 	if flags.offline && cmd.Flags().Changed("resolve") {
 		return errors.New("--offline, --resolve: give one of them; neither asks DNS")
 	}
-	judge, err := newJudge(cmd, flags)
+	settings, err := loadSettingsWithPolicy(cmd)
 	if err != nil {
 		return err
 	}
+	judge, err := newJudge(cmd, flags, settings)
+	if err != nil {
+		return err
+	}
+	if judge.rulebook.Callers.Named(flags.sender.Caller) == nil {
+		return fmt.Errorf("--caller: %q is not among the policy's callers", flags.sender.Caller)
+	}
 	checked, unexpected := 0, 0
-	err = eachURL(args, cmd.InOrStdin(), expected == "refused", func(url string) error {
-		verdict := wire.NewVerdict(url, new(judge(cmd.Context(), url, flags.tenant)))
-		if checked++; !meets(verdict, expected) {
+	report := func(verdict checkedURL) error {
+		if checked++; !meets(verdict.Verdict, expected) {
 			unexpected++
 		}
 		if flags.asJSON {
 			return printJSON(cmd, verdict)
 		}
 		return printVerdict(cmd.OutOrStdout(), verdict)
-	})
+	}
+	if flags.endpoints {
+		if err = judge.endpoints(cmd.Context(), settings, flags.sender, report); err == nil {
+			cmd.PrintErrf("endpoints judged: %d\n", checked)
+		}
+	} else {
+		err = eachURL(args, cmd.InOrStdin(), expected == "refused", func(url string) error {
+			return report(checkedURL{Verdict: wire.NewVerdict(url, new(judge.url(cmd.Context(), url, flags.sender)))})
+		})
+	}
 	switch {
 	case err != nil:
 		return err
@@ -101,36 +129,43 @@ func check(cmd *cobra.Command, flags checkFlags, args []string) error {
 	return nil
 }
 
-func newJudge(
-	cmd *cobra.Command, flags checkFlags,
-) (func(context.Context, string, policy.Tenant) proxy.Attempt, error) {
-	settings, err := loadSettingsWithPolicy(cmd)
-	if err != nil {
-		return nil, err
-	}
+// checkedURL is a verdict, and whose URL it is if that is an endpoint's.
+type checkedURL struct {
+	wire.Verdict
+	EndpointID string `json:"endpoint_id,omitempty"`
+	Org        string `json:"org,omitempty"`
+}
+
+// judge gives verdicts with the DNS answers that the flags ask for.
+type judge struct {
+	rulebook *egress.Rulebook
+	url      func(context.Context, string, proxy.Sender) proxy.Attempt
+}
+
+func newJudge(cmd *cobra.Command, flags checkFlags, settings *config.Settings) (judge, error) {
 	if !flags.offline && !cmd.Flags().Changed("resolve") {
-		guarded, err := egress.New(settings, egress.Hooks{})
+		pipeline, err := egress.New(settings, egress.Hooks{})
 		if err != nil {
-			return nil, err
+			return judge{}, err
 		}
-		return guarded.Check, nil
+		return judge{pipeline.Rulebook(), pipeline.LookUp}, nil
 	}
 
 	var addrs []netip.Addr
 	for _, text := range flags.resolve {
 		addr, err := netip.ParseAddr(strings.Trim(text, " []"))
 		if err != nil {
-			return nil, fmt.Errorf("--resolve: %q is not an IP address", text)
+			return judge{}, fmt.Errorf("--resolve: %q is not an IP address", text)
 		}
 		addrs = append(addrs, addr)
 	}
 	if !flags.offline && len(addrs) == 0 {
-		return nil, errors.New("--resolve: needs at least one IP address")
+		return judge{}, errors.New("--resolve: needs at least one IP address")
 	}
-	rules, err := egress.LoadPolicy(settings, nil)
-	return func(_ context.Context, url string, tenant policy.Tenant) proxy.Attempt {
-		return proxy.Judge(rules, url, tenant, resolver.Answer{Addrs: addrs})
-	}, err
+	rulebook, err := egress.Load(settings, nil)
+	return judge{rulebook, func(_ context.Context, url string, sender proxy.Sender) proxy.Attempt {
+		return rulebook.Judge(url, sender, resolver.Answer{Addrs: addrs})
+	}}, err
 }
 
 func eachURL(args []string, stdin io.Reader, strict bool, visit func(url string) error) error {
@@ -148,14 +183,20 @@ func eachURL(args []string, stdin io.Reader, strict bool, visit func(url string)
 	return nil
 }
 
-func printVerdict(out io.Writer, verdict wire.Verdict) error {
+func printVerdict(out io.Writer, verdict checkedURL) error {
 	var text strings.Builder
 	if verdict.Allowed {
 		fmt.Fprintf(&text, "allowed  %q\n", verdict.URL)
 	} else {
 		fmt.Fprintf(&text, "refused  %q\n  code       %s\n  why        %s\n", verdict.URL, verdict.Code, verdict.Detail)
 	}
+	if verdict.WouldRefuse != "" {
+		fmt.Fprintf(&text, "  enforced   %s\n", verdict.WouldRefuse)
+	}
 	fmt.Fprintf(&text, "  rule       %s\n", verdict.Rule)
+	if verdict.EndpointID != "" {
+		fmt.Fprintf(&text, "  endpoint   %s of %q\n", verdict.EndpointID, verdict.Org)
+	}
 	if len(verdict.CNAMEs) > 0 {
 		fmt.Fprintf(&text, "  aliases    %s\n", strings.Join(verdict.CNAMEs, " > "))
 	}

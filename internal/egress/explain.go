@@ -38,9 +38,11 @@ func (p *Pipeline) Explain(ctx context.Context, q Question) (*wire.Verdict, erro
 		}
 	}
 	sender := proxy.Sender{Org: q.Tenant.Org, Account: q.Tenant.Account, Caller: q.Caller}
-	attempt := p.Rulebook().Judge(q.URL, sender, resolver.Answer{})
-	if attempt.Code == "" && !q.Offline {
-		attempt = p.CheckFor(ctx, q.URL, sender)
+	var attempt proxy.Attempt
+	if q.Offline {
+		attempt = p.Rulebook().Judge(q.URL, sender, resolver.Answer{})
+	} else {
+		attempt = p.LookUp(ctx, q.URL, sender)
 	}
 	if attempt.Deferred() {
 		// Postern's own fault is no verdict on the URL.

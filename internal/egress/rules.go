@@ -36,17 +36,7 @@ type Rates struct {
 	Accounts map[string]ratelimit.Limit `json:"accounts,omitempty"`
 }
 
-// LoadPolicy returns the policy of the settings, closed to their listeners and
-// to those in bound.
-func LoadPolicy(settings *config.Settings, bound []netip.AddrPort) (*policy.Policy, error) {
-	rulebook, err := Load(settings, bound)
-	if err != nil {
-		return nil, err
-	}
-	return rulebook.Policy, nil
-}
-
-// Load is [LoadPolicy] with the rates.
+// Load returns the rulebook of the settings, closed to their listeners and to those in bound.
 func Load(settings *config.Settings, bound []netip.AddrPort) (*Rulebook, error) {
 	return compile(settings, bound, readSource(settings))
 }

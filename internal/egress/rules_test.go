@@ -28,9 +28,9 @@ func settingsWith(t *testing.T, text string, env ...string) *config.Settings {
 
 func digestOf(t *testing.T, text string, env ...string) string {
 	t.Helper()
-	rules, err := egress.LoadPolicy(settingsWith(t, text, env...), nil)
+	rulebook, err := egress.Load(settingsWith(t, text, env...), nil)
 	h.Must(t, err)
-	return rules.Digest()
+	return rulebook.Policy.Digest()
 }
 
 func samplePolicy(t *testing.T) string {

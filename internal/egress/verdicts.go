@@ -2,8 +2,12 @@ package egress
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"maps"
+	"slices"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/ratelimit"
@@ -27,6 +31,22 @@ func (b *Rulebook) Judge(url string, sender proxy.Sender, answer resolver.Answer
 		attempt.Code, attempt.Rule, attempt.Detail, attempt.WouldRefuse = policy.Forbidden, "callers", err.Error(), ""
 	}
 	return attempt
+}
+
+// LookUp is [Rulebook.Judge] with a fresh DNS answer, which it asks for only if the URL passes.
+func (p *Pipeline) LookUp(ctx context.Context, url string, sender proxy.Sender) proxy.Attempt {
+	if attempt := p.Rulebook().Judge(url, sender, resolver.Answer{}); attempt.Code != "" {
+		return attempt
+	}
+	return p.CheckFor(ctx, url, sender)
+}
+
+// Publishers names the declared callers whose events can reach an organization's endpoints.
+func (b *Rulebook) Publishers(org string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(b.Declared)), func(name string) bool {
+		c := b.Callers.Named(name)
+		return c.May(auth.Publish) != nil || !c.Sees(org)
+	})
 }
 
 // StillPermits is for what a caller has stored, and asks whether they may now act for the

@@ -25,7 +25,9 @@ const (
 	writerPragmas = "_pragma=busy_timeout(5000)&_pragma=synchronous(FULL)&_pragma=secure_delete(ON)&_pragma=temp_store(MEMORY)" +
 		"&_pragma=cache_size(-8192)&_pragma=wal_autocheckpoint(4096)&_pragma=journal_size_limit(33554432)"
 	readerPragmas = "_pragma=busy_timeout(5000)&_pragma=query_only(ON)&_pragma=temp_store(MEMORY)&_pragma=cache_size(-1024)"
-	readers       = 4
+	// readOnlyPragmas are for another process than the server.
+	readOnlyPragmas = "mode=ro&_pragma=busy_timeout(5000)"
+	readers         = 4
 )
 
 // sqlite has one writer. A lock file keeps other servers out, so claims live in
@@ -210,7 +212,7 @@ func Backup(ctx context.Context, path, to string) (err error) {
 	if _, err := os.Stat(path); err != nil {
 		return err
 	}
-	db, err := openSQLiteFile(path, "mode=ro&_pragma=busy_timeout(5000)")
+	db, err := openSQLiteFile(path, readOnlyPragmas)
 	if err != nil {
 		return err
 	}

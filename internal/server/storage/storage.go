@@ -33,11 +33,19 @@ func Open(ctx context.Context, settings *config.Outbox) (*store.Store, error) {
 	}
 }
 
-func openPostgres(ctx context.Context, settings *config.Outbox) (*store.Store, error) {
+func postgresKey(settings *config.Outbox) (store.MasterKey, error) {
 	key, err := config.ParseMasterKey(string(settings.MasterKey))
 	if err != nil {
-		return nil, config.Invalid("MASTER_KEY",
+		return key, config.Invalid("MASTER_KEY",
 			errors.New("is required with PostgreSQL, and must be the same in every replica"))
+	}
+	return key, nil
+}
+
+func openPostgres(ctx context.Context, settings *config.Outbox) (*store.Store, error) {
+	key, err := postgresKey(settings)
+	if err != nil {
+		return nil, err
 	}
 	others, err := otherKeys(settings)
 	if err != nil {
