@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"crypto/x509"
 	"encoding/base64"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -85,7 +86,11 @@ func (c *steadyCalls) switchTo(s *h.Server) {
 
 func TestTokensChangeUnderLoad(t *testing.T) {
 	w := h.NewWorld(t)
-	made := h.Decode[map[string]string](h.Reply{Body: w.Run(nil, "", "token", "--json").Stdout})
+	var made struct {
+		Token string
+		Hash  string `json:"token_sha256"`
+	}
+	h.Must(t, json.Unmarshal([]byte(w.Run(nil, "", "token", "--json").Stdout), &made))
 	withHashes := func(hashes ...string) string {
 		return "callers:\n  app:\n    can: send\n    token_sha256:\n      - " + strings.Join(hashes, "\n      - ")
 	}
@@ -93,11 +98,11 @@ func TestTokensChangeUnderLoad(t *testing.T) {
 	old := strings.ToUpper(h.TokenHash("old\n")) + "  -"
 	s := servePolicy(w, withHashes(old))
 	calls := startSteadyCalls(t, s.As("old"))
-	reload(w, s, withHashes(old, made["token_sha256"]))
-	calls.switchTo(s.As(made["token"]))
-	reload(w, s, withHashes(made["token_sha256"]))
-	calls.switchTo(s.As(made["token"]))
-	for _, token := range []string{"old", made["token_sha256"], ""} {
+	reload(w, s, withHashes(old, made.Hash))
+	calls.switchTo(s.As(made.Token))
+	reload(w, s, withHashes(made.Hash))
+	calls.switchTo(s.As(made.Token))
+	for _, token := range []string{"old", made.Hash, ""} {
 		s.As(token).Get("/openapi.json").WantProblem(401, wire.Unauthorized)
 	}
 }

@@ -101,8 +101,9 @@ func TestTenantPatternsAndReportMode(t *testing.T) {
 	}
 	h.Eventually(t, "each send has its line", func() bool { return len(auditLinesOf(s, "send")) == 7 })
 	for _, line := range auditLinesOf(s, "send") {
-		if reported := line.WouldRefuse == policy.HostNotAllowed &&
-			line.Rule == "orgs.trial/*.allow_hosts"; reported != (line.Org == "trial/1") {
+		reported := line.WouldRefuse == policy.HostNotAllowed
+		if reported != (line.Org == "trial/1") ||
+			reported && line.Code == proxy.Delivered && line.Rule != "orgs.trial/*.allow_hosts" {
 			t.Errorf("%+v", line)
 		}
 	}

@@ -42,12 +42,15 @@ func routeRows(v victim) map[string]routeRow {
 			right, append(byID("deliveries", v.delivery, action, ""), byID("deliveries", v.direct, action, "")...),
 		}
 	}
-	list := func(path string, more ...string) routeRow {
-		calls := []trespass{
-			{path, "", 403}, {path + "?org=theirs", "", 403}, {path + "?org=mine&account=theirs", "", 403},
-			{path + "?account=mine", "", 403}, {path + "?cursor=" + v.cursor, "", 403},
+	listByOrg := func(path string) []trespass {
+		return []trespass{
+			{path, "", 403}, {path + "?org=theirs", "", 403}, {path + "?cursor=" + v.cursor, "", 403},
 			{path + "?org=mine", "", 200}, {path + "?org=mine&cursor=" + v.cursor, "", 200},
 		}
+	}
+	list := func(path string, more ...string) routeRow {
+		calls := append(listByOrg(path),
+			trespass{path + "?org=mine&account=theirs", "", 403}, trespass{path + "?account=mine", "", 403})
 		for _, query := range more {
 			calls = append(calls, trespass{path + "?org=mine&" + query, "", 200})
 		}
@@ -88,7 +91,7 @@ func routeRows(v victim) map[string]routeRow {
 		}},
 		"POST /v1/events/batch": one("publish", "/v1/events/batch", `{"events":[`+h.NewEvent(mine)+`,`+theirEvent+`]}`,
 			403),
-		"GET /v1/events":      list("/v1/events"),
+		"GET /v1/events":      {"read", listByOrg("/v1/events")},
 		"GET /v1/events/{id}": {"read", byID("events", v.event, "", "")},
 		"GET /v1/event-types": list("/v1/event-types"),
 

@@ -67,7 +67,7 @@ func TestACallersTunnelMustGreetItsHost(t *testing.T) {
 	defer target.Close()
 	w.DNS.Set("shop.postern-lab", h.Loopback(1))
 	_, port, _ := net.SplitHostPort(target.Addr().String())
-	s := servePolicy(w, "callers: {app: {can: tunnel, token_sha256: "+h.TokenHash("app")+"}}", proxyOn, connectOn,
+	s := servePolicy(w, "callers: {app: {can: tunnel, token_sha256: "+h.TokenHash("token")+"}}", proxyOn, connectOn,
 		"POSTERN_ALLOW_PORTS="+port)
 	hello := func(name string) func(net.Conn) {
 		return func(conn net.Conn) {
@@ -81,7 +81,7 @@ func TestACallersTunnelMustGreetItsHost(t *testing.T) {
 		},
 		"its host": hello("SHOP.postern-lab"),
 	} {
-		conn := openTunnel(t, s, "shop.postern-lab:"+port, "", "app", 200)
+		conn := openTunnel(t, s, "shop.postern-lab:"+port, "", "token", 200)
 		go begin(conn)
 		arrived, err := target.Accept()
 		h.Must(t, errors.Join(err, arrived.SetDeadline(time.Now().Add(h.Patience))))
@@ -98,23 +98,26 @@ func TestAnOpenTunnelEndsWhenItWouldBeRefused(t *testing.T) {
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	target := strings.TrimPrefix(shop.URL(""), "https://")
-	line := func(name, more string) string { return strings.Replace(callerLine(name, more), "acme", name, 1) }
+	line := func(name, more string) string {
+		return "  " + name + ": {token_sha256: " + h.TokenHash(name+"-token") + ", " + more + "}\n"
+	}
 	const can = "can: tunnel"
 	text := "callers:\n" + line("stays", can) + line("revoked", can) + line("sender", "can: send")
 	s := servePolicy(w, text+line("host", can)+line("right", can)+line("gone", can), proxyOn, connectOn,
 		"POSTERN_TOKEN=root")
 	openTunnel(t, s, target, "stays", "", 407)
-	openTunnel(t, s, target, "host", "stays", 403)
-	openTunnel(t, s, target, "", "sender", 403)
-	viaProxy(w, s, url.UserPassword("", "stays")).Post(plainURL(shop, "/"), "{}").WantProblem(403, policy.Forbidden)
-	plain := viaProxy(w, s, url.UserPassword("", "sender"))
+	openTunnel(t, s, target, "host", "stays-token", 403)
+	openTunnel(t, s, target, "", "sender-token", 403)
+	viaProxy(w, s, url.UserPassword("", "stays-token")).Post(plainURL(shop, "/"), "{}").
+		WantProblem(403, policy.Forbidden)
+	plain := viaProxy(w, s, url.UserPassword("", "sender-token"))
 	plain.Post(plainURL(shop, "/"), "{}").WantProblem(403, policy.Forbidden)
 	plain.Header.Set("Postern-Org", "sender")
 	plain.Post(plainURL(shop, "/"), "{}").Want(204)
 
 	tunnels := map[string]*tls.Conn{}
 	for _, name := range []string{"stays", "revoked", "host", "right", "gone"} {
-		tunnels[name] = tls.Client(openTunnel(t, s, target, "", name, 200),
+		tunnels[name] = tls.Client(openTunnel(t, s, target, "", name+"-token", 200),
 			&tls.Config{ServerName: shop.Host, RootCAs: w.CA.Pool()})
 		h.Must(t, tunnels[name].Handshake())
 	}
@@ -131,5 +134,29 @@ func TestAnOpenTunnelEndsWhenItWouldBeRefused(t *testing.T) {
 	_, err := io.WriteString(tunnels["stays"], "GET / HTTP/1.0\r\n\r\n")
 	if answer, _ := io.ReadAll(tunnels["stays"]); err != nil || !strings.Contains(string(answer), " 204 ") {
 		t.Errorf("the tunnel that is still allowed: %q, %v", answer, err)
+	}
+}
+
+func TestACertificateHoldsInsideAConnectToPort80(t *testing.T) {
+	w := h.NewWorld(t)
+	s := servePolicy(w, "callers:\n  app: {certificates: CN=app, can: send, orgs: acme}\n",
+		append(w.ListenerTLS(w.CA), proxyOn)...)
+	conn, err := tls.Dial("tcp", s.Listener("proxy"), &tls.Config{
+		RootCAs: w.CA.Pool(), Certificates: []tls.Certificate{h.ClientCertificate(t, w.CA, "CN=app")},
+	})
+	h.Must(t, err)
+	host := "shop." + lab.Domain
+	if got := connectAs(t, conn, host+":80", nil); got != http.StatusOK {
+		t.Fatalf("the CONNECT got %d", got)
+	}
+	inside, err := http.NewRequest(http.MethodPost, "http://"+host, nil)
+	h.Must(t, err)
+	inside.Header = http.Header{"Postern-Org": {"other"}, "Postern-Secret": {h.Secret}}
+	h.Must(t, inside.Write(conn))
+	response, err := http.ReadResponse(bufio.NewReader(conn), inside)
+	h.Must(t, err)
+	defer response.Body.Close()
+	if body, _ := io.ReadAll(response.Body); !strings.Contains(string(body), "callers.app.orgs") {
+		t.Errorf("got %d %s, want a refusal of that caller", response.StatusCode, body)
 	}
 }

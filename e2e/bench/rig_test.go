@@ -131,14 +131,25 @@ type load struct {
 	transport *http.Transport
 	url       string
 	body      func(n int) []byte
-	clients   int
-	time      time.Duration
-	count     int
+	// token, unless nil, gives each post's bearer token.
+	token   func(n int) string
+	clients int
+	time    time.Duration
+	count   int
 }
 
 func always(body string) func(int) []byte {
 	same := []byte(body)
 	return func(int) []byte { return same }
+}
+
+func (l load) request(n int) *http.Request {
+	request := must(http.NewRequest(http.MethodPost, l.url, bytes.NewReader(l.body(n))))
+	request.Header.Set("Content-Type", "application/json")
+	if l.token != nil {
+		request.Header.Set("Authorization", "Bearer "+l.token(n))
+	}
+	return request
 }
 
 func (l load) run(b *testing.B) int {
@@ -153,7 +164,7 @@ func (l load) run(b *testing.B) int {
 	for range cmp.Or(l.clients, clients) {
 		group.Go(func() {
 			for n := started.Add(1); n <= most && time.Now().Before(end); n = started.Add(1) {
-				response, err := client.Post(l.url, "application/json", bytes.NewReader(l.body(int(n-1))))
+				response, err := client.Do(l.request(int(n - 1)))
 				if err != nil {
 					b.Error(err)
 					return

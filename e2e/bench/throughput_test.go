@@ -3,6 +3,7 @@
 package bench_test
 
 import (
+	"cmp"
 	"net"
 	"net/http"
 	"net/url"
@@ -33,13 +34,7 @@ func BenchmarkThroughput(b *testing.B) {
 	rivals := append(r.smokescreen(), r.relay())
 	all = append(all, rivals...)
 
-	for round := range rounds + 1 {
-		for _, c := range all {
-			if rate := perSecond(c.round); round > 0 { // The first only warms up.
-				c.rates = append(c.rates, rate)
-			}
-		}
-	}
+	compete(rounds, all...)
 	for _, c := range all {
 		b.ReportMetric(median(c.rates), c.name+"/s")
 		if c != direct {
@@ -54,6 +49,17 @@ func BenchmarkThroughput(b *testing.B) {
 	}
 }
 
+// compete gives each contender its rounds in turn with the others, after one that only warms up.
+func compete(rounds int, all ...*contender) {
+	for round := range rounds + 1 {
+		for _, c := range all {
+			if rate := perSecond(c.round); round > 0 {
+				c.rates = append(c.rates, rate)
+			}
+		}
+	}
+}
+
 // over is the median of the rounds' ratios.
 func (c *contender) over(other *contender) float64 {
 	var ratios []float64
@@ -64,7 +70,7 @@ func (c *contender) over(other *contender) float64 {
 }
 
 func (r *rig) posting(name string, l load) *contender {
-	l.time = roundTime
+	l.time = cmp.Or(l.time, roundTime)
 	return &contender{name: name, round: func() int { return l.run(r.b) }}
 }
 
@@ -74,11 +80,13 @@ func (r *rig) direct() *contender {
 	return r.posting("direct", load{transport: transport, url: r.url("shop", ""), body: always(payload)})
 }
 
+func (r *rig) draft() string {
+	return h.Draft(r.url("shop", ""), `"account":"ann"`, `"payload":`+payload)
+}
+
 func (r *rig) send() *contender {
 	s := r.serve()
-	c := r.posting("send", load{
-		url: s.URL + "/v1/send", body: always(h.Draft(r.url("shop", ""), `"account":"ann"`, `"payload":`+payload)),
-	})
+	c := r.posting("send", load{url: s.URL + "/v1/send", body: always(r.draft())})
 	c.process = s.Process
 	return c
 }

@@ -39,7 +39,7 @@ func (b *Rulebook) Relaxations(settings *config.Settings) []string {
 	addReports("organization", rules.Orgs)
 	addReports("account", rules.Accounts)
 	if settings.ProxyConnect {
-		add("CONNECT is on; a tunnel is unsigned and checked once")
+		add("CONNECT is on; a tunnel is unsigned, and its DNS is checked once")
 	}
 	for _, name := range settings.ProxyHeaders {
 		add("the forward proxy passes on the header %s", name)
