@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/gomodule/redigo/redis"
 
 	"github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/ratelimit"
@@ -30,28 +30,28 @@ func (r *replica) becomes(degraded bool) {
 	testenv.Eventually(r.t, "the replica notices", func() bool { return r.Degraded() == degraded })
 }
 
-// spendCounter counts the commands that name a tenant's bucket.
-type spendCounter struct{ atomic.Int64 }
-
-func (*spendCounter) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (*spendCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
+func (r *replica) ask(command string, args ...any) (any, error) {
+	conn := r.pool.Get()
+	defer conn.Close()
+	return conn.Do(command, args...)
 }
 
-func (c *spendCounter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		if strings.HasPrefix(cmd.Name(), "eval") && !strings.Contains(cmd.String(), "postern:probe:") {
-			c.Add(1)
-		}
-		return next(ctx, cmd)
+// countSpends counts the connections taken, one for each command. It ends the probe, so that all
+// are taken for sends, and returns what starts it again.
+func (r *replica) countSpends() (spends *atomic.Int64, resume func()) {
+	r.stop()
+	r.watching.Wait()
+	spends = new(atomic.Int64)
+	dial, borrow := r.pool.DialContext, r.pool.TestOnBorrow
+	r.pool.DialContext = func(ctx context.Context) (redis.Conn, error) {
+		spends.Add(1)
+		return dial(ctx)
 	}
-}
-
-func (r *replica) countSpends() *spendCounter {
-	counter := new(spendCounter)
-	r.client.AddHook(counter)
-	return counter
+	r.pool.TestOnBorrow = func(conn redis.Conn, lastUsed time.Time) error {
+		spends.Add(1)
+		return borrow(conn, lastUsed)
+	}
+	return spends, func() { r.watching.Go(func() { r.watch(r.t.Context()) }) }
 }
 
 func TestReplicasShareOneBurst(t *testing.T) {
@@ -120,12 +120,14 @@ func TestKeysHoldNoTenantTextAndExpireWhenFull(t *testing.T) {
 	a, _ := pair(t, hourly(5), hourly(5))
 	name := "{x}\r\n*:account:" + strings.Repeat("y", 500)
 	a.admits(2, 2, name, name)
-	keys, err := a.client.Keys(t.Context(), "postern:[^p]*").Result()
+	keys, err := redis.Strings(a.ask("KEYS", "postern:[^p]*"))
 	if err != nil || len(keys) != 2 {
 		t.Fatalf("got keys %q, %v", keys, err)
 	}
 	for _, key := range keys {
-		life := a.client.PTTL(t.Context(), key).Val()
+		millis, err := redis.Int64(a.ask("PTTL", key))
+		testenv.Must(t, err)
+		life := time.Duration(millis) * time.Millisecond
 		if !regexp.MustCompile(`^postern:[a-z]+:[0-9a-f]{64}$`).MatchString(key) || life > 2*time.Hour ||
 			life < 110*time.Minute {
 			t.Errorf("%q lives for %s, want a hash and about two hours", key, life)
@@ -152,7 +154,7 @@ func TestRoundTrips(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, _ := pair(t, c.org, c.account)
-			spends := a.countSpends()
+			spends, _ := a.countSpends()
 			a.admits(1, 1, "acme", c.sender)
 			a.Refund(t.Context(), "acme", c.sender)
 			if spends.Load() != c.want {
@@ -183,7 +185,7 @@ func TestOutages(t *testing.T) {
 			a.admits(6, 6, "acme", "")
 
 			outage.begin(server)
-			spends := a.countSpends()
+			spends, resumeProbe := a.countSpends()
 			a.admits(4, 20, "acme", "")
 			a.admits(10, 20, "other", "")
 			if !a.Degraded() || spends.Load() > 1 {
@@ -193,6 +195,7 @@ func TestOutages(t *testing.T) {
 			idle.becomes(true)
 
 			outage.end(server)
+			resumeProbe()
 			testenv.Eventually(t, "the end is logged", func() bool { return strings.Contains(a.log(), "shared again") })
 			a.becomes(false)
 			idle.becomes(false)
@@ -214,12 +217,19 @@ func TestAServerThatCannotServeIsNamedWithoutThePassword(t *testing.T) {
 		"NOREPLICAS":      {"--requirepass", "hunter2", "--min-replicas-to-write", "1"},
 	} {
 		t.Run(cause, func(t *testing.T) {
-			r := newReplica(t, "redis://:hunter2@"+testenv.StartRedis(t, args...).
-				Addr, hourly(2), off, testenv.Patience)
+			url := "redis://:hunter2@" + testenv.StartRedis(t, args...).Addr
+			r := newReplica(t, url, hourly(2), off, testenv.Patience)
 			if log := r.log(); !r.Degraded() || !strings.Contains(log, cause) || strings.Contains(log, "hunter2") {
 				t.Errorf("degraded is %t, and the log is:\n%s", r.Degraded(), log)
 			}
 			r.admits(2, 5, "acme", "")
 		})
+	}
+}
+
+func TestAPasswordMayComeBeforeTheServerWantsOne(t *testing.T) {
+	r := newReplica(t, "redis://:hunter2@"+testenv.StartRedis(t).Addr+"/2", hourly(2), off, testenv.Patience)
+	if info, err := redis.String(r.ask("CLIENT", "INFO")); r.Degraded() || !strings.Contains(info, " db=2 ") {
+		t.Errorf("%q, %v\n%s", info, err, r.log())
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/gomodule/redigo/redis"
 
 	"github.com/postern/postern/ratelimit"
 )
@@ -24,15 +24,16 @@ const probeInterval = time.Second
 // buckets know what was spent when Redis goes away, and a Redis that comes back
 // empty hands this replica no second burst.
 type Limiter struct {
-	client   *redis.Client
+	pool     *redis.Pool
 	local    *ratelimit.Limiter
 	limits   func(org, account string) ratelimit.Limits
 	logger   *slog.Logger
 	patience time.Duration
 
-	degraded atomic.Bool
-	stop     context.CancelFunc
-	watching sync.WaitGroup
+	degraded    atomic.Bool
+	lastFailure atomic.Pointer[time.Time]
+	stop        context.CancelFunc
+	watching    sync.WaitGroup
 }
 
 // New returns a Limiter, which is degraded if Redis does not answer. It fails
@@ -42,15 +43,17 @@ func New(
 	url string, roots *x509.CertPool,
 	local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits, logger *slog.Logger,
 ) (*Limiter, error) {
-	client, patience, err := newClient(url, roots)
+	server, err := parseURL(url, roots)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	l := &Limiter{
-		client: client, local: local, limits: limits, patience: patience, stop: stop,
-		logger: logger.With("redis", client.Options().Addr),
+		local: local, limits: limits, patience: server.patience, stop: stop,
+		logger: logger.With("redis", server.address),
 	}
+	l.lastFailure.Store(new(time.Time))
+	l.pool = server.newPool(func() time.Time { return *l.lastFailure.Load() })
 	l.probe(ctx)
 	l.watching.Go(func() { l.watch(ctx) })
 	return l, nil
@@ -104,10 +107,11 @@ func (l *Limiter) Close() {
 	l.stop()
 	l.watching.Wait()
 	l.degraded.Store(true)
-	_ = l.client.Close() // Nothing is left to flush.
+	_ = l.pool.Close() // Nothing is left to flush.
 }
 
 func (l *Limiter) degrade(cause error) {
+	l.lastFailure.Store(new(time.Now()))
 	if l.degraded.CompareAndSwap(false, true) {
 		l.logger.Warn("Redis is failing; this replica uses its own buckets", "cause", describe(cause))
 	}

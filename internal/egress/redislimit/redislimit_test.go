@@ -87,3 +87,22 @@ func TestStartsAndLimitsWithoutRedis(t *testing.T) {
 		t.Errorf("degraded is %t, and the log is:\n%s", r.Degraded(), log)
 	}
 }
+
+func TestWhatAURLSays(t *testing.T) {
+	for text, want := range map[string]server{
+		"redis://":                          {network: "tcp", address: "localhost:6379"},
+		"REDIS://ann:a%2Fb@[::1]:7/3/":      {network: "tcp", address: "[::1]:7", user: "ann", password: "a/b", database: 3},
+		"unix:///run/r?db=2&client_name=pn": {network: "unix", address: "/run/r", database: 2, clientName: "pn"},
+		"redis://r?pool_size=5&protocol=2":  {network: "tcp", address: "r:6379"},
+	} {
+		want.patience = defaultPatience
+		if got, err := parseURL(text, nil); got != want || err != nil {
+			t.Errorf("%s: got %+v, %v", text, got, err)
+		}
+	}
+	for text, want := range map[string]bool{"rediss://r": false, "rediss://r?skip_verify=1": true} {
+		if got, err := parseURL(text, nil); err != nil || got.tls.InsecureSkipVerify != want {
+			t.Errorf("%s: got %+v, %v", text, got, err)
+		}
+	}
+}

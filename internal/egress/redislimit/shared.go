@@ -1,20 +1,14 @@
 package redislimit
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
-	"crypto/x509"
 	_ "embed"
 	"errors"
 	"fmt"
-	"net/url"
-	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
+	"github.com/gomodule/redigo/redis"
 
 	"github.com/postern/postern/ratelimit"
 )
@@ -22,58 +16,8 @@ import (
 //go:embed spend.lua
 var spendSource string
 
-var spendScript = redis.NewScript(spendSource)
-
-// The client would log each failed dial, past the server's logger.
-func init() { logging.Disable() }
-
-// errURL does not wrap the parser's error, which quotes the URL.
-var errURL = errors.New("must be redis://[user:password@]host[:port][/database], the same with rediss:// for TLS, " +
-	"or unix:///path; percent-encode any of / ? # % in the password")
-
-var errTimeout = errors.New("has a timeout that is not a duration from 1ms to 1m, as in ?timeout=500ms")
-
-const (
-	maxConnections = 32
-	// defaultPatience is the longest that a send waits for Redis. Only those under
-	// way when an outage begins wait that long.
-	defaultPatience = 250 * time.Millisecond
-)
-
-// newClient also returns how long to wait for an answer.
-func newClient(rawURL string, roots *x509.CertPool) (*redis.Client, time.Duration, error) {
-	at, err := url.Parse(rawURL)
-	// After a # in the password, the parser takes its start for the address.
-	if err != nil || strings.Contains(rawURL, "#") || !strings.Contains(rawURL, "://") {
-		return nil, 0, errURL
-	}
-	query, patience := at.Query(), defaultPatience
-	if query.Has("timeout") {
-		patience, err = time.ParseDuration(query.Get("timeout"))
-		if err != nil || patience < time.Millisecond || patience > time.Minute {
-			return nil, 0, errTimeout
-		}
-		query.Del("timeout")
-		at.RawQuery = query.Encode()
-	}
-	options, err := redis.ParseURL(at.String())
-	if err != nil {
-		return nil, 0, errURL
-	}
-	if options.TLSConfig != nil {
-		options.TLSConfig.RootCAs = roots
-	}
-	// The client's own limits would otherwise cut a long patience short.
-	options.DialTimeout, options.ReadTimeout = cmp.Or(options.DialTimeout, patience),
-		cmp.Or(options.ReadTimeout, patience)
-	options.ContextTimeoutEnabled = true
-	// A second try could spend twice, and a send would wait for it.
-	options.MaxRetries, options.DialerRetries = -1, 1
-	options.PoolSize, options.MaxActiveConns = maxConnections, maxConnections
-	// Notifications would stretch the timeouts.
-	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return redis.NewClient(options), patience, nil
-}
+// spendScript takes the number of its keys as the first argument.
+var spendScript = redis.NewScript(-1, spendSource)
 
 // bucket names one of the fleet's buckets.
 type bucket struct {
@@ -91,12 +35,17 @@ func (l *Limiter) spend(ctx context.Context, count int, buckets []bucket) (ratel
 	// A caller that hangs up says nothing about Redis.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.patience)
 	defer cancel()
-	keys, args := make([]string, len(buckets)), []any{count}
-	for i, b := range buckets {
-		keys[i] = b.key()
-		args = append(args, float64(b.limit.Rate.Count)/b.limit.Rate.Per.Seconds(), b.limit.Burst)
+	keys, args := redis.Args{len(buckets)}, redis.Args{count}
+	for _, b := range buckets {
+		keys = keys.Add(b.key())
+		args = args.Add(float64(b.limit.Rate.Count)/b.limit.Rate.Per.Seconds(), b.limit.Burst)
 	}
-	waits, err := spendScript.Run(ctx, l.client, keys, args...).Int64Slice()
+	conn, err := l.pool.GetContext(ctx)
+	if err != nil {
+		return ratelimit.Decision{}, err
+	}
+	defer conn.Close()
+	waits, err := redis.Int64s(spendScript.DoContext(ctx, conn, keys.Add(args...)...))
 	if err != nil {
 		return ratelimit.Decision{}, err
 	}
