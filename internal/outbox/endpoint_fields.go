@@ -120,6 +120,7 @@ func viewEndpoint(e *store.Endpoint) wire.Endpoint {
 		LastFilterError: e.FilterError.Detail, LastFilterErrorAt: orNull(e.FilterError.At),
 	}
 	viewCredentials(e, &view)
+	view.Slowed = dispatch.Slowed(e, time.Now())
 	if e.Rate.Count > 0 {
 		view.Rate = e.Rate.String()
 	}

@@ -134,7 +134,8 @@ func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change wire.Endpoi
 		if err := applyChange(change, e); err != nil {
 			return err
 		}
-		if change.URL.Given && url != e.URL {
+		moved := change.URL.Given && url != e.URL
+		if moved {
 			e.URL, e.Host, e.Verified = url, host, false
 			e.ConsecutiveFailures, e.FailingSince = 0, time.Time{}
 		}
@@ -142,9 +143,11 @@ func (o *Outbox) ChangeEndpoint(ctx context.Context, ref Ref, change wire.Endpoi
 			dispatch.Enable(tx, e)
 		}
 		tx.SaveEndpoint(e)
+		dispatch.Repace(tx, e, moved)
 		changed = change.Changed(was, viewEndpoint(e))
 		return nil
 	})
+	o.dispatcher.Repaced()
 	if err == nil && (before.Status == store.EndpointPending || before.Host != e.Host) {
 		err = o.dispatcher.Follow(ctx, e)
 	}
@@ -170,7 +173,7 @@ func (o *Outbox) checkNewTargets(ctx context.Context, e *store.Endpoint, url, to
 	return host, err
 }
 
-// EnableEndpoint resets the failure count. It respects quota and challenge.
+// EnableEndpoint resets the failure count, and ends a slowing. It respects quota and challenge.
 func (o *Outbox) EnableEndpoint(ctx context.Context, ref Ref) (wire.Endpoint, error) {
 	// If a crash cut the cancelling short, what is left must not come back to life.
 	before, err := o.loadToManage(ctx, ref)
@@ -180,6 +183,7 @@ func (o *Outbox) EnableEndpoint(ctx context.Context, ref Ref) (wire.Endpoint, er
 	if err != nil {
 		return wire.Endpoint{}, err
 	}
+	defer o.dispatcher.Repaced()
 	return viewUnlessError(o.asOwner(ctx, ref, func(tx *store.Tx, e *store.Endpoint) error {
 		if e.Status == store.EndpointDisabled {
 			if err := o.checkQuota(tx, e.Owner()); err != nil {
@@ -189,6 +193,7 @@ func (o *Outbox) EnableEndpoint(ctx context.Context, ref Ref) (wire.Endpoint, er
 		e.Health = store.Health{LastAttemptAt: e.LastAttemptAt, LastSuccessAt: e.LastSuccessAt}
 		dispatch.Enable(tx, e)
 		tx.SaveEndpoint(e)
+		dispatch.Repace(tx, e, true)
 		return nil
 	}))
 }

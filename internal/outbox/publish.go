@@ -209,7 +209,8 @@ func (b *batch) add(tx *store.Tx, fresh []*publication) (added []dispatch.Additi
 		noteFilterErrors(tx, p)
 		for _, e := range p.endpoints {
 			d := newDelivery(e, store.Published, b.traceParent)
-			p.deliveries, added = append(p.deliveries, d), append(added, dispatch.Addition{Event: p.event, Delivery: d})
+			p.deliveries = append(p.deliveries, d)
+			added = append(added, dispatch.Addition{Event: p.event, Delivery: d, Endpoint: e})
 		}
 	}
 	dispatch.AddAll(tx, added)

@@ -16,7 +16,7 @@ var everything = wire.Recovery{Since: "1970-01-02T00:00:00Z"}
 
 func TestRecoverSkipsWhatWasPublishedWhilePendingOrRevoked(t *testing.T) {
 	simulate(t, func(s *sim) {
-		ctx := s.t.Context()
+		ctx := asAnyone(s.t)
 		s.publish(`"id":"too_old"`)
 		time.Sleep(time.Second)
 		since := wire.Recovery{Since: time.Now().Format(time.RFC3339)}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -43,6 +44,8 @@ type sim struct {
 	// orgRate is the rate of the organization "bulk", from the next start on.
 	orgRate ratelimit.Rate
 	stop    func()
+	// db is for a receiver, which may get a request while Postern starts.
+	db atomic.Pointer[store.Store]
 
 	mu       sync.Mutex
 	answer   http.HandlerFunc
@@ -112,6 +115,7 @@ func (s *sim) start() {
 			return limits
 		})),
 	}))
+	s.db.Store(db)
 	s.background.Store, s.background.Pipeline = db, p
 	dispatcher := dispatch.Start(s.background)
 	s.config.Store, s.config.Pipeline, s.config.Dispatcher = db, p, dispatcher
@@ -177,7 +181,7 @@ func parse[T any](text string) (value T) {
 }
 
 func (s *sim) create(fields ...string) outbox.Ref {
-	e := must(s.CreateEndpoint(s.t.Context(),
+	e := must(s.CreateEndpoint(asAnyone(s.t),
 		parse[wire.NewEndpoint](h.NewEndpoint("https://shop.postern-lab/in", fields...))))
 	return outbox.Ref{ID: e.ID}
 }

@@ -147,7 +147,7 @@ func TestWhatWaitsForASlotSeesLateChanges(t *testing.T) {
 			must(s.Revoke(asAnyone(s.t), wire.NewRevocation{Account: wire.Some("ann")}))
 		}, wire.Cancelled, ""},
 		"move": {func(s *sim, e outbox.Ref) {
-			must(s.ChangeEndpoint(s.t.Context(),
+			must(s.ChangeEndpoint(asAnyone(s.t),
 				e, parse[wire.EndpointChange](`{"url":"https://moved.postern-lab/"}`)))
 		}, wire.Delivered, "moved.postern-lab"},
 	} {

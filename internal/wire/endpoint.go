@@ -84,6 +84,7 @@ type Endpoint struct {
 	LastFilterErrorAt   *time.Time     `json:"last_filter_error_at,omitempty"`
 	Transform           string         `json:"transform,omitempty"`
 	Rate                string         `json:"rate,omitempty"`
+	Slowed              bool           `json:"slowed,omitempty" doc:"Its receiver lately asked for less."`
 	OAuth2              *OAuth2        `json:"oauth2,omitempty"`
 	TLS                 *TLS           `json:"tls,omitempty"`
 	Verify              bool           `json:"verify"`

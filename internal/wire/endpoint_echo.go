@@ -16,6 +16,7 @@ type EndpointState struct {
 	LastSuccessAt       json.RawMessage `json:"last_success_at,omitempty" doc:"Ignored."`
 	LastFilterError     json.RawMessage `json:"last_filter_error,omitempty" doc:"Ignored."`
 	LastFilterErrorAt   json.RawMessage `json:"last_filter_error_at,omitempty" doc:"Ignored."`
+	Slowed              json.RawMessage `json:"slowed,omitempty" doc:"Ignored."`
 	Unreadable          json.RawMessage `json:"unreadable,omitempty" doc:"Ignored."`
 	CreatedAt           json.RawMessage `json:"created_at,omitempty" doc:"Ignored."`
 }

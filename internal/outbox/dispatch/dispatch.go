@@ -65,6 +65,7 @@ type Dispatcher struct {
 	holds         *holds
 	noticed       signal
 	uncompacted   signal
+	admitting     signal
 	stallWarnings rate.Sometimes
 
 	// life ends when Close is called.
@@ -75,7 +76,9 @@ type Dispatcher struct {
 
 // Start resumes the work that the store holds.
 func Start(config Config) *Dispatcher {
-	dp := &Dispatcher{config: config, store: config.Store, noticed: newSignal(), uncompacted: newSignal()}
+	dp := &Dispatcher{
+		config: config, store: config.Store, noticed: newSignal(), uncompacted: newSignal(), admitting: newSignal(),
+	}
 	dp.knownEndpoints, _ = lru.New[string, knownEndpoint](maxKnownEndpoints) // Fails only for a size below 1.
 	dp.tokens = oauth.New(config.Pipeline)
 	dp.stallWarnings.Interval = 10 * time.Second
@@ -85,6 +88,7 @@ func Start(config Config) *Dispatcher {
 	dp.workers.Go(dp.finder.watchClock)
 	dp.workers.Go(dp.finder.sweepWhenAsked)
 	dp.workers.Go(dp.recorder.run)
+	dp.workers.Go(dp.keepAdmitting)
 	dp.workers.Go(dp.keepTidy)
 	dp.workers.Go(dp.finishCompacting)
 	if config.Notify != nil {

@@ -63,8 +63,8 @@ func setStatus(tx *store.Tx, e *store.Endpoint, status store.EndpointStatus, rea
 	e.Status, e.DisabledReason = status, reason
 }
 
-func (s *settlement) judgeEndpoint(e *store.Endpoint, attempt *store.Attempt) {
-	now := s.tx.Now
+func (s *settlement) judgeEndpoint(e *store.Endpoint, r result) {
+	attempt, now := r.attempt, s.tx.Now
 	e.LastAttemptAt = now
 	if attempt.Code == proxy.Delivered {
 		e.Health = store.Health{LastAttemptAt: now, LastSuccessAt: now}
@@ -74,6 +74,12 @@ func (s *settlement) judgeEndpoint(e *store.Endpoint, attempt *store.Attempt) {
 	refused := wire.IsRefusal(attempt.Code) || attempt.Code == wire.OAuthFailed && attempt.Rule != ""
 	if refused || e.Status == store.EndpointDisabled {
 		return
+	}
+	if r.asksForLess() {
+		isNews := slow(e, r, now)
+		if s.tx.SaveSlowing(e); !isNews { // One burst is one failure.
+			return
+		}
 	}
 	if e.ConsecutiveFailures++; e.FailingSince.IsZero() {
 		e.FailingSince = now

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,7 +38,10 @@ func newFinder(dp *Dispatcher) *finder {
 
 // expect sees to it that a committed delivery is offered when it is due.
 func (f *finder) expect(d *store.Delivery) {
-	if !d.Waiting() {
+	if d.Parked == store.ForPace {
+		f.dispatcher.admitting.raise()
+	}
+	if !slices.Contains(timed, stateOf(d)) {
 		return
 	}
 	if !d.DueAt.After(f.dispatcher.store.Now()) {

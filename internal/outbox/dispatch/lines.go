@@ -18,10 +18,14 @@ import (
 type Addition struct {
 	Event    *store.Event
 	Delivery *store.Delivery
+	// Endpoint, if given, lets a delivery that it paces be held without a pull.
+	Endpoint *store.Endpoint
 }
 
 // Add stores a new delivery of an event. It is due now, unless it has to wait in its line.
-func Add(tx *store.Tx, event *store.Event, d *store.Delivery) { AddAll(tx, []Addition{{event, d}}) }
+func Add(tx *store.Tx, event *store.Event, d *store.Delivery) {
+	AddAll(tx, []Addition{{Event: event, Delivery: d}})
+}
 
 // AddAll is Add for many, in order.
 func AddAll(tx *store.Tx, additions []Addition) {
@@ -30,6 +34,7 @@ func AddAll(tx *store.Tx, additions []Addition) {
 		a.Delivery.Line, deliveries[i] = lineOf(a.Event, a.Delivery), a.Delivery
 	}
 	lastPlaces := tx.LastPlaces(deliveries...)
+	holding := map[*store.Endpoint]bool{}
 	for _, a := range additions {
 		d := a.Delivery
 		enqueue.Apply(d, tx.Now)
@@ -42,7 +47,13 @@ func AddAll(tx *store.Tx, additions []Addition) {
 			}
 			lastPlaces[d.Line] = max(lastPlaces[d.Line], d.Place)
 		}
+		if a.Endpoint != nil && paced(a.Endpoint, tx.Now) && Hold.Apply(d, tx.Now) {
+			holding[a.Endpoint] = true
+		}
 		tx.AddDelivery(a.Event, d)
+	}
+	for e := range holding {
+		tx.AskAdmission(e)
 	}
 }
 

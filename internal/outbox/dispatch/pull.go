@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/postern/postern/internal/egress/oauth"
 	"github.com/postern/postern/internal/outbox/store"
@@ -30,13 +31,17 @@ func (q queue) Pull(ctx context.Context, lane proxy.Lane, limit int) (deliveries
 	mark := q.store.Mark()
 	claimed, more, err := q.holds.claim(ctx, lane, limit)
 	endpoints := map[string]*store.Endpoint{}
+	var fronts map[store.Line]string
 	if err == nil && len(claimed) > 0 {
 		err = q.store.Peek(context.WithoutCancel(ctx), func(r *store.Reader) error {
-			for _, c := range claimed {
+			all := make([]*store.Delivery, len(claimed))
+			for i, c := range claimed {
+				all[i] = c.Delivery
 				if _, known := endpoints[c.Delivery.EndpointID]; !known && c.Delivery.Origin != store.Direct {
 					endpoints[c.Delivery.EndpointID] = q.currentEndpoint(r, c.Delivery.EndpointID)
 				}
 			}
+			fronts = r.Fronts(all...)
 			return nil
 		})
 	}
@@ -53,7 +58,9 @@ func (q queue) Pull(ctx context.Context, lane proxy.Lane, limit int) (deliveries
 	defer cancel()
 	for _, c := range claimed {
 		p := &pulled{dispatcher: q.Dispatcher, claim: c.Claim, delivery: c.Delivery, mark: mark}
-		if request, ok := p.prepare(ctx, c.Event, endpoints[c.Delivery.EndpointID]); ok {
+		if c.Delivery.BlockedBy(fronts) != "" {
+			q.recorder.add(result{pulled: p, kind: block})
+		} else if request, ok := p.prepare(ctx, c.Event, endpoints[c.Delivery.EndpointID]); ok {
 			deliveries = append(deliveries, proxy.Delivery{Request: request, Done: p.done})
 		}
 	}
@@ -68,7 +75,7 @@ type knownEndpoint struct {
 	mark     store.Mark
 }
 
-// currentEndpoint is up to date in all but its Health. The caller must not change it.
+// currentEndpoint is up to date in all but its Health and its turns. The caller must not change it.
 func (q queue) currentEndpoint(r *store.Reader, id string) *store.Endpoint {
 	if known, found := q.knownEndpoints.Get(id); found && !known.mark.Stale() {
 		return known.endpoint
@@ -93,7 +100,11 @@ type pulled struct {
 	url      string
 	version  int64
 	outdated atomic.Bool
-	token    *oauth.Use
+	// paced is set if the request must take a turn, and tooSoon if it then got none.
+	paced, tooSoon bool
+	// startedAt is by the database's clock.
+	startedAt time.Time
+	token     *oauth.Use
 	// caller published the event.
 	caller string
 }
@@ -109,8 +120,13 @@ func (p *pulled) prepare(ctx context.Context, event *store.Event, e *store.Endpo
 	case d.Origin == store.Direct:
 		request, err = directRequest(p.dispatcher.config.Keys, d)
 	case e.Owns(d) && e.Status == store.EndpointActive && e.Host == d.Host:
+		now := p.dispatcher.store.Now()
+		if p.paced = paced(e, now); p.paced && d.Parked != store.Admitted {
+			p.dispatcher.recorder.add(result{pulled: p, kind: awaitTurn})
+			return request, false
+		}
 		p.url, p.version = e.URL, e.Version
-		request, err = RequestTo(e, p.dispatcher.store.Now())
+		request, err = RequestTo(e, now)
 	default:
 		p.dispatcher.recorder.add(result{pulled: p, kind: followEndpoint})
 		return request, false
@@ -149,6 +165,21 @@ func (p *pulled) confirm(ctx context.Context) error {
 	if err := p.dispatcher.config.StillPermits(p.caller, tenant, key); err != nil {
 		return err
 	}
+	// In this order: once an answer is recorded, it has made the mark stale.
+	p.startedAt = p.dispatcher.store.Now()
+	err := errNotItsTurn
+	if p.delivery.Origin == store.Direct || !p.dispatcher.recorder.isSlowing(p.delivery.EndpointID) {
+		err = p.recheck(ctx)
+	}
+	if err == nil && p.paced {
+		err = p.takeTurn(ctx)
+	}
+	p.tooSoon = errors.Is(err, errNotItsTurn)
+	return err
+}
+
+// recheck looks for what has changed since the pull.
+func (p *pulled) recheck(ctx context.Context) error {
 	return p.mark.IfStale(ctx, func(ctx context.Context) error {
 		return p.dispatcher.store.Peek(ctx, func(r *store.Reader) error {
 			d := r.Holding(p.claim)
@@ -157,10 +188,12 @@ func (p *pulled) confirm(ctx context.Context) error {
 			case d == nil:
 			case !d.Waiting():
 				err = errCancelled
+			case d.BlockedBy(r.Fronts(d)) != "":
 			case d.Origin == store.Direct:
 				return nil
 			default:
 				if e := r.EndpointOf(d); e != nil && e.Version == p.version {
+					p.paced = paced(e, p.startedAt)
 					return nil
 				}
 			}
@@ -173,6 +206,9 @@ func (p *pulled) confirm(ctx context.Context) error {
 func (p *pulled) done(attempt proxy.Attempt) {
 	dp := p.dispatcher
 	switch {
+	case p.tooSoon:
+		dp.recorder.add(result{pulled: p, kind: awaitTurn})
+		return
 	case attempt.Code == proxy.RateLimited:
 		dp.holds.add(&attempt)
 	case attempt.Code == proxy.Unavailable && !p.outdated.Load():

@@ -27,6 +27,8 @@ type recorder struct {
 
 	mu      sync.Mutex
 	results []result
+	// slowing counts, by endpoint, those of the results that ask for less.
+	slowing map[string]int
 	// progress is closed, and replaced, after each write.
 	progress chan struct{}
 }
@@ -34,14 +36,31 @@ type recorder struct {
 func newRecorder(dp *Dispatcher) *recorder {
 	return &recorder{
 		dispatcher: dp, wake: newSignal(), cancelling: make(chan struct{}, 64), progress: make(chan struct{}),
+		slowing: map[string]int{},
 	}
 }
 
 func (r *recorder) add(result result) {
 	r.mu.Lock()
 	r.results = append(r.results, result)
+	r.countSlowing(result, 1)
 	r.mu.Unlock()
 	r.wake.raise()
+}
+
+func (r *recorder) countSlowing(result result, change int) {
+	if id := result.delivery.EndpointID; result.asksForLess() && result.delivery.Origin != store.Direct {
+		if r.slowing[id] += change; r.slowing[id] == 0 {
+			delete(r.slowing, id)
+		}
+	}
+}
+
+// isSlowing reports whether an endpoint has asked for less, and the database does not say so yet.
+func (r *recorder) isSlowing(endpointID string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.slowing[endpointID] > 0
 }
 
 // awaitRoom reports whether more may be claimed.
@@ -92,6 +111,9 @@ func (r *recorder) advance(batch []result, recorded bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if recorded {
+		for _, result := range batch {
+			r.countSlowing(result, -1)
+		}
 		clear(r.results[:len(batch)])
 		r.results = r.results[len(batch):]
 	}
@@ -127,6 +149,11 @@ func (r *recorder) record(batch []result) error {
 	dp.store.Forget(ctx, claims)
 	dp.Announce(s.changed)
 	dp.finder.expectAgain(mark, deliveries...)
+	for _, d := range s.changed {
+		if d.Parked == store.ForPace { // It may have been admitted already, while its claim still hid it.
+			dp.finder.offer(d.Lane())
+		}
+	}
 	if s.noticed {
 		dp.noticed.raise()
 	}

@@ -38,6 +38,8 @@ const (
 	followEndpoint
 	// block is for one that is not the front of its line.
 	block
+	// awaitTurn is for one that its endpoint's pace does not let go yet.
+	awaitTurn
 )
 
 func newAttemptResult(p *pulled, attempt *proxy.Attempt) result {
@@ -96,7 +98,7 @@ func (s *settlement) settle(d *store.Delivery, r result) {
 		d.LastCode, d.LastStatus = r.attempt.Code, r.attempt.Status
 		// An answer from a URL that has since been replaced says nothing of the endpoint, nor does no request.
 		if e != nil && e.URL == r.url && r.attempt.Code != wire.TransformFailed {
-			s.judgeEndpoint(e, r.attempt)
+			s.judgeEndpoint(e, r)
 		}
 	}
 	switch {
@@ -113,6 +115,10 @@ func (s *settlement) settle(d *store.Delivery, r result) {
 		Cancel.Apply(d, s.tx.Now)
 	case r.kind == block:
 		Block.Apply(d, s.tx.Now)
+	case r.kind == awaitTurn:
+		if e != nil && Hold.Apply(d, s.tx.Now) {
+			s.tx.AskAdmission(e)
+		}
 	case r.kind == putOff:
 		PutOff.Apply(d, s.tx.Now.Add(r.wait))
 	case e != nil && e.Status == store.EndpointPending:

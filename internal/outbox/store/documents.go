@@ -68,6 +68,21 @@ type Token struct {
 	FetchingUntil time.Time `json:"fetching_until,omitzero"`
 }
 
+// Pace is how far an endpoint that is paced has come. It is not encrypted.
+type Pace struct {
+	// LastTurn is the latest turn given to a delivery, and LastStart the latest that one took.
+	LastTurn  time.Time `json:"last_turn,omitzero"`
+	LastStart time.Time `json:"last_start,omitzero"`
+	Slowing   Slowing   `json:"slowing,omitzero"`
+}
+
+// Slowing is what followed when a receiver last asked for less: a pause, and then this Gap between requests.
+type Slowing struct {
+	At          time.Time     `json:"at"`
+	PausedUntil time.Time     `json:"paused_until"`
+	Gap         time.Duration `json:"gap"`
+}
+
 // OAuth2 is an endpoint's registration at a token server.
 type OAuth2 struct {
 	TokenURL     string   `json:"token_url"`

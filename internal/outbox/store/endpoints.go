@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/postern/postern/policy"
@@ -24,10 +25,11 @@ type Endpoint struct {
 	Org, Account   string
 	Status         EndpointStatus
 	DisabledReason string
-	// Version changes with everything but Health.
+	// Version changes with everything but Health and Pace.
 	Version   int64
 	CreatedAt time.Time
 	Health
+	Pace Pace
 	Spec
 	// Unreadable is set if the Spec does not open. It is then empty, and is never stored.
 	Unreadable bool
@@ -54,16 +56,20 @@ type Health struct {
 }
 
 const selectEndpoints = `SELECT seq, id, org, account, status, disabled_reason, version, created_at,
-	consecutive_failures, failing_since, last_attempt_at, last_success_at, sealed FROM endpoints`
+	consecutive_failures, failing_since, last_attempt_at, last_success_at, pace, sealed FROM endpoints`
 
 func (r *Reader) scanEndpoint(scan scanner) (*Endpoint, error) {
 	var e Endpoint
+	var pace string
 	var sealed []byte
 	err := scan(&e.Seq, &e.ID, &e.Org, &e.Account, (*string)(&e.Status), &e.DisabledReason,
 		&e.Version, at(&e.CreatedAt),
-		&e.ConsecutiveFailures, at(&e.FailingSince), at(&e.LastAttemptAt), at(&e.LastSuccessAt), &sealed)
+		&e.ConsecutiveFailures, at(&e.FailingSince), at(&e.LastAttemptAt), at(&e.LastSuccessAt), &pace, &sealed)
 	if err != nil {
 		return nil, err
+	}
+	if pace != "" { // One that is damaged starts afresh.
+		r.unreadable(badRow{"endpoint", e.Org, e.ID}, json.Unmarshal([]byte(pace), &e.Pace))
 	}
 	e.Unreadable = r.unreadable(badRow{"endpoint", e.Org, e.ID}, unseal(r.store.sealer, e.ID, sealed, &e.Spec))
 	return &e, nil
