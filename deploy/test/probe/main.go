@@ -109,15 +109,19 @@ func flood(conn net.Conn) {
 	fmt.Println("flooding")
 	refused, escaped := 0, 0
 	for range 100_000_000 {
-		if _, err := conn.Write([]byte{1}); err == nil {
+		switch _, err := conn.Write([]byte{1}); {
+		case err == nil:
 			escaped++
-		} else if outcome(err) == "refused" {
+		case errors.Is(err, syscall.EPERM):
 			refused++
-		} else {
-			break
+		case errors.Is(err, syscall.EHOSTUNREACH): // The ICMP answer to the packet before; this one was not sent.
+		case errors.Is(err, net.ErrClosed):
+			fmt.Println("refused", refused, "escaped", escaped)
+			return
+		default:
+			log.Fatal(err)
 		}
 	}
-	fmt.Println("refused", refused, "escaped", escaped)
 }
 
 func echo(address string) {
