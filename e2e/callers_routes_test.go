@@ -119,6 +119,20 @@ func routeRows(v victim) map[string]routeRow {
 		"POST /v1/endpoints/{id}/rotate-secret": onEndpoint("/rotate-secret", ""),
 		"POST /v1/endpoints/{id}/recover":       onEndpoint("/recover", `{"since":"2020-01-01T00:00:00Z"}`),
 
+		"POST /v1/portal-links": {"manage", []trespass{
+			{"/v1/portal-links", `{"org":"theirs"}`, 403}, {"/v1/portal-links", `{"org":"mine","account":"theirs"}`, 403},
+			{"/v1/portal-links", `{"org":"mine/*"}`, 400}, {"/v1/portal-links", `{"org":"mine"}`, 201},
+		}},
+		"DELETE /v1/portal-links": {"manage", []trespass{
+			{"/v1/portal-links?org=theirs", "", 403}, {"/v1/portal-links?org=mine&account=theirs", "", 403},
+			{"/v1/portal-links", "", 400}, {"/v1/portal-links?account=mine", "", 400},
+			{"/v1/portal-links?org=mine", "", 204},
+		}},
+		"PUT /v1/event-types/{type}":    one("admin", "/v1/event-types/a", `{"description":"A"}`, 200),
+		"GET /v1/event-types/{type}":    one("read", "/v1/event-types/private", "", 404),
+		"DELETE /v1/event-types/{type}": one("admin", "/v1/event-types/a", "", 204),
+		"GET /v1/catalogue":             one("read", "/v1/catalogue", "", 200),
+
 		"POST /v1/revocations":        one("admin", "/v1/revocations", `{"org":"theirs"}`, 201),
 		"GET /v1/revocations":         list("/v1/revocations"),
 		"DELETE /v1/revocations/{id}": one("admin", "/v1/revocations/"+v.revocation, "", 204),
@@ -150,7 +164,7 @@ func TestNoCallerReachesAnothersThingsByAnyRoute(t *testing.T) {
 		s := serve(append(w.ListenerTLS(w.CA), "POSTERN_POLICY_FILE="+w.WriteFile("policy.yaml", text),
 			"POSTERN_KEYS_DIR=keys",
 			"POSTERN_TOKEN=root", "POSTERN_JWT_ISSUER="+issuer.Name(), "POSTERN_VERIFY_ORG_RATE=1/h",
-			"POSTERN_MANAGE_ORG_RATE=2/h",
+			"POSTERN_MANAGE_ORG_RATE=2/h", "POSTERN_PORTAL_URL=https://portal.postern-lab",
 		)...).OverTLS(w.CA.Pool())
 		callers := map[string]*h.Server{"nobody": s, "stranger": s.As("unknown")}
 		for name := range rights {

@@ -79,6 +79,16 @@ func (s *ServerTLS) Listener(socket net.Listener) net.Listener {
 	})
 }
 
+// BrowsersListener is Listener without the request for a client certificate, which a browser would put to its user.
+func (s *ServerTLS) BrowsersListener(socket net.Listener) net.Listener {
+	return tls.NewListener(socket, &tls.Config{
+		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return &s.current.Load().Certificates[0], nil
+		},
+	})
+}
+
 type trustKey struct{}
 
 // ConnContext is for [http.Server], and notes the roots under which a connection begins.

@@ -36,11 +36,13 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 	}
 	tidy := mustLoad(t, "POSTERN_TOKEN=sesame", "POSTERN_TIMEOUT=90s", "POSTERN_MAX_BODY=65536",
 		"POSTERN_ALLOW_CIDRS=10.0.0.0/8,10.9.0.1/32",
-		"POSTERN_DNS_SERVERS=10.0.0.2:53,[::1]:53", "POSTERN_LISTEN=127.0.0.1:1", "POSTERN_ORG_RATE=5/m")
+		"POSTERN_DNS_SERVERS=10.0.0.2:53,[::1]:53", "POSTERN_LISTEN=127.0.0.1:1", "POSTERN_ORG_RATE=5/m",
+		"POSTERN_PORTAL_URL=https://a.lab/Hooks", "POSTERN_PORTAL_COLOR=#00aaff")
 	loose := mustLoad(t, "POSTERN_TOKEN_FILE="+path, "POSTERN_TIMEOUT=1M 30S\r", "POSTERN_MAX_BODY=64 kib",
 		"POSTERN_ALLOW_CIDRS= 10.0.0.0/8 , 10.9.0.1,\n",
 		"POSTERN_DNS_SERVERS=10.0.0.2 ::1", "POSTERN_LISTEN=LocalHost:1", "POSTERN_ORG_RATE=5 / M",
-		"POSTERN_METRICS_LISTEN=Off", "POSTERN_CONCURRENCY= ")
+		"POSTERN_METRICS_LISTEN=Off", "POSTERN_CONCURRENCY= ",
+		"POSTERN_PORTAL_URL=HTTPS://A.lab:443/Hooks/", "POSTERN_PORTAL_COLOR=0AF")
 	if !reflect.DeepEqual(tidy, loose) {
 		t.Errorf("\n%+v\n%+v", tidy, loose)
 	}
@@ -60,6 +62,9 @@ func TestABadValueNamesItsSettingAndAnExample(t *testing.T) {
 		"TOKEN_FILE=/no/such/file",
 		"MASTER_KEY=HIDDEN", "AUDIT_LOG=Off", "AUDIT_LOG=stdout", "AUDIT_KEY_FILE=" + utf16,
 		"DATABASE_URL=mysql://u:HIDDEN@db/x",
+		"PORTAL_URL=http://example.lab", "PORTAL_URL=https://u:HIDDEN@a.lab", "PORTAL_URL=https://a.lab/{x}",
+		"PORTAL_URL=https://a.lab/../x", "PORTAL_COLOR=red;}", "PORTAL_FRAME_ANCESTORS=*",
+		"PORTAL_FRAME_ANCESTORS=https://a.lab;sandbox",
 	} {
 		name, _, _ := strings.Cut(prefix+setting, "=")
 		_, err := Load([]string{prefix + setting})

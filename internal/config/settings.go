@@ -61,6 +61,7 @@ type Settings struct {
 	Callers
 	Outbox
 	Inbox
+	Portal
 
 	// Ignored names the POSTERN_ variables that are no setting.
 	Ignored []string `env:"-"`
@@ -78,6 +79,7 @@ const (
 // validate checks what no single value's syntax can.
 func (s *Settings) validate() error {
 	problems := []error{s.Callers.validate(), s.validateAudit(), s.Outbox.validate(), s.validateInbox(s.Database())}
+	problems = append(problems, s.Portal.validate(s.Database()))
 	check := func(ok bool, name, format string, args ...any) {
 		if !ok {
 			problems = append(problems, Invalid(name, fmt.Errorf(format, args...)))
@@ -165,7 +167,7 @@ func (s *Settings) RootCAs() (*x509.CertPool, error) {
 // which do not listen still judge as the server does.
 func (s *Settings) Listeners() []netip.AddrPort {
 	var addrs []netip.AddrPort
-	for _, listen := range []Listen{s.Listen, s.MetricsListen, s.ProxyListen} {
+	for _, listen := range []Listen{s.Listen, s.MetricsListen, s.ProxyListen, s.PortalListen} {
 		if addr, err := netip.ParseAddrPort(listen.Address); err == nil {
 			addrs = append(addrs, addr)
 		}

@@ -21,6 +21,8 @@ import (
 	"github.com/postern/postern/signer"
 )
 
+var errUnknownProfile = wire.BadField("profile", "must be standard, screenshare or sent")
+
 // CreateEndpoint returns the new endpoint with its secret.
 func (o *Outbox) CreateEndpoint(ctx context.Context, in wire.NewEndpoint) (wire.Endpoint, error) {
 	wanted, err := parseEndpoint(ctx, in)
@@ -113,7 +115,7 @@ func parseEndpoint(ctx context.Context, in wire.NewEndpoint) (*store.Endpoint, e
 	profileName := cmp.Or(strings.ToLower(in.Profile), profile.Standard)
 	chosen, known := profile.Named(profileName)
 	if !known {
-		return nil, wire.BadField("profile", "must be standard, screenshare or sent")
+		return nil, errUnknownProfile
 	}
 
 	e := &store.Endpoint{ID: id.String(), Org: in.Org, Account: in.Account, Spec: chosen.Defaults}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/ingress/forward"
 )
 
@@ -40,6 +41,9 @@ func (s *Server) openListeners(ctx context.Context) (err error) {
 		return err
 	}
 	if s.proxyListener, err = s.openListener(ctx, "proxy", "PROXY_LISTEN", s.Settings.ProxyListen); err != nil {
+		return err
+	}
+	if s.portalListener, err = s.openListener(ctx, "portal", "PORTAL_LISTEN", s.Settings.PortalListen); err != nil {
 		return err
 	}
 	s.metricsListener, err = s.openListener(ctx, "metrics", "METRICS_LISTEN", s.Settings.MetricsListen)
@@ -100,13 +104,20 @@ func (s *Server) serve(l *listener, handler http.Handler) {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 	}
-	socket := l.socket
-	if s.tls != nil && l != s.metricsListener {
+	socket, intake := l.socket, s.intake
+	switch {
+	case s.tls == nil || l == s.metricsListener:
+	case l == s.portalListener:
+		socket = s.tls.BrowsersListener(socket)
+	default:
 		socket, l.server.Handler, l.server.ConnContext = s.tls.Listener(socket), s.tls.Handler(handler), s.tls.ConnContext
+	}
+	if l == s.portalListener {
+		intake = ingress.NewIntake() // The internet must not use up the application's room for headers.
 	}
 	s.Logger.Info("listening", l.name, l.socket.Addr().String())
 	go func() {
-		if err := s.intake.Serve(l.server, socket); !errors.Is(err, http.ErrServerClosed) {
+		if err := intake.Serve(l.server, socket); !errors.Is(err, http.ErrServerClosed) {
 			select {
 			case s.failed <- fmt.Errorf("the %s listener stopped: %w", l.name, err):
 			default:

@@ -67,14 +67,15 @@ type Server struct {
 	// These are nil where a setting turns them off.
 	store         *store.Store
 	outbox        *outbox.Outbox
+	portal        http.Handler
 	tracer        *telemetry.Tracer
 	authz, notify *operator.Service
 	tls           *auth.ServerTLS
 	jwts          *auth.JWTs
 	revocations   authority.Revocations
 
-	apiListener, metricsListener, proxyListener *listener
-	listeners                                   []*listener
+	apiListener, metricsListener, proxyListener, portalListener *listener
+	listeners                                                   []*listener
 	// closers run last to first, after the listeners have closed.
 	closers  []func(context.Context) error
 	stopping atomic.Bool
@@ -91,7 +92,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	}
 	for _, step := range []func(context.Context) error{
 		s.requireGuards, s.prepareCallers, s.openListeners, s.startTracing, s.reachApplication, s.openStore,
-		s.openAudit, s.buildPipeline, s.buildForward, s.watchPolicy, s.startOutbox, s.startInbox,
+		s.openAudit, s.buildPipeline, s.buildForward, s.watchPolicy, s.startOutbox, s.buildPortal, s.startInbox,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Shutdown(ctx))
@@ -105,6 +106,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	runtime.GC()
 	debug.FreeOSMemory()
 	s.serve(s.proxyListener, s.forward)
+	s.serve(s.portalListener, s.portal)
 	s.serve(s.metricsListener, s.healthRoutes(s.metricsRoute()))
 	s.serve(s.apiListener, s.healthRoutes(s.consoleRoutes(s.apiRoutes())))
 	return s, nil
@@ -171,7 +173,7 @@ func (s *Server) apiRoutes() http.Handler {
 	return api.New(api.Config{
 		Guard:  s.guardOf(s.Settings.Listen),
 		Intake: s.intake, Composer: s.composer, Pipeline: s.pipeline, Outbox: s.outbox,
-		Metrics: s.metrics.Handler(), Record: s.recordCall, Version: s.Version,
+		Metrics: s.metrics.Handler(), Record: s.recordCall, Version: s.Version, PortalLink: s.portalLink(),
 	})
 }
 

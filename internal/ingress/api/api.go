@@ -24,6 +24,8 @@ type Config struct {
 	// Outbox is nil if there is no database.
 	Outbox  *outbox.Outbox
 	Metrics http.Handler
+	// PortalLink is a link to the portal up to its token, or empty if there is no portal.
+	PortalLink string
 	// Record gets each management call, and each call that failed without an attempt.
 	Record  func(audit.Record)
 	Version string
@@ -45,6 +47,8 @@ func New(config Config) *API {
 	a.addEventRoutes()
 	a.addEndpointRoutes()
 	a.addAuthorityRoutes()
+	a.addPortalRoutes()
+	a.addCatalogueRoutes()
 	a.handle("GET /openapi.json", auth.Known, a.serveOpenAPI())
 	a.handle("GET /metrics", auth.Admin, config.Metrics.ServeHTTP) // They count every caller's traffic.
 	a.handle("/", auth.Known, a.noRoute)
@@ -74,7 +78,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // noRoute answers with a problem where the mux would answer with plain text.
 func (a *API) noRoute(w http.ResponseWriter, r *http.Request) {
 	methods := slices.DeleteFunc([]string{
-		http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete,
+		http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete,
 	}, func(method string) bool {
 		_, pattern := a.mux.Handler(&http.Request{Method: method, URL: r.URL, Host: r.Host})
 		return pattern == "/"

@@ -125,9 +125,10 @@ func (op operation) describe(schemas huma.Registry) *huma.Operation {
 		}
 	}
 	text := &huma.Schema{Type: huma.TypeString}
-	if op.hasID() {
+	if _, rest, found := strings.Cut(path, "{"); found {
+		name, _, _ := strings.Cut(rest, "}")
 		described.Parameters = append(described.Parameters, &huma.Param{
-			Name: "id", In: "path", Required: true, Schema: text,
+			Name: name, In: "path", Required: true, Schema: text,
 		})
 	}
 	for _, name := range op.query {

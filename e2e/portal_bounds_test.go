@@ -1,0 +1,70 @@
+package e2e_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
+)
+
+func TestPortalBoundsBodiesAndSessions(t *testing.T) {
+	t.Parallel()
+	s := h.NewWorld(t).Serve(portalOn)
+	oldest, colleague := portalCustomer(t, s), portalCustomer(t, s, `"account":"ann"`)
+	oldest.post("/endpoints/new", "name", strings.Repeat("x", 64<<10)).want(http.StatusRequestEntityTooLarge)
+	for range 99 {
+		portalLink(s)
+	}
+	oldest.get("/").want(http.StatusOK)
+	newest := portalCustomer(t, s)
+	oldest.get("/").want(http.StatusUnauthorized, sessionIsOver)
+	newest.get("/").want(http.StatusOK)
+	colleague.get("/").want(http.StatusOK)
+}
+
+func TestPortalBoundsEachSessionsRequests(t *testing.T) {
+	t.Parallel()
+	s := h.NewWorld(t).Serve(portalOn)
+	v, colleague := portalCustomer(t, s, `"read_only":true`), portalCustomer(t, s)
+	for method, path := range map[string]string{http.MethodGet: "/event-types", http.MethodPost: "/endpoints/new"} {
+		var page consolePage
+		h.Eventually(t, method+" is limited", func() bool {
+			page = v.do(method, path, "")
+			return page.status == http.StatusTooManyRequests
+		})
+		page.want(http.StatusTooManyRequests, "Try again in")
+	}
+	colleague.get("/").want(http.StatusOK)
+}
+
+func TestPortalBoundsTestsWhateverTheSettings(t *testing.T) {
+	t.Parallel()
+	w, release := h.NewWorld(t), make(chan struct{})
+	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case <-release:
+		case <-r.Context().Done():
+		}
+	}})
+	s := w.Serve(portalOn, "POSTERN_VERIFY_ORG_RATE=off", "POSTERN_TIMEOUT=2m")
+	path := "/endpoints/" + s.CreateEndpoint(shop.URL("/")).ID
+	v, colleague := portalCustomer(t, s), portalCustomer(t, s)
+
+	first := make(chan consolePage, 1)
+	go func() { first <- v.post(path + "/test") }()
+	h.Eventually(t, "the test has arrived", func() bool { return shop.Counts().Active == 1 })
+	colleague.post(path+"/test").want(http.StatusTooManyRequests, "Another test is under way")
+	colleague.post(path+"/verify").want(http.StatusTooManyRequests, "Another test is under way")
+	close(release)
+	(<-first).want(http.StatusOK, "was delivered")
+
+	sent := 1
+	for ; sent < 90 && v.post(path+"/test").status == http.StatusOK; sent++ {
+	}
+	if sent < 20 || sent == 90 || shop.Counts().Requests != sent {
+		t.Errorf("%d tests were answered, and %d arrived", sent, shop.Counts().Requests)
+	}
+	colleague.post(path + "/test").want(http.StatusOK)
+}

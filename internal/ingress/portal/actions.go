@@ -1,0 +1,89 @@
+package portal
+
+import (
+	"github.com/postern/postern/internal/ingress/pages"
+	"github.com/postern/postern/internal/wire"
+)
+
+// done leads back to the endpoint with a notice, unless the action failed.
+func (v *visit) done(page *endpointPage, err error, notice string) error {
+	if err != nil {
+		return err
+	}
+	v.Notice = notice
+	return v.redirect(v.Link("/endpoints/" + page.ID))
+}
+
+func (v *visit) verify(page *endpointPage) error {
+	err := v.bounds.send(v.Context(), &v.Session, func() error {
+		_, err := v.call.Leaves(v.Outbox.VerifyEndpoint(v.Context(), v.ref(), ""))
+		return err
+	})
+	return v.done(page, err, "Your receiver answered the challenge, and gets events from now on.")
+}
+
+// sample is an event of the form's type, with the catalogue's example. With no type it is a plain test.
+func (v *visit) sample() (wire.Test, error) {
+	if v.Form.Get("type") == "" {
+		return wire.Test{}, nil
+	}
+	entry, err := v.Outbox.CatalogueEntry(v.Context(), v.Form.Get("type"))
+	test := wire.Test{Type: entry.Type}
+	if len(entry.Example) > 0 {
+		test.Data = entry.Example
+	}
+	return test, err
+}
+
+func (v *visit) test(page *endpointPage) error {
+	test, err := v.sample()
+	if err != nil {
+		return err
+	}
+	return v.bounds.send(v.Context(), &v.Session, func() error {
+		sent, err := v.Outbox.TestEndpoint(v.Context(), v.ref(), test, "")
+		if err != nil {
+			return err
+		}
+		v.Notice, page.Attempt = "The test event was delivered.", &pages.Attempt{
+			Attempt: sent.Attempt, Heading: "This attempt",
+		}
+		return show(v, "test", "Send a test event", page)
+	})
+}
+
+func (v *visit) pause(page *endpointPage) error {
+	_, err := v.call.Leaves(v.Outbox.DisableEndpoint(v.Context(), v.ref()))
+	return v.done(page, err, "The endpoint is paused.")
+}
+
+func (v *visit) resume(page *endpointPage) error {
+	_, err := v.call.Leaves(v.Outbox.EnableEndpoint(v.Context(), v.ref()))
+	return v.done(page, err, "The endpoint is resumed. To get the events that it missed meanwhile, choose Recover.")
+}
+
+func (v *visit) delete(*endpointPage) error {
+	if err := v.Outbox.DeleteEndpoint(v.Context(), v.ref()); err != nil {
+		return err
+	}
+	v.Notice = "The endpoint is deleted."
+	return v.redirect(v.Link("/"))
+}
+
+func (v *visit) recoverMissed(page *endpointPage) error {
+	period, err := v.Recovery(&page.Endpoint)
+	if err != nil {
+		return err
+	}
+	recovered, err := v.Outbox.Recover(v.Context(), v.ref(), period)
+	return v.done(page, err, pages.Recovered(recovered))
+}
+
+func (v *visit) rotate(page *endpointPage) error {
+	rotated, err := v.call.Rotates(v.Outbox.RotateSecret(v.Context(), v.ref(),
+		wire.Rotation{Overlap: v.Form.Get("overlap")}))
+	if err != nil {
+		return err
+	}
+	return show(v, "secret", "Secret rotated", pages.Secret{ID: page.ID, Rotated: rotated})
+}

@@ -1,0 +1,71 @@
+package portal
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/postern/postern/internal/ingress/pages"
+	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/wire"
+)
+
+func (p *portal) addDeliveryRoutes() {
+	p.page("/deliveries", (*visit).deliveries)
+	p.page("/deliveries/{id}", (*visit).delivery)
+	p.page("/deliveries/{id}/redeliver", (*visit).delivery)
+	p.action("/deliveries/{id}/redeliver", (*visit).redeliver)
+}
+
+type deliveriesPage struct {
+	pages.Table[wire.DeliveryRow]
+	Endpoint pages.Field
+}
+
+func (v *visit) deliveries() error {
+	endpoints, err := v.Outbox.Endpoints(v.Context(), outbox.Query{Org: v.Session.Org, Limit: "200"}, "")
+	if err != nil {
+		return err
+	}
+	options := []string{"", "Any"}
+	for _, e := range endpoints.Items {
+		options = append(options, e.ID, e.Name)
+	}
+	query := outbox.DeliveryQuery{
+		Query:      outbox.Query{Org: v.Session.Org, Cursor: v.Query.Get("cursor")},
+		EndpointID: v.Query.Get("endpoint_id"), EventID: v.Query.Get("event_id"), Status: v.Query.Get("status"),
+	}
+	var list wire.List[wire.DeliveryRow]
+	since, err := v.StartOf("within")
+	if !since.IsZero() {
+		query.Since = since.Format(time.RFC3339)
+	}
+	if err == nil {
+		list, err = v.Outbox.Deliveries(v.Context(), query)
+	}
+	v.fail(err)
+	return show(v, "deliveries", "Deliveries",
+		deliveriesPage{pages.NewTable(v.Visit, list), v.Field("endpoint_id", "Endpoint", "", options...)})
+}
+
+func (v *visit) delivery() error {
+	page, err := v.Delivery(v.ref())
+	if err != nil {
+		return err
+	}
+	// A call of its own, as this page also follows an action that failed.
+	reading := v.call
+	reading.Line.Route = "GET /portal/deliveries/{id}"
+	reading.Reads(&page.DeliveryRow)
+	reading.End(v.Status, nil)
+	return show(v, "delivery", "Delivery", page)
+}
+
+func (v *visit) redeliver() error {
+	d, err := v.Outbox.Redeliver(v.Context(), v.ref())
+	v.call.ActsOn(d.ID, d.Org, d.Account)
+	if v.call.End(http.StatusSeeOther, err); err != nil {
+		v.fail(err)
+		return v.delivery()
+	}
+	return v.redirect(v.Awaiting(&d))
+}

@@ -1,0 +1,167 @@
+package portal
+
+import (
+	"net/http"
+	"net/url"
+
+	"github.com/postern/postern/internal/ingress/pages"
+	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/wire"
+)
+
+const latestShown = "10"
+
+var (
+	errAnothers = wire.Problemf(wire.CallerRefused, "This belongs to another user, who alone can change it.")
+	errOtherOrg = wire.Problemf(wire.CallerRefused,
+		"You have opened another organization since this form was shown, so nothing was done. Start again.")
+)
+
+func (p *portal) addEndpointRoutes() {
+	for _, path := range []string{"/{$}", "/endpoints"} {
+		p.page(path, (*visit).endpoints)
+	}
+	p.page("/endpoints/new", (*visit).newEndpoint)
+	p.action("/endpoints/new", (*visit).createEndpoint)
+	p.page("/endpoints/{id}", func(v *visit) error {
+		e, err := v.Outbox.Endpoint(v.Context(), v.ref())
+		if err != nil {
+			return err
+		}
+		return v.showEndpoint(&endpointPage{Endpoint: e})
+	})
+	p.addForms(map[string]form{
+		"verify":        {submit: (*visit).verify},
+		"resume":        {submit: (*visit).resume},
+		"test":          {title: "Send a test event", submit: (*visit).test},
+		"pause":         {title: "Pause this endpoint?", submit: (*visit).pause},
+		"delete":        {title: "Delete this endpoint?", submit: (*visit).delete},
+		"recover":       {title: "Recover missed events", submit: (*visit).recoverMissed},
+		"rotate-secret": {title: "Rotate the secret?", submit: (*visit).rotate},
+	})
+}
+
+// endpointPage is the data of an endpoint's page, and of each of its forms.
+type endpointPage struct {
+	wire.Endpoint
+	Latest    pages.Table[wire.DeliveryRow]
+	Catalogue []wire.CatalogueEntry
+	// Attempt is that of a test, or of a challenge that failed.
+	Attempt *pages.Attempt
+	Preview *wire.Preview
+}
+
+// form is one thing that can be done to an endpoint. Its path ends in its name, which is its template's too.
+type form struct {
+	// title is empty for a button of the endpoint's own page.
+	title string
+	// values, if set, are what the form starts with.
+	values func(*wire.Endpoint) url.Values
+	// submit answers the visit, or returns the problem to show beside the form.
+	submit func(*visit, *endpointPage) error
+}
+
+func (p *portal) addForms(forms map[string]form) {
+	for name, f := range forms {
+		p.page("/endpoints/{id}/"+name, func(v *visit) error {
+			page, err := v.endpointToChange()
+			if err != nil {
+				return err
+			}
+			if f.values != nil {
+				v.Form = f.values(&page.Endpoint)
+			}
+			return v.showForm(name, f.title, page)
+		})
+		p.action("/endpoints/{id}/"+name, func(v *visit) error {
+			page, err := v.endpointToChange()
+			if err != nil {
+				v.call.End(0, err)
+				return err
+			}
+			if err = f.submit(v, page); page.Preview == nil { // A preview changes nothing.
+				v.call.End(v.Status, err)
+			}
+			if v.fail(err); err == nil {
+				return nil
+			}
+			if v.Problem.Attempt != nil {
+				page.Attempt = &pages.Attempt{Attempt: *v.Problem.Attempt, Heading: "This attempt"}
+			}
+			return v.showForm(name, f.title, page)
+		})
+	}
+}
+
+func (v *visit) endpointToChange() (*endpointPage, error) {
+	e, err := v.Outbox.Endpoint(v.Context(), v.ref())
+	switch v.call.Finds(&e); {
+	case err != nil:
+		return nil, err
+	case v.ReadOnly():
+		return nil, errReadOnly
+	case !v.MayChange(e.Account):
+		return nil, errAnothers
+	}
+	catalogue, err := v.Outbox.Catalogue(v.Context())
+	return &endpointPage{Endpoint: e, Catalogue: catalogue.Items}, err
+}
+
+func (v *visit) showForm(name, title string, page *endpointPage) error {
+	if title == "" {
+		return v.showEndpoint(page)
+	}
+	return show(v, name, title, page)
+}
+
+func (v *visit) showEndpoint(page *endpointPage) error {
+	list, err := v.Outbox.Deliveries(v.Context(), outbox.DeliveryQuery{
+		Query: outbox.Query{Org: v.Session.Org, Limit: latestShown}, EndpointID: page.ID,
+	})
+	if err != nil {
+		return err
+	}
+	page.Latest = pages.NewTable(v.Visit, list)
+	return show(v, "endpoint", page.Name, page)
+}
+
+func (v *visit) endpoints() error {
+	list, err := v.Outbox.Endpoints(v.Context(), outbox.Query{Org: v.Session.Org, Cursor: v.Query.Get("cursor")}, "")
+	if err != nil {
+		return err
+	}
+	return show(v, "endpoints", "Endpoints", pages.NewTable(v.Visit, list))
+}
+
+func (v *visit) newEndpoint() error {
+	if v.ReadOnly() {
+		return errReadOnly
+	}
+	catalogue, err := v.Outbox.Catalogue(v.Context())
+	if err != nil {
+		return err
+	}
+	return show(v, "new-endpoint", "Add an endpoint", &endpointPage{Catalogue: catalogue.Items})
+}
+
+// createEndpoint takes from the form only what is the customer's to choose.
+func (v *visit) createEndpoint() error {
+	// All tabs of a browser have the session of its latest link.
+	if shownFor := v.Form.Get("shown_for"); shownFor != "" && shownFor != v.Session.Org {
+		return errOtherOrg
+	}
+	e, err := v.Outbox.CreateEndpoint(v.Context(), wire.NewEndpoint{
+		Org: v.Session.Org, Account: v.Session.Account, Profile: v.Session.Profile,
+		Name: v.Form.Get("name"), URL: v.Form.Get("url"),
+		EndpointOptions: wire.EndpointOptions{EventTypes: v.chosenTypes()},
+	})
+	v.call.ActsOn(e.ID, e.Org, e.Account)
+	if v.call.End(http.StatusCreated, err); err != nil {
+		v.fail(err)
+		return v.newEndpoint()
+	}
+	v.Status = http.StatusCreated
+	return show(v, "secret", "Endpoint added", pages.Secret{
+		ID: e.ID, Rotated: wire.Rotated{Secret: e.Secret, PublicKey: e.PublicKey}, Pending: e.Verify,
+	})
+}

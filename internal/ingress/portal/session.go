@@ -1,0 +1,107 @@
+package portal
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/postern/postern/internal/auth"
+	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/wire"
+)
+
+const (
+	sessionCookie = "postern_portal"
+	// cookieLife outlasts any session, so that one which has ended can still offer the way back.
+	cookieLife = 72 * time.Hour
+)
+
+var errReadOnly = wire.Problemf(wire.CallerRefused, "This session can look at everything, but change nothing.")
+
+func (p *portal) addSessionRoutes() {
+	p.open(http.MethodGet, "/enter", (*visit).enter)
+	p.open(http.MethodPost, "/sign-out", withSession((*visit).signOut))
+}
+
+// cookieSession is that of the browser's newest token. It has two after a change of the cookie's attributes.
+func (v *visit) cookieSession() (outbox.PortalSession, error) {
+	var token string
+	for _, cookie := range v.Request.CookiesNamed(sessionCookie) {
+		token = max(token, cookie.Value)
+	}
+	return v.Outbox.PortalSession(v.Context(), token)
+}
+
+// admit is the only way for a visit to get a caller, without which the outbox does nothing. A session
+// lasts only while whoever made its link could make it again.
+func (v *visit) admit(s outbox.PortalSession) bool {
+	v.Session = s
+	customer, err := v.Pipeline.Rulebook().Callers.LinkMaker(s.Caller).ForCustomer(s.Tenant, s.ReadOnly)
+	if v.Admitted = s.Live && err == nil; v.Admitted {
+		v.Owner, v.call.Line.CallerName = s.ID, customer.Name()
+		v.Request = v.Request.WithContext(auth.With(v.Context(), customer))
+		v.call.Concerns(s.Org, s.Account)
+	}
+	return v.Admitted
+}
+
+// withSession reads no body before the visit is admitted, within its limits, and from the portal's own page.
+func withSession(serve handler) handler {
+	return func(v *visit) error {
+		s, err := v.cookieSession()
+		if !v.admit(s) {
+			return v.turnAway(err, "Your session has ended")
+		}
+		if err := v.bounds.admit(v.Request, &v.Session); err != nil {
+			return err
+		}
+		if err := v.CheckOrigin(); err != nil {
+			v.call.End(0, err)
+			return err
+		}
+		if err := v.ReadInput(); err != nil {
+			return err
+		}
+		return serve(v)
+	}
+}
+
+// turnAway says why there is no session, unless err kept the portal from finding out.
+func (v *visit) turnAway(err error, title string) error {
+	if v.bounds.holdStranger(); err != nil {
+		return err
+	}
+	v.Status = http.StatusUnauthorized
+	return show(v, "ended", title, none{})
+}
+
+func (v *visit) enter() error {
+	// A page at this address would otherwise name it when it fetches its styles.
+	v.Writer.Header().Set("Referrer-Policy", "no-referrer")
+	if v.Request.Method == http.MethodHead { // A program that checks links must not spend one.
+		v.bounds.holdStranger()
+		return nil
+	}
+	s, token, err := v.Outbox.OpenPortalLink(v.Context(), v.Request.URL.Query().Get("token"))
+	if err == nil && v.admit(s) {
+		v.SetCookie(sessionCookie, token, cookieLife)
+		v.call.ActsOn(s.ID, s.Org, s.Account)
+		v.call.End(http.StatusSeeOther, nil)
+		return v.redirect(v.Link("/"))
+	}
+	// A page that is reloaded opens its frame's link again, in the browser that has the session.
+	if own, _ := v.cookieSession(); own.Live && own.ID == s.ID {
+		v.bounds.holdStranger()
+		return v.redirect(v.Link("/"))
+	}
+	return v.turnAway(err, "This link has been used, or has expired")
+}
+
+func (v *visit) signOut() error {
+	err := v.Outbox.EndPortalSession(v.Context(), v.Session)
+	v.call.ActsOn(v.Session.ID, v.Session.Org, v.Session.Account)
+	if v.call.End(http.StatusSeeOther, err); err != nil {
+		return err
+	}
+	v.ForgetPages()
+	return v.redirect(v.Link("/"))
+}

@@ -1,0 +1,174 @@
+package portal
+
+import (
+	"encoding/json"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
+)
+
+const (
+	shapeTitle = "Filter and transform"
+	saved      = "Your change is saved."
+)
+
+func (p *portal) addSettingsRoutes() {
+	p.addForms(map[string]form{
+		"edit":    {title: "Name, URL and events", values: basicValues, submit: (*visit).edit},
+		"headers": {title: "Headers", submit: (*visit).setHeaders},
+		"rate":    {title: "Rate", values: rateValues, submit: (*visit).setRate},
+		"shape":   {title: shapeTitle, values: shapeValues, submit: (*visit).setShape},
+		"oauth2":  {title: "OAuth2", values: oauth2Values, submit: (*visit).setOAuth2},
+		"tls":     {title: "Certificates", submit: (*visit).setTLS},
+	})
+}
+
+// cleared is the null of a PATCH.
+func cleared[T any]() wire.Optional[T] { return wire.Optional[T]{Given: true} }
+
+// removing reports whether the form was sent by its Remove button.
+func (v *visit) removing() bool { return v.Form.Get("do") == "remove" }
+
+func (v *visit) change(change wire.EndpointChange) (wire.Endpoint, error) {
+	return v.call.Leaves(v.Outbox.ChangeEndpoint(v.Context(), v.ref(), change))
+}
+
+// wouldCarryCredentials knows that refusal by its naming a field, while no check of a URL is behind it.
+func wouldCarryCredentials(err error) bool {
+	problem, ok := errors.AsType[*wire.Problem](err)
+	return ok && problem.Code == policy.Forbidden && len(problem.Fields) > 0 && problem.Check == nil
+}
+
+func (v *visit) save(page *endpointPage, options wire.EndpointOptions) error {
+	_, err := v.change(wire.EndpointChange{EndpointOptions: options})
+	if wouldCarryCredentials(err) {
+		err = wire.BadField("oauth2.token_url", "is on another host, which would be shown your client certificate; "+
+			"remove that first, and add it again afterwards")
+	}
+	return v.done(page, err, saved)
+}
+
+func basicValues(e *wire.Endpoint) url.Values {
+	return url.Values{"name": {e.Name}, "url": {e.URL}, typesField: e.EventTypes}
+}
+
+func (v *visit) edit(page *endpointPage) error {
+	notice, change := saved, wire.EndpointChange{
+		Name: wire.Some(v.Form.Get("name")), URL: wire.Some(v.Form.Get("url")),
+		EndpointOptions: wire.EndpointOptions{EventTypes: v.chosenTypes()},
+	}
+	_, err := v.change(change)
+	if wouldCarryCredentials(err) {
+		change.Headers, change.OAuth2, change.TLS = cleared[wire.Headers](), cleared[wire.OAuth2](), cleared[wire.TLS]()
+		notice += " As the host is new, the endpoint's headers, OAuth2 client and certificates were removed."
+		_, err = v.change(change)
+	}
+	return v.done(page, err, notice)
+}
+
+func (v *visit) setHeaders(page *endpointPage) error {
+	if v.removing() {
+		return v.save(page, wire.EndpointOptions{Headers: cleared[wire.Headers]()})
+	}
+	headers := wire.Headers{}
+	for i, line := range strings.Split(v.Form.Get("headers"), "\n") {
+		name, value, found := strings.Cut(line, ":")
+		switch _, twice := headers[name]; {
+		case strings.TrimSpace(line) == "":
+		case !found:
+			return wire.BadField("headers", `line %d has no colon; write it as "Name: value"`, i+1)
+		case twice:
+			return wire.BadField("headers", "%.64q is given twice", name)
+		default:
+			headers[name] = value
+		}
+	}
+	if len(headers) == 0 {
+		return wire.BadField("headers", `give at least one, as "Name: value"`)
+	}
+	return v.save(page, wire.EndpointOptions{Headers: wire.Some(headers)})
+}
+
+func rateValues(e *wire.Endpoint) url.Values {
+	count, per, _ := strings.Cut(e.Rate, "/")
+	return url.Values{"rate": {count}, "per": {per}}
+}
+
+func (v *visit) setRate(page *endpointPage) error {
+	rate := v.Form.Get("rate")
+	if rate != "" && !strings.Contains(rate, "/") {
+		rate += "/" + v.Form.Get("per")
+	}
+	err := v.save(page, wire.EndpointOptions{Rate: wire.Some(rate)})
+	if err != nil && slices.Contains(wire.AsProblem(err).Fields, "rate") {
+		return wire.BadField("rate", "must be a whole number above 0, such as 10, or empty for no limit")
+	}
+	return err
+}
+
+func shapeValues(e *wire.Endpoint) url.Values {
+	return url.Values{"filter": {e.Filter}, "transform": {e.Transform}}
+}
+
+func (v *visit) setShape(page *endpointPage) error {
+	filter, transform := wire.Some(v.Form.Get("filter")), wire.Some(v.Form.Get("transform"))
+	if v.Form.Get("do") != "preview" {
+		return v.save(page, wire.EndpointOptions{Filter: filter, Transform: transform})
+	}
+	test, err := v.sample()
+	if err != nil {
+		return err
+	}
+	if data := v.Form.Get("data"); data != "" {
+		if test.Data = []byte(data); !json.Valid(test.Data) {
+			return wire.BadField("data", `must be JSON, such as {"amount": 250}`)
+		}
+	}
+	preview, err := v.Outbox.Preview(v.Context(), v.ref(), wire.Sample{Test: test, Filter: filter, Transform: transform})
+	if err != nil {
+		return err
+	}
+	page.Preview = &preview
+	return show(v, "shape", shapeTitle, page)
+}
+
+func oauth2Values(e *wire.Endpoint) url.Values {
+	if e.OAuth2 == nil {
+		return nil
+	}
+	return url.Values{
+		"oauth2.token_url": {e.OAuth2.TokenURL}, "oauth2.client_id": {e.OAuth2.ClientID},
+		"oauth2.scopes": {strings.Join(e.OAuth2.Scopes, " ")}, "oauth2.audience": {e.OAuth2.Audience},
+	}
+}
+
+func (v *visit) setOAuth2(page *endpointPage) error {
+	if v.removing() {
+		return v.save(page, wire.EndpointOptions{OAuth2: cleared[wire.OAuth2]()})
+	}
+	field := func(name string) string { return v.Form.Get("oauth2." + name) }
+	return v.save(page, wire.EndpointOptions{OAuth2: wire.Some(wire.OAuth2{
+		TokenURL: field("token_url"), ClientID: field("client_id"), ClientSecret: field("client_secret"),
+		Scopes: strings.Fields(field("scopes")), Audience: field("audience"),
+	})})
+}
+
+// setTLS keeps what is stored for each field that is left empty.
+func (v *visit) setTLS(page *endpointPage) error {
+	if v.removing() {
+		return v.save(page, wire.EndpointOptions{TLS: cleared[wire.TLS]()})
+	}
+	var tls wire.TLS
+	if page.TLS != nil {
+		tls = *page.TLS
+	}
+	tls.ClientCert, tls.ClientKey = v.Form.Get("tls.client_cert"), v.Form.Get("tls.client_key")
+	if tls.CA = v.Form.Get("tls.ca"); tls.ClientCert+tls.ClientKey+tls.CA == "" {
+		return wire.BadField("tls.client_cert", "paste a certificate and its key, or an authority")
+	}
+	return v.save(page, wire.EndpointOptions{TLS: wire.Some(tls)})
+}

@@ -1,0 +1,38 @@
+package outbox_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/postern/postern/internal/auth"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
+)
+
+func TestALinkAndItsSessionEndOnTime(t *testing.T) {
+	simulate(t, func(s *sim) {
+		ctx := auth.With(s.t.Context(), auth.Unrestricted())
+		openAfter := func(wait time.Duration) string {
+			_, link, err := s.CreatePortalLink(ctx, wire.NewPortalLink{Org: "acme", ReturnURL: "https://app.lab/"})
+			h.Must(s.t, err)
+			time.Sleep(wait)
+			_, token, err := s.OpenPortalLink(ctx, link)
+			h.Must(s.t, err)
+			return token
+		}
+		if openAfter(5*time.Minute+time.Second) != "" {
+			s.t.Error("a link opened after 5 minutes")
+		}
+		token := openAfter(5*time.Minute - time.Second)
+		if s.restartAfter(time.Hour - time.Second); !must(s.PortalSession(ctx, token)).Live {
+			s.t.Error("the session ended within its hour")
+		}
+		time.Sleep(2 * time.Second)
+		if ended := must(s.PortalSession(ctx, token)); ended.Live || ended.ReturnURL == "" {
+			s.t.Errorf("after its hour: %+v", ended)
+		}
+		if time.Sleep(4 * day); must(s.PortalSession(ctx, token)).ID != "" {
+			s.t.Error("the session's row is still kept")
+		}
+	})
+}
