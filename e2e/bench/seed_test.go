@@ -20,6 +20,8 @@ import (
 type contents struct {
 	tenants, hosts     int
 	waiting, delivered int
+	// blocked are small, and share one ordering key of org0 whose first is not due for a day.
+	blocked int
 	// prefix starts each host's name, and query is that of [rig.url].
 	prefix, query string
 }
@@ -56,18 +58,27 @@ func (r *rig) seed(c contents) string {
 		}
 		tx.SaveEndpoint(endpoints[n])
 	})
-	inChunks(c.delivered+c.waiting, func(tx *store.Tx, n int) {
-		e := endpoints[n%c.tenants]
+	add := func(tx *store.Tx, e *store.Endpoint, n int, body, key string) *store.Delivery {
 		event := &store.Event{
-			Org: e.Org, ID: fmt.Sprintf("evt_%09d", n), Type: "order.paid", Form: store.Data, Body: []byte(payload),
+			Org: e.Org, ID: fmt.Sprintf("evt_%s%09d", key, n), Type: "order.paid", Form: store.Data, Body: []byte(body),
+			OrderingKey: key,
 		}
 		d := &store.Delivery{
 			Sender: proxy.Sender{Org: e.Org, EndpointID: e.ID}, Origin: store.Published,
 			Profile: e.Profile, Host: e.Host,
 		}
 		tx.AddEvent(event)
-		if dispatch.Add(tx, event, d); n < c.delivered {
-			d.Status, d.DueAt = store.Delivered, time.Time{}
+		dispatch.Add(tx, event, d)
+		return d
+	}
+	inChunks(c.delivered+c.waiting, func(tx *store.Tx, n int) {
+		if d := add(tx, endpoints[n%c.tenants], n, payload, ""); n < c.delivered {
+			dispatch.Deliver.Apply(d, tx.Now)
+			tx.SaveDelivery(d)
+		}
+	})
+	inChunks(c.blocked, func(tx *store.Tx, n int) {
+		if d := add(tx, endpoints[0], n, "1", "stuck"); dispatch.PutOff.Apply(d, tx.Now.Add(24*time.Hour)) {
 			tx.SaveDelivery(d)
 		}
 	})

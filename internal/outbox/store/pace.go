@@ -29,10 +29,11 @@ func (tx *Tx) AskAdmission(e *Endpoint) {
 	tx.exec(`UPDATE endpoints SET admit_at = ? WHERE seq = ? AND admit_at IS NULL`, tx.Now.UnixMicro(), e.Seq)
 }
 
-// HeldForPace lists the oldest of an endpoint's held deliveries.
+// HeldForPace lists the oldest of an endpoint's held deliveries. It asks for a range of one id, so
+// that no planner walks everyone's deliveries in the order of seq.
 func (r *Reader) HeldForPace(e *Endpoint, limit int) []*Delivery {
-	return rows(r, r.scanDelivery, selectDeliveries+` WHERE endpoint_id = ? AND parked = 3 ORDER BY seq LIMIT ?`,
-		e.ID, limit)
+	return rows(r, r.scanDelivery, selectDeliveries+`
+		WHERE endpoint_id BETWEEN ? AND ? AND parked = 3 ORDER BY endpoint_id, seq LIMIT ?`, e.ID, e.ID, limit)
 }
 
 // SavePace stores an endpoint's Pace, of which only the turns have changed.

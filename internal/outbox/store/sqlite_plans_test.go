@@ -79,6 +79,22 @@ func TestAListByOrganizationAndAccountGoesByBoth(t *testing.T) {
 	}
 }
 
+func TestLinesAndTurnsAreFoundWithoutSorting(t *testing.T) {
+	s, e := openForTest(t)
+	err := s.Read(t.Context(), func(r *Reader) error {
+		r.Fronts(&Delivery{Line: 1})
+		r.LastPlaces(&Delivery{Line: 1})
+		r.HeldForPace(&Endpoint{}, 1)
+		r.Admissions(1)
+		return nil
+	})
+	steps := strings.Join(plans(t, e.readers), "\n")
+	if err != nil || strings.Contains(steps, "B-TREE") || strings.Count(steps, "deliveries_by_line") != 2 ||
+		!strings.Contains(steps, "deliveries_held") || !strings.Contains(steps, "endpoints_by_admission") {
+		t.Errorf("%v, with the plans %s", err, steps)
+	}
+}
+
 // The writer has gathered the write by then, and waits for its turn at the database.
 func TestACallerMayLeaveAWriterThatIsHeldUp(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
