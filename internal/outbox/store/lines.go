@@ -14,12 +14,12 @@ const waitingInLine = ` FROM deliveries WHERE line = value AND line <> 0 AND due
 
 // Fronts returns the id of the earliest waiting delivery in each line that these are in.
 func (r *Reader) Fronts(of ...*Delivery) map[Line]string {
-	return byLine[string](r, of, `SELECT id`+waitingInLine+` ORDER BY line, place, seq LIMIT 1`)
+	return byLine[string](r, of, `SELECT id`+waitingInLine+` ORDER BY place, seq LIMIT 1`)
 }
 
 // LastPlaces returns the place of the latest waiting delivery in each line that these are in.
 func (r *Reader) LastPlaces(of ...*Delivery) map[Line]int64 {
-	return byLine[int64](r, of, `SELECT place`+waitingInLine+` ORDER BY line DESC, place DESC LIMIT 1`)
+	return byLine[int64](r, of, `SELECT place`+waitingInLine+` ORDER BY place DESC LIMIT 1`)
 }
 
 // FrontDeliveries is [Reader.Fronts] with the deliveries themselves.
