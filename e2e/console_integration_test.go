@@ -31,7 +31,7 @@ func TestConsoleInChromium(t *testing.T) {
 	}})
 	s := w.Serve("POSTERN_TOKEN=" + consoleToken)
 	s.Header.Set("Authorization", "Bearer "+consoleToken)
-	b := consoleOpenBrowser(t)
+	b := openBrowser(t)
 
 	b.open(s.URL + "/ui")
 	b.inspect("sign-in")
@@ -42,8 +42,8 @@ func TestConsoleInChromium(t *testing.T) {
 		b.click(`nav a[href="/ui/`+section+`"]`, "Sign out")
 		b.inspect(section + "-empty")
 	}
-	consoleRun(b, chromedp.KeyEvent(kb.Tab+kb.Enter+kb.Tab))
-	if focus := consoleRun(b,
+	inBrowser(b, chromedp.KeyEvent(kb.Tab+kb.Enter+kb.Tab))
+	if focus := inBrowser(b,
 		chromedp.Evaluate[string](`document.activeElement.id + " " + `+
 			`getComputedStyle(document.activeElement).outlineStyle`)); focus != "new solid" {
 		t.Fatalf("after the skip link, the focus is %q", focus)
@@ -53,15 +53,21 @@ func TestConsoleInChromium(t *testing.T) {
 	b.fill("name", "Shop "+consoleMarkup)
 	b.fill("url", shop.URL("/webhooks/"+strings.Repeat("0123456789", 8)))
 	b.fill("retry_schedule", "10ms")
-	consoleRun(b, chromedp.Click(chromedp.CSS("#challenge")))
+	inBrowser(b, chromedp.Click(chromedp.CSS("#challenge")))
 	b.click("#create", "org: is missing")
 	b.inspect("new-endpoint")
 	b.fill("org", "acme")
 	b.click("#create", "Copy the secret now")
+	inBrowser(b, chromedp.Focus(chromedp.CSS("#main")))
+	inBrowser(b, chromedp.KeyEvent(kb.Tab))
+	secret := b.copied()
+	if secret != b.value("secret") {
+		t.Fatalf("the keyboard copied %q", secret)
+	}
 	b.inspect("secret")
 	var arrived atomic.Pointer[string]
 	up, err := receiver.New(receiver.Config{
-		Secrets: []string{consoleRun(b, chromedp.Text(chromedp.CSS("#secret")))},
+		Secrets: []string{secret},
 		Observe: func(r receiver.Receipt) {
 			if r.Outcome == receiver.Accepted {
 				arrived.Store(&r.ID)
@@ -69,11 +75,11 @@ func TestConsoleInChromium(t *testing.T) {
 		},
 	})
 	h.Must(t, err)
-	b.load(chromedp.Reload(), "sent already")
+	b.load(chromedp.Reload(), "New endpoint")
 	b.inspect("endpoints")
 
 	b.click("td a", "gets no events until")
-	endpoint := consoleRun(b, chromedp.Location())
+	endpoint := inBrowser(b, chromedp.Location())
 	b.click("#verify", "challenge_failed")
 	b.inspect("endpoint-pending")
 	handler.Store(up)

@@ -1,0 +1,127 @@
+//go:build integration
+
+package e2e_test
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/animation"
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/signer"
+)
+
+func TestConsoleTakesADoubleClickAsOne(t *testing.T) {
+	w := h.NewWorld(t)
+	shop := w.Receiver("shop", lab.ReceiverConfig{})
+	env := slices.Concat(databases["PostgreSQL"](t), h.NoBuckets)
+	s := w.Serve(env...)
+	front := startLossyProxy(t, s.URL, w.Serve(env...).URL)
+	b := openBrowser(t)
+	wantRequests := func(want int) {
+		t.Helper()
+		if s.AwaitEmptyBacklog(); shop.Counts().Requests != want {
+			t.Fatalf("the receiver got %d requests, want %d", shop.Counts().Requests, want)
+		}
+	}
+
+	b.open(front.URL + "/ui/endpoints/new")
+	b.fill("name", "Shop")
+	b.fill("url", shop.URL("/"))
+	b.fill("org", "acme")
+	b.doubleClick(front, "#create", "Copy the secret now")
+	secrets := []string{b.value("secret")}
+	if made := itemsOf[wire.Endpoint](s, "/v1/endpoints"); len(made) != 1 {
+		t.Fatalf("got %+v", made)
+	}
+	b.click("#continue", "Settings")
+	endpoint := inBrowser(b, chromedp.Location())
+	b.click("#rotate", "Cancel")
+	b.doubleClick(front, "#confirm", "Copy the secret now")
+	secrets = append(secrets, b.value("secret"))
+
+	b.open(endpoint)
+	b.doubleClick(front, "#test", "The test event was delivered")
+	wantRequests(1)
+	got := last(shop.Requests())
+	if signatures := strings.Fields(got.Header.Get("Webhook-Signature")); len(signatures) != len(secrets) {
+		t.Errorf("after one rotation, got the signatures %v", signatures)
+	}
+	for _, secret := range secrets {
+		verifier, err := signer.New(signer.Standard, "", secret)
+		h.Must(t, err)
+		_, err = verifier.Verify(got.Header, got.Body, time.Now())
+		h.Must(t, err)
+	}
+	b.doubleClick(front, "#verify", "has status 204")
+	wantRequests(2)
+
+	b.click("#disable", "Cancel")
+	b.click("#confirm", "Disabled by hand")
+	s.Publish()
+	b.click("#enable", "The endpoint is enabled")
+	b.click("#recover", "Cancel")
+	b.doubleClick(front, "#confirm", "Missed events queued: 1.")
+	wantRequests(3)
+	if page := b.load(chromedp.Reload(), "Settings"); strings.Contains(page, "queued") {
+		t.Errorf("a reload shows the notice again:\n%s", page)
+	}
+
+	b.click("td a", "Attempt 1")
+	b.doubleClick(front, "#redeliver", "Attempt 2")
+	wantRequests(4)
+
+	// This time the answer comes between the clicks. The page's clock stands still, however busy the machine is.
+	_, err := chromedp.Call(b.ctx, animation.Enable, cdp.Empty{})
+	h.Must(t, err)
+	_, err = chromedp.Call(b.ctx, animation.SetPlaybackRate, animation.SetPlaybackRateParams{PlaybackRate: 0})
+	h.Must(t, err)
+	again := b.press("#redeliver")
+	h.Eventually(t, "the third attempt shows", func() bool {
+		shown, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](
+			`document.readyState == "complete" && document.body.innerText.includes("Attempt 3")`))
+		return shown
+	})
+	inBrowser(b, chromedp.Evaluate[bool](`document.onsubmit = () => { window.sent = true; return false }, true`))
+	if again(); inBrowser(b, chromedp.Evaluate[bool](`!!window.sent`)) {
+		t.Error("the second click acted on the new page")
+	}
+	b.await("Attempt 3")
+	if again(); !inBrowser(b, chromedp.Evaluate[bool](`!!window.sent`)) {
+		t.Error("a later click did nothing")
+	}
+}
+
+func TestConsoleShowsNoPayloadAfterSigningOut(t *testing.T) {
+	w := h.NewWorld(t)
+	shop := w.Receiver("shop", lab.ReceiverConfig{})
+	s := w.Serve("POSTERN_TOKEN=" + consoleToken).As(consoleToken)
+	delivery := h.Decode[wire.Delivery](
+		s.Post("/v1/deliveries", h.Draft(shop.URL("/"), `"payload":"confidential"`)).Want(http.StatusAccepted))
+	b := openBrowser(t)
+	b.open(s.URL + "/ui/deliveries/" + delivery.ID)
+	b.fill("token", consoleToken)
+	b.load(chromedp.KeyEvent(kb.Enter), "confidential")
+
+	inBrowser(b, chromedp.Evaluate[bool](`window.kept = true`))
+	b.click(".brand", "Latest deliveries")
+	if b.back("confidential"); !inBrowser(b, chromedp.Evaluate[bool](`!!window.kept`)) {
+		t.Fatal("the page did not come from the back-forward cache, so this test would show nothing")
+	}
+
+	inBrowser(b, chromedp.Evaluate[bool](`document.querySelector("footer button").click(), true`))
+	b.await("A session lasts")
+	inBrowser(b, chromedp.Evaluate[bool](`document.body.innerText = "leaving", true`))
+	if page := b.back("Postern"); strings.Contains(page, "confidential") || !strings.Contains(page, "Sign in") {
+		t.Errorf("Back shows:\n%s", page)
+	}
+}
