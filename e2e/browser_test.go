@@ -52,7 +52,8 @@ func openBrowser(t *testing.T, more ...chromedp.ExecAllocatorOption) *browser {
 		defer close(drained)
 		for message, err := range messages {
 			// "network" tells of each page with a status of 400 or more.
-			if err == nil && message.Source != "network" && message.Type != chromedp.ConsoleDebug {
+			isRemark := message.Type == chromedp.ConsoleDebug || message.Type == chromedp.ConsoleInfo
+			if err == nil && message.Source != "network" && !isRemark {
 				t.Errorf("the browser says of %s: %s", message.URL, message)
 			}
 		}

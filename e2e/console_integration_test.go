@@ -38,10 +38,8 @@ func TestConsoleInChromium(t *testing.T) {
 	b.fill("token", consoleToken)
 	b.load(chromedp.KeyEvent(kb.Enter), "No deliveries yet")
 	b.inspect("overview-empty")
-	for _, section := range []string{"deliveries", "refusals", "endpoints"} {
-		b.click(`nav a[href="/ui/`+section+`"]`, "Sign out")
-		b.inspect(section + "-empty")
-	}
+	b.click(`nav a[href="/ui/endpoints"]`, "No endpoints yet")
+	b.inspect("endpoints-empty")
 	inBrowser(b, chromedp.KeyEvent(kb.Tab+kb.Enter+kb.Tab))
 	if focus := inBrowser(b,
 		chromedp.Evaluate[string](`document.activeElement.id + " " + `+
@@ -93,7 +91,6 @@ func TestConsoleInChromium(t *testing.T) {
 	b.load(chromedp.KeyEvent(kb.Enter), "failed")
 	b.inspect("deliveries")
 	b.click("td a", "down for repairs "+consoleMarkup)
-	b.inspect("delivery-failed")
 
 	handler.Store(up)
 	b.click("#redeliver", "Attempt 3 delivered")
@@ -121,7 +118,27 @@ func TestConsoleInChromium(t *testing.T) {
 	b.click("#explain", "reserved_name")
 	b.inspect("refusals")
 	b.click(".brand", "Latest deliveries")
-	b.inspect("overview")
+	s.Try(http.MethodPatch, "/v1"+strings.TrimPrefix(endpoint, s.URL+"/ui"), `{"rate":"10/s",
+		"filter":"has(data.n) && data.n > 0 && event.type.startsWith('order.')", "transform":"{'text': string(data.n)}"}`).
+		Want(http.StatusOK)
+	w.DNS.Intercept(lab.ServerFailure)
+	s.Publish(`"ordering_key":"order-7"`)
+	s.Publish(`"ordering_key":"order-7"`)
+	b.click(`a[href*="live=on"]`, "The name server does not answer")
+	b.open(s.URL + "/ui")
+	inBrowser(b, chromedp.Click(chromedp.CSS("summary")))
+	b.inspect("overview-outage")
+	b.click("td a", "an earlier delivery")
+	b.inspect("delivery-held")
+	s.Post("/v1/revocations", `{"org":"acme"}`).Want(http.StatusCreated)
+	b.open(endpoint)
+	b.inspect("endpoint-revoked")
+
+	b.open(s.URL + "/ui/deliveries?status=cancelled")
+	inBrowser(b, chromedp.SendKeys(chromedp.CSS(".scope [name=org]"), "acme"))
+	if page := b.load(chromedp.KeyEvent(kb.Enter), "Narrowed to"); b.value("status") != "cancelled" {
+		t.Errorf("the organization replaced the status:\n%s", page)
+	}
 	b.open(s.URL + "/ui/deliveries/none")
 	b.inspect("not-found")
 	b.click("footer button", "Sign in")

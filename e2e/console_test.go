@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -163,10 +164,18 @@ func TestConsoleFiltersAndPages(t *testing.T) {
 	older.lacks("theirs")
 	for _, query := range []string{
 		"status=+FAILED&within=1h&account=", "event_id=theirs%0D%0A",
-		"endpoint_id=" + strings.ToUpper(other.ID), "org=other",
+		"endpoint_id=" + strings.ToUpper(other.ID), "org=other", "event_id=+" + strings.ToUpper(failed),
 	} {
 		v.get("/ui/deliveries?"+query).want(http.StatusOK, failed).lacks("order-")
 	}
+	both := v.get("/ui/deliveries?status=failed&within=2h&org=other&cursor=7fffffffffffffff").want(http.StatusOK,
+		`value="2h" selected`, `type="hidden" name="org" value="other"`,
+		`href="/ui/deliveries?status=failed&within=2h">Show all`)
+	if scope := both.find(`(?s)class="scope"(.*?)</form>`); !strings.Contains(scope, `name="status" value="failed"`) ||
+		strings.Contains(scope, "cursor") {
+		t.Errorf("the form for the organization is %s", scope)
+	}
+	v.get("/ui/deliveries?org=acme&event_id="+failed).want(http.StatusOK, "No delivery matches")
 	v.get("/ui/deliveries?event_id=none").want(http.StatusOK, "No delivery matches")
 	v.get("/ui/endpoints?org=acme").want(http.StatusOK, own.ID).lacks(other.ID)
 	v.get("/ui/refusals?org=other").want(http.StatusOK, "ip_literal")
@@ -184,7 +193,7 @@ func TestConsoleShowsBacklogAndSlots(t *testing.T) {
 	v.get("/ui").want(http.StatusOK, `id="backlog">0<`, "0 of 3", "All slots are free")
 	s.Post("/v1/deliveries", h.Draft(stuck.URL("/"))).Want(http.StatusAccepted)
 	h.Eventually(t, "the attempt is on the wire", func() bool { return stuck.Counts().Active == 1 })
-	v.get("/ui").want(http.StatusOK, `id="backlog">1<`, "1 of 3", "<b>"+stuck.Host+"</b>")
+	v.get("/ui").want(http.StatusOK, `id="backlog">1<`, "1 of 3", "<b>"+stuck.Host+"</b>", "1 slot, taken")
 }
 
 func TestConsoleWithoutDatabase(t *testing.T) {
@@ -238,4 +247,33 @@ func TestConsoleOfTheDemo(t *testing.T) {
 	v.get(endpoint).want(http.StatusOK, "badge pending")
 	v.follow(v.post(endpoint+"/verify")).want(http.StatusOK, "badge active")
 	demo.Stop()
+}
+
+func TestConsoleGivesARepeatTheResultOfAFormStillUnderWay(t *testing.T) {
+	t.Parallel()
+	w := h.NewWorld(t)
+	gate := make(chan struct{})
+	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case <-gate:
+		case <-r.Context().Done():
+		}
+	}})
+	s := w.Serve("POSTERN_TIMEOUT=60s")
+	v := consoleVisit(t, s.URL)
+	endpoint := "/ui/endpoints/" + s.CreateEndpoint(shop.URL("/")).ID
+	once := v.get(endpoint).find(consoleOnce)
+
+	ctx, drop := context.WithCancel(t.Context())
+	first, err := http.NewRequestWithContext(ctx, http.MethodPost, s.URL+endpoint+"/test", strings.NewReader("once="+once))
+	h.Must(t, err)
+	first.Header = http.Header{"Origin": {s.URL}, "Content-Type": {"application/x-www-form-urlencoded"}}
+	go s.Client.Do(first) //nolint:bodyclose,errcheck // It is dropped before any answer.
+	h.Eventually(t, "the test is on the wire", func() bool { return shop.Counts().Active == 1 })
+	drop()
+	time.AfterFunc(300*time.Millisecond, func() { close(gate) })
+	v.follow(v.post(endpoint+"/test", "once", once)).want(http.StatusOK, "The test event was delivered")
+	if got := shop.Counts().Requests; got != 1 {
+		t.Errorf("the receiver got %d requests", got)
+	}
 }

@@ -65,6 +65,10 @@ type Record struct {
 	// before it that a checkpoint vouches for.
 	Count     int64  `json:"count,omitempty"`
 	Signature string `json:"signature,omitempty"`
+
+	// Refusal is for the console, and is not written: why a call that was to send or change
+	// something ended without an attempt.
+	Refusal string `json:"-"`
 }
 
 // The kinds of line that are no attempt.

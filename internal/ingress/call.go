@@ -20,7 +20,8 @@ type Call struct {
 	// not even that if an attempt's own line tells of it.
 	Noteworthy bool
 
-	record func(audit.Record)
+	record    func(audit.Record)
+	onlyReads bool
 	// status is that of the endpoint which the call acts on, as the call found it.
 	status wire.EndpointStatus
 }
@@ -29,7 +30,7 @@ type Call struct {
 func BeginCall(route string, r *http.Request, record func(audit.Record)) Call {
 	line := audit.Record{Time: time.Now().UTC(), Kind: audit.KindCall, Route: route, Caller: r.RemoteAddr}
 	line.CallerName = auth.From(r.Context()).Name()
-	return Call{Line: line, record: record}
+	return Call{Line: line, record: record, onlyReads: r.Method == http.MethodGet || r.Method == http.MethodHead}
 }
 
 // Concerns notes whom the call concerns, unless the names are not fit to be logged.
@@ -89,6 +90,9 @@ func (c *Call) End(status int, err error) {
 			return
 		}
 		line.Code, line.Status = problem.Code, problem.Status
+		if problem.Attempt == nil && !c.onlyReads {
+			line.Refusal = problem.Detail
+		}
 		if check := problem.Check; check != nil {
 			line.Scheme, line.Host, line.Port, line.Rule = check.Scheme, check.Host, check.Port, check.Rule
 			line.CNAMEs, line.Addresses = check.CNAMEs, check.Addresses

@@ -30,6 +30,16 @@ func viewRow(d *store.Delivery, fronts map[store.Line]string) wire.DeliveryRow {
 	if row.BlockedBy == "" && (d.Parked == store.NotParked || d.Parked == store.Admitted) {
 		row.NextAttemptAt = orNull(d.DueAt)
 	}
+	switch {
+	case d.Status == store.Cancelled:
+		row.Reason = string(d.CancelledFor)
+	case row.BlockedBy != "":
+		row.Reason = "order"
+	case d.Parked == store.ForChallenge:
+		row.Reason = "challenge"
+	case d.Parked == store.ForPace || d.Parked == store.Admitted:
+		row.Reason = "pace"
+	}
 	return row
 }
 
@@ -39,8 +49,9 @@ func viewDelivery(r *store.Reader, d *store.Delivery, attempts []store.Attempt) 
 		view.Attempts[i] = wire.Attempt{
 			EventID: a.EventID, Code: a.Code, Rule: a.Rule, Detail: a.Detail,
 			StartedAt: a.StartedAt, DurationMS: a.DurationMS, Timing: wire.Timing(a.Timing),
-			Host: a.Host, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
+			Host: a.Host, Port: a.Port, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
 			Status: a.Status, ResponseBody: a.ResponseBody, ResponseTruncated: a.ResponseTruncated,
+			ResponseBinary: a.ResponseBinary, Location: a.Location,
 		}
 	}
 	return view

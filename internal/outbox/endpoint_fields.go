@@ -119,6 +119,7 @@ func viewEndpoint(e *store.Endpoint) wire.Endpoint {
 		Unreadable: e.Unreadable, HeaderNames: headerNames(e), Filter: e.Filter, Transform: e.Transform,
 		LastFilterError: e.FilterError.Detail, LastFilterErrorAt: orNull(e.FilterError.At),
 	}
+	view.OldSecretEndsAt = overlapEnd(e)
 	viewCredentials(e, &view)
 	view.Slowed = dispatch.Slowed(e, time.Now())
 	if e.Rate.Count > 0 {

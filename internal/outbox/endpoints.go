@@ -9,6 +9,7 @@ import (
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/policy"
 )
 
 func findEndpoint(ctx context.Context, r *store.Reader, ref Ref) (*store.Endpoint, error) {
@@ -83,8 +84,16 @@ func viewUnlessError(e *store.Endpoint, err error) (wire.Endpoint, error) {
 }
 
 // Endpoint returns one endpoint.
-func (o *Outbox) Endpoint(ctx context.Context, ref Ref) (wire.Endpoint, error) {
-	return viewUnlessError(o.loadEndpoint(ctx, ref))
+func (o *Outbox) Endpoint(ctx context.Context, ref Ref) (view wire.Endpoint, err error) {
+	err = o.store.Read(ctx, func(r *store.Reader) error {
+		e, err := findEndpoint(ctx, r, ref)
+		if err == nil {
+			view = viewEndpoint(e)
+			view.OwnerRevoked = r.Revoked(e.Owner())
+		}
+		return err
+	})
+	return view, err
 }
 
 // Endpoints lists endpoints, of one status unless that is empty.
@@ -98,8 +107,14 @@ func (o *Outbox) Endpoints(ctx context.Context, query Query, status string) (lis
 		return list, err
 	}
 	err = o.store.Read(ctx, func(r *store.Reader) error {
+		revoked := map[policy.Tenant]bool{}
 		list = newList(r.Endpoints(query.tenant(), wanted, page), page, func(e *store.Endpoint) (int64, wire.Endpoint) {
-			return e.Seq, viewEndpoint(e)
+			view := viewEndpoint(e)
+			if _, known := revoked[e.Owner()]; !known {
+				revoked[e.Owner()] = r.Revoked(e.Owner())
+			}
+			view.OwnerRevoked = revoked[e.Owner()]
+			return e.Seq, view
 		})
 		return nil
 	})
@@ -218,7 +233,7 @@ func (o *Outbox) DeleteEndpoint(ctx context.Context, ref Ref) error {
 		return nil
 	})
 	if err == nil {
-		err = o.dispatcher.CancelForEndpoint(ctx, e)
+		err = o.dispatcher.CancelForDeletion(ctx, e)
 	}
 	if err == nil {
 		_, err = o.withEndpoint(context.WithoutCancel(ctx), ref, func(tx *store.Tx, e *store.Endpoint) error {

@@ -64,12 +64,14 @@ type Stats struct {
 	Backlog int
 	// OldestDue is how long the most overdue delivery has been due.
 	OldestDue time.Duration
+	// Failing is set while the latest commit has failed.
+	Failing bool
 }
 
 // Stats reads the present figures.
 func (o *Outbox) Stats(ctx context.Context) (stats Stats, err error) {
 	err = o.store.Read(ctx, func(r *store.Reader) error {
-		stats.Backlog = r.TotalBacklog()
+		stats.Backlog, stats.Failing = r.TotalBacklog(), o.store.Failing()
 		for _, oldest := range r.DueAfter(store.Due{}, 1) {
 			stats.OldestDue = max(0, o.store.Now().Sub(oldest.At))
 		}

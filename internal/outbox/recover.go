@@ -40,8 +40,9 @@ func (o *Outbox) Recover(ctx context.Context, ref Ref, in wire.Recovery) (recove
 				return wire.Problemf(wire.WrongState, "the endpoint's filter changed meanwhile; recover it again")
 			}
 			events = tx.EventsAfter(e.Org, after, store.Chunk)
-			step = o.requeue(tx, e, slices.DeleteFunc(slices.Clone(events), func(event *store.Event) bool {
-				return event.CreatedAt.Before(since) || e.Filter != "" && !passing[event.Seq]
+			step = requeued{Recovered: recovered}
+			o.requeue(tx, e, &step, passing, slices.DeleteFunc(slices.Clone(events), func(event *store.Event) bool {
+				return event.CreatedAt.Before(since) || event.Scope != "" || !addresses(event, e)
 			}))
 			return nil
 		})
@@ -49,8 +50,7 @@ func (o *Outbox) Recover(ctx context.Context, ref Ref, in wire.Recovery) (recove
 			break
 		}
 		o.dispatcher.Announce(step.queued)
-		recovered.Queued, recovered.Skipped, err = recovered.Queued+len(step.queued),
-			recovered.Skipped+step.skipped, step.full
+		recovered, err = step.Recovered, step.full
 		if more = len(events) == store.Chunk && !events[store.Chunk-1].CreatedAt.After(end); more {
 			after = events[store.Chunk-1].Seq
 		}
@@ -60,22 +60,18 @@ func (o *Outbox) Recover(ctx context.Context, ref Ref, in wire.Recovery) (recove
 
 // requeued is what one step of a recovery did.
 type requeued struct {
-	queued  []*store.Delivery
-	skipped int
+	// Recovered also counts the steps before.
+	wire.Recovered
+	queued []*store.Delivery
 	// full is set if the backlog had no room for the rest.
 	full error
 }
 
 // requeue revives the endpoint's own delivery of each missed event, or adds one.
-func (o *Outbox) requeue(tx *store.Tx, e *store.Endpoint, events []*store.Event) (step requeued) {
-	barred := slices.Clone(e.PendingSpans)
-	for _, revocation := range tx.RevocationHistory(e.Owner()) {
-		barred = append(barred, revocation.Span)
-	}
-	events = slices.DeleteFunc(events, func(event *store.Event) bool {
-		return event.Scope != "" || !addresses(event, e) ||
-			slices.ContainsFunc(barred, func(span store.Span) bool { return span.Covers(event.Seq) })
-	})
+func (o *Outbox) requeue(
+	tx *store.Tx, e *store.Endpoint, step *requeued, passing map[int64]bool, events []*store.Event,
+) {
+	revocations := tx.RevocationHistory(e.Owner())
 	own := map[int64]*store.Delivery{}
 	for _, d := range tx.DeliveriesOf(events...) {
 		if e.Owns(d) {
@@ -85,26 +81,37 @@ func (o *Outbox) requeue(tx *store.Tx, e *store.Endpoint, events []*store.Event)
 
 	for _, event := range events {
 		d := own[event.Seq]
-		if d != nil && !dispatch.Recover.Allowed(d) {
-			continue
+		switch {
+		case d != nil && !dispatch.Recover.Allowed(d):
+			step.NotMissed++
+		case slices.ContainsFunc(e.PendingSpans, func(span store.Span) bool { return span.Covers(event.Seq) }):
+			step.WhilePending++
+		case slices.ContainsFunc(revocations, func(r *store.Revocation) bool { return r.Covers(event.Seq) }):
+			step.WhileRevoked++
+		case e.Filter != "" && !passing[event.Seq]:
+			step.FilteredOut++
+		case needsBodyID(e, event) && !hasItsID(tx.EventAt(event.Seq)):
+			step.Skipped++
+		default:
+			if step.full = o.checkBacklog(tx, e.Org, 1); step.full != nil {
+				return
+			}
+			step.queued = append(step.queued, revive(tx, e, event, d))
+			step.Queued++
 		}
-		if needsBodyID(e, event) && !hasItsID(tx.EventAt(event.Seq)) {
-			step.skipped++
-			continue
-		}
-		if step.full = o.checkBacklog(tx, e.Org, 1); step.full != nil {
-			break
-		}
-		if d == nil {
-			d = newDelivery(e, store.Recovered, "")
-			dispatch.Add(tx, event, d)
-		} else {
-			d.Host = e.Host
-			dispatch.Reshape(tx, d, e)
-			dispatch.Recover.Apply(d, tx.Now)
-			tx.SaveDelivery(d)
-		}
-		step.queued = append(step.queued, d)
 	}
-	return step
+}
+
+// revive takes nil for an event of which the endpoint has no delivery.
+func revive(tx *store.Tx, e *store.Endpoint, event *store.Event, d *store.Delivery) *store.Delivery {
+	if d == nil {
+		d = newDelivery(e, store.Recovered, "")
+		dispatch.Add(tx, event, d)
+	} else {
+		d.Host = e.Host
+		dispatch.Reshape(tx, d, e)
+		dispatch.Recover.Apply(d, tx.Now)
+		tx.SaveDelivery(d)
+	}
+	return d
 }

@@ -66,7 +66,7 @@ func TestADisabledScreenshareEndpointRecoversBarePayloads(t *testing.T) {
 		must(s.EnableEndpoint(asAnyone(s.t), endpoint))
 		s.answerWith(lab.Status(204))
 		recovered := must(s.Recover(asAnyone(s.t), endpoint, everything))
-		if got := s.received(); recovered != (wire.Recovered{Queued: 1, Skipped: 1}) || len(got) != 1 ||
+		if got := s.received(); recovered != (wire.Recovered{Queued: 1, Skipped: 1, NotMissed: 1}) || len(got) != 1 ||
 			got[0].Header.Get("X-Screenshare-Event-Id") != "missed" {
 			s.t.Errorf("%+v, and %+v arrived", recovered, got)
 		}

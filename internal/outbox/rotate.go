@@ -48,7 +48,15 @@ func (o *Outbox) RotateSecret(ctx context.Context, ref Ref, in wire.Rotation) (w
 	if err != nil {
 		return wire.Rotated{}, err
 	}
-	return wire.Rotated{Secret: e.Secret, PublicKey: publicKey(e)}, nil
+	return wire.Rotated{Secret: e.Secret, PublicKey: publicKey(e), OldSecretEndsAt: overlapEnd(e)}, nil
+}
+
+// overlapEnd is nil unless an old secret still signs. The first ends last.
+func overlapEnd(e *store.Endpoint) *time.Time {
+	if len(e.OldSecrets) == 0 || !e.OldSecrets[0].Until.After(time.Now()) {
+		return nil
+	}
+	return &e.OldSecrets[0].Until
 }
 
 func parseOverlap(in wire.Rotation, e *store.Endpoint) (time.Duration, error) {

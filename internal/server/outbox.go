@@ -12,6 +12,7 @@ import (
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/server/storage"
+	"github.com/postern/postern/proxy"
 )
 
 func (s *Server) onClose(closer func()) {
@@ -71,7 +72,11 @@ func (s *Server) startOutbox(context.Context) error {
 		Store: s.store, Pipeline: s.pipeline, Keys: s.composer.Keys,
 		StillPermits: s.pipeline.StillPermits, Logger: s.Logger,
 		Retention: time.Duration(settings.Retention), MaxBody: s.composer.MaxBody,
-		Finished: s.metrics.FinishedDeliveries(), Stalled: s.metrics.PutOff,
+		Finished: s.metrics.FinishedDeliveries(),
+		Stalled: func(attempt *proxy.Attempt) {
+			s.metrics.PutOff(attempt)
+			s.activity.Stalled(attempt)
+		},
 	}
 	if s.notify != nil {
 		background.Notify = s.notify

@@ -153,10 +153,13 @@ func (s *Server) shareBuckets(
 	return shared, nil
 }
 
-func (s *Server) observe(_ context.Context, attempt proxy.Attempt) {
+func (s *Server) observe(ctx context.Context, attempt proxy.Attempt) {
 	s.audit.Write(audit.OfAttempt(&attempt))
 	s.metrics.Attempt(&attempt)
 	s.activity.Attempt(&attempt)
+	if attempt.Code == proxy.Unavailable && ctx.Err() == nil { // A caller that leaves is no outage.
+		s.activity.Stalled(&attempt)
+	}
 	s.tracer.Attempt(&attempt)
 }
 

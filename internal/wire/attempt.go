@@ -4,13 +4,10 @@ package wire
 
 import (
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/postern/postern/proxy"
 )
-
-const maxResponseBytes = 1 << 10
 
 // Attempt is one try as the API shows it and the outbox stores it.
 type Attempt struct {
@@ -22,13 +19,16 @@ type Attempt struct {
 	DurationMS   int64        `json:"duration_ms"`
 	Timing       Timing       `json:"timing"`
 	Host         string       `json:"host"`
+	Port         uint16       `json:"port,omitempty"`
 	CNAMEs       []string     `json:"cnames,omitempty"`
 	Addresses    []netip.Addr `json:"addresses" doc:"The DNS answer."`
 	Address      netip.Addr   `json:"address" doc:"The address that was dialled, or empty."`
 	Status       int          `json:"status" doc:"The receiver's status, or 0."`
 	ResponseBody string       `json:"response_body" doc:"The first KiB of the receiver's answer."`
 
-	ResponseTruncated bool `json:"response_truncated,omitempty" doc:"Set if the answer was longer than response_body."`
+	ResponseTruncated bool   `json:"response_truncated,omitempty" doc:"Set if the answer was longer than response_body."`
+	ResponseBinary    bool   `json:"response_binary,omitempty" doc:"Set if the answer is not text."`
+	Location          string `json:"location,omitempty" doc:"Where a redirect points, up to 1 KiB of it."`
 }
 
 // Timing splits an attempt's duration into its phases, in milliseconds.
@@ -41,7 +41,7 @@ type Timing struct {
 
 // NewAttempt returns the public form of an attempt.
 func NewAttempt(a *proxy.Attempt) Attempt {
-	body := a.Response.Body[:min(len(a.Response.Body), maxResponseBytes)]
+	body, isCut, isBinary := readable(&a.Response)
 	return Attempt{
 		EventID: a.EventID, Code: a.Code, Rule: a.Rule, Detail: a.Detail,
 		StartedAt: a.StartedAt.UTC().Truncate(time.Millisecond), DurationMS: a.Duration.Milliseconds(),
@@ -49,9 +49,9 @@ func NewAttempt(a *proxy.Attempt) Attempt {
 			DNS: milliseconds(a.Phases.DNS), SlotWait: milliseconds(a.Phases.SlotWait),
 			Connect: milliseconds(a.Phases.Connect), Exchange: milliseconds(a.Phases.Exchange),
 		},
-		Host: a.Host, CNAMEs: a.CNAMEs, Addresses: orEmpty(a.Addresses), Address: a.Address,
-		Status: a.Response.Status, ResponseBody: strings.ToValidUTF8(string(body), "?"),
-		ResponseTruncated: a.Response.Truncated || len(body) < len(a.Response.Body),
+		Host: a.Host, Port: a.Port, CNAMEs: a.CNAMEs, Addresses: orEmpty(a.Addresses), Address: a.Address,
+		Status: a.Response.Status, ResponseBody: body, ResponseTruncated: isCut, ResponseBinary: isBinary,
+		Location: location(&a.Response),
 	}
 }
 

@@ -71,10 +71,12 @@ type Endpoint struct {
 	URL                 string         `json:"url"`
 	Status              EndpointStatus `json:"status"`
 	DisabledReason      string         `json:"disabled_reason" enum:",manual,consecutive_failures,gone,failing_for_days"`
+	OwnerRevoked        bool           `json:"owner_revoked,omitempty" doc:"Set in the answer to a GET while a revocation stops the endpoint."`
 	Profile             string         `json:"profile"`
 	Scheme              signer.Scheme  `json:"scheme"`
 	HeaderPrefix        string         `json:"header_prefix,omitempty"`
 	Secret              string         `json:"secret,omitempty" doc:"Shown only in the answer that creates the endpoint."`
+	OldSecretEndsAt     *time.Time     `json:"old_secret_ends_at,omitempty" doc:"Set while a rotation's overlap lasts."`
 	PublicKey           string         `json:"public_key,omitempty" doc:"For the ed25519 scheme."`
 	HeaderNames         []string       `json:"header_names,omitempty"`
 	EventTypes          []string       `json:"event_types,omitempty"`
@@ -116,8 +118,9 @@ type Rotation struct {
 
 // Rotated is the answer of rotate-secret.
 type Rotated struct {
-	Secret    string `json:"secret"`
-	PublicKey string `json:"public_key,omitempty"`
+	Secret          string     `json:"secret"`
+	PublicKey       string     `json:"public_key,omitempty"`
+	OldSecretEndsAt *time.Time `json:"old_secret_ends_at,omitempty" doc:"Left out if it has ended at once."`
 }
 
 // Recovery is the body of recover.
@@ -129,4 +132,9 @@ type Recovery struct {
 type Recovered struct {
 	Queued  int `json:"queued"`
 	Skipped int `json:"skipped" doc:"Missed events whose payload lacks the id that the screenshare scheme needs."`
+
+	WhilePending int `json:"while_pending,omitempty" doc:"Left out, as they were published while the endpoint was pending."`
+	WhileRevoked int `json:"while_revoked,omitempty" doc:"Left out, as they were published while its owner was revoked."`
+	FilteredOut  int `json:"filtered_out,omitempty" doc:"Left out, as they do not pass its filter."`
+	NotMissed    int `json:"not_missed,omitempty" doc:"Left alone, as they were delivered or still wait."`
 }

@@ -10,6 +10,8 @@ type EndpointState struct {
 	Status              EndpointStatus  `json:"status,omitempty" doc:"Cannot be changed here."`
 	HeaderNames         []string        `json:"header_names,omitempty" doc:"Cannot be changed here; give headers."`
 	DisabledReason      json.RawMessage `json:"disabled_reason,omitempty" doc:"Ignored."`
+	OwnerRevoked        json.RawMessage `json:"owner_revoked,omitempty" doc:"Ignored."`
+	OldSecretEndsAt     json.RawMessage `json:"old_secret_ends_at,omitempty" doc:"Ignored."`
 	PublicKey           json.RawMessage `json:"public_key,omitempty" doc:"Ignored."`
 	ConsecutiveFailures json.RawMessage `json:"consecutive_failures,omitempty" doc:"Ignored."`
 	LastAttemptAt       json.RawMessage `json:"last_attempt_at,omitempty" doc:"Ignored."`

@@ -2,6 +2,7 @@ package console
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,9 +16,6 @@ const (
 	tickSeconds = 10
 	maxTicks    = 3600 / tickSeconds
 	maxRefusals = 200
-	// repeatReach is how many of the latest refusals a repeat may join, so that
-	// one caller in a loop does not push all the others out.
-	repeatReach = 16
 )
 
 type outcome int
@@ -59,17 +57,17 @@ func (t tally) total() int { return t[delivered] + t[failed] + t[refused] + t[pu
 
 // cause is what repeats of a refusal have in common.
 type cause struct {
-	Code                proxy.Code
-	Rule, Host          string
-	Org, Account, Route string
+	Code                 proxy.Code
+	Rule, Host           string
+	Org, Account, Caller string
 }
 
 // refusal is one or more of a cause. Its other fields are the latest one's.
 type refusal struct {
 	cause
-	At                 time.Time
-	Count              int
-	Detail, DeliveryID string
+	At                        time.Time
+	Count                     int
+	Detail, DeliveryID, Route string
 }
 
 // Activity is what this process has seen lately, in a fixed amount of memory.
@@ -81,14 +79,18 @@ type Activity struct {
 		tally  tally
 	}
 	refusals [maxRefusals]refusal
-	// listed counts all the refusals that have had a place in the ring.
-	listed int
+	// listed is how many of the refusals are in use.
+	listed  int
+	outages outages
 }
 
 // Attempt notes an attempt that has ended.
 func (a *Activity) Attempt(attempt *proxy.Attempt) {
 	end := attempt.StartedAt.Add(attempt.Duration)
 	number, how := end.Unix()/tickSeconds, outcomeOf(attempt.Code)
+	if how != putOff && attempt.Address.IsValid() {
+		a.outages.end(attempt)
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	tick := &a.ticks[number%maxTicks]
@@ -100,44 +102,57 @@ func (a *Activity) Attempt(attempt *proxy.Attempt) {
 		a.list(refusal{
 			cause: cause{
 				Code: attempt.Code, Rule: attempt.Rule, Host: attempt.Host, Org: attempt.Org, Account: attempt.Account,
+				Caller: attempt.Caller,
 			},
 			At: end, Detail: attempt.Detail, DeliveryID: attempt.DeliveryID,
 		})
 	}
 }
 
-// Call notes a call, if it was refused.
+// Stalled notes an attempt, or a delivery, that was put off as unavailable.
+func (a *Activity) Stalled(attempt *proxy.Attempt) { a.outages.begin(attempt, time.Now()) }
+
+// Call notes a call that was refused before any attempt. Of a page's, only a refused target counts.
 func (a *Activity) Call(call *audit.Record) {
-	if !isListed(call.Code) {
+	isPage := strings.Contains(call.Route, "/") && !strings.Contains(call.Route, "/v1/")
+	if !isListed(call.Code) || call.Refusal == "" || isPage && call.Host == "" && call.Rule == "" {
 		return
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.list(refusal{
 		cause: cause{
-			Code: call.Code, Rule: call.Rule, Host: call.Host, Org: call.Org, Account: call.Account, Route: call.Route,
+			Code: call.Code, Rule: call.Rule, Host: call.Host, Org: call.Org, Account: call.Account,
+			Caller: call.CallerName,
 		},
-		At: call.Time,
+		At: call.Time, Detail: call.Refusal, Route: call.Route,
 	})
 }
 
+// list joins a refusal to its like, or else gives it a free place or that of the oldest.
 func (a *Activity) list(r refusal) {
 	r.Count = 1
-	for back := range min(a.listed, repeatReach) {
-		if earlier := &a.refusals[(a.listed-1-back)%maxRefusals]; earlier.cause == r.cause {
-			r.Count += earlier.Count
-			*earlier = r
+	place := &a.refusals[0]
+	for i := range a.listed {
+		if other := &a.refusals[i]; other.cause == r.cause {
+			r.Count += other.Count
+			*other = r
 			return
+		} else if other.At.Before(place.At) {
+			place = other
 		}
 	}
-	a.refusals[a.listed%maxRefusals] = r
-	a.listed++
+	if a.listed < maxRefusals {
+		place = &a.refusals[a.listed]
+		a.listed++
+	}
+	*place = r
 }
 
 // latestRefusals are newest first, and of one organization unless org is empty.
 func (a *Activity) latestRefusals(org string) []refusal {
 	a.mu.Lock()
-	list := slices.Clone(a.refusals[:min(a.listed, maxRefusals)])
+	list := slices.Clone(a.refusals[:a.listed])
 	a.mu.Unlock()
 	list = slices.DeleteFunc(list, func(r refusal) bool { return org != "" && r.Org != org })
 	slices.SortFunc(list, func(a, b refusal) int { return b.At.Compare(a.At) })

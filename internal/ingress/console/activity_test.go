@@ -2,6 +2,7 @@ package console
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -47,12 +48,14 @@ func TestChartCountsEachAttemptInItsColumn(t *testing.T) {
 func TestRefusalsAreBoundedAndRepeatsJoin(t *testing.T) {
 	var a Activity
 	for n := range maxRefusals + 5 {
-		a.Call(&audit.Record{Time: noon.Add(time.Duration(n)), Code: policy.HostDenied, Host: strconv.Itoa(n)})
+		a.Call(&audit.Record{
+			Time: noon.Add(time.Duration(n)), Code: policy.HostDenied, Host: strconv.Itoa(n), Refusal: "denied",
+		})
 	}
 	for range 2 * maxRefusals {
 		a.Attempt(&proxy.Attempt{StartedAt: noon.Add(time.Second), Code: proxy.RateLimited})
 		a.Attempt(&proxy.Attempt{StartedAt: noon.Add(time.Minute), Code: proxy.BadStatus})
-		a.Call(&audit.Record{Time: noon.Add(time.Minute), Code: proxy.InvalidRequest})
+		a.Call(&audit.Record{Time: noon.Add(time.Minute), Code: proxy.InvalidRequest, Refusal: "bad"})
 	}
 	list := a.latestRefusals("")
 	if len(list) != maxRefusals || list[0].Count != 2*maxRefusals || list[1].Host != "204" ||
@@ -61,12 +64,45 @@ func TestRefusalsAreBoundedAndRepeatsJoin(t *testing.T) {
 	}
 }
 
+func TestAnOutageEndsWithASuccessOfWhoMetItOrWithTime(t *testing.T) {
+	var all outages
+	of := func(org string, at time.Time) *proxy.Attempt {
+		return &proxy.Attempt{Sender: proxy.Sender{Org: org}, Rule: "authority", StartedAt: at}
+	}
+	later := noon.Add(time.Second)
+	all.begin(of("acme", noon), noon)
+	all.begin(of("acme", later), later)
+	all.end(of("other", later.Add(1)))
+	all.end(of("acme", noon)) // It had passed the authority before.
+	if got := all.current(later); len(got) != 1 || got[0].Since != noon || got[0].What != headlines[authority] {
+		t.Errorf("got %+v", got)
+	}
+	if got := all.current(later.Add(outageLife)); got != nil {
+		t.Errorf("a minute on, got %+v", got)
+	}
+	if all.end(of("acme", later.Add(1))); all.current(later) != nil {
+		t.Error("a success did not end it")
+	}
+}
+
+func TestSlotsAreGroupedByHolder(t *testing.T) {
+	shop, bank := proxy.Lane{Org: "acme", Host: "shop"}, proxy.Lane{Org: "other", Host: "shop"}
+	got := holders([]proxy.Holder{
+		{Lane: bank, Since: noon, Quick: true}, {Lane: shop, Since: noon.Add(time.Second), Quick: true},
+		{Lane: shop, Since: noon},
+	})
+	want := []holder{{proxy.Holder{Lane: shop, Since: noon}, 2}, {proxy.Holder{Lane: bank, Since: noon, Quick: true}, 1}}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestFeedingAllocatesNothing(t *testing.T) {
 	var a Activity
 	if got := testing.AllocsPerRun(100, func() {
 		a.Attempt(&proxy.Attempt{StartedAt: noon, Code: proxy.Delivered})
 		a.Attempt(&proxy.Attempt{StartedAt: noon, Code: policy.AddressDenied})
-		a.Call(&audit.Record{Time: noon, Code: policy.IPLiteral})
+		a.Call(&audit.Record{Time: noon, Code: policy.IPLiteral, Refusal: "no name"})
 	}); got != 0 {
 		t.Errorf("got %v allocations", got)
 	}

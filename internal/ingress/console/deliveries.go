@@ -2,7 +2,6 @@ package console
 
 import (
 	"net/http"
-	"time"
 
 	"github.com/postern/postern/internal/ingress/pages"
 	"github.com/postern/postern/internal/outbox"
@@ -19,20 +18,9 @@ func (c *console) addDeliveryRoutes() {
 }
 
 func (v *visit) deliveries() error {
-	query := outbox.DeliveryQuery{
-		Query: v.listing(), EndpointID: v.Query.Get("endpoint_id"), EventID: v.Query.Get("event_id"),
-		Status: v.Query.Get("status"),
-	}
-	var list wire.List[wire.DeliveryRow]
-	since, err := v.StartOf("within")
-	if !since.IsZero() {
-		query.Since = since.Format(time.RFC3339)
-	}
-	if err == nil {
-		list, err = v.Outbox.Deliveries(v.Context(), query)
-	}
+	table, err := v.Deliveries(v.listing())
 	v.Fail(err)
-	return show(v, "deliveries", "Deliveries", pages.NewTable(v.Visit, list))
+	return show(v, "deliveries", "Deliveries", table)
 }
 
 func (v *visit) latestDeliveries(org, endpointID string) (pages.Table[wire.DeliveryRow], error) {
@@ -58,7 +46,7 @@ func (v *visit) redeliver() error {
 	d, err := v.Outbox.Delivery(v.Context(), v.ref())
 	if err == nil {
 		v.call.ActsOn(d.ID, d.Org, d.Account)
-		d, err = v.Outbox.Redeliver(v.Context(), v.ref())
+		d, err = v.Redeliver(v.ref())
 	}
 	if v.call.End(http.StatusSeeOther, err); err != nil {
 		v.Fail(err)

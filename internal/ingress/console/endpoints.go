@@ -72,6 +72,9 @@ func (v *visit) showEndpoint(page endpointPage) (err error) {
 	if v.Problem != nil && v.Problem.Attempt != nil {
 		page.Attempt = &pages.Attempt{Attempt: *v.Problem.Attempt, Heading: "This attempt"}
 	}
+	if page.Attempt != nil {
+		page.Attempt.Endpoint = page.Name
+	}
 	return show(v, "endpoint", page.Name, page)
 }
 
@@ -146,6 +149,9 @@ func (v *visit) recoverMissed() error {
 		return err
 	}
 	recovered, err := v.Outbox.Recover(v.Context(), v.ref(), period)
+	if recovered.Queued > 0 { // A full backlog may have ended it halfway.
+		v.Notice = pages.Recovered(recovered)
+	}
 	return v.done(err, pages.Recovered(recovered))
 }
 

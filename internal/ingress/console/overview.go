@@ -1,6 +1,7 @@
 package console
 
 import (
+	"slices"
 	"time"
 
 	"github.com/postern/postern/internal/egress"
@@ -21,14 +22,39 @@ type overviewPage struct {
 	Started time.Time
 	Chart   chart
 	Slots   proxy.Stats
+	Holders []holder
+	Outages []outage
 	Live    bool
 	// Queue is nil if there is no database, or it does not answer.
 	Queue  *outbox.Stats
 	Latest pages.Table[wire.DeliveryRow]
 }
 
+// holder is all the slots of one lane. It is quick if each of them is, and Since is the earliest.
+type holder struct {
+	proxy.Holder
+	Slots int
+}
+
+// holders lists those with the most slots first.
+func holders(onWire []proxy.Holder) (list []holder) {
+	for _, slot := range onWire {
+		i := slices.IndexFunc(list, func(h holder) bool { return h.Lane == slot.Lane })
+		if i < 0 {
+			i, list = len(list), append(list, holder{Holder: slot})
+		}
+		h := &list[i]
+		if h.Slots, h.Quick = h.Slots+1, h.Quick && slot.Quick; slot.Since.Before(h.Since) {
+			h.Since = slot.Since
+		}
+	}
+	slices.SortStableFunc(list, func(a, b holder) int { return b.Slots - a.Slots })
+	return list
+}
+
 func (v *visit) overview() error {
 	page := overviewPage{Started: v.started, Slots: v.Pipeline.Stats(), Live: v.Query.Get("live") != ""}
+	page.Holders, page.Outages = holders(page.Slots.OnWire), v.Activity.outages.current(time.Now())
 	shown := windows[1]
 	if asked := v.Query.Get("window"); asked == windows[0].Key ||
 		asked == "" && time.Since(v.started) < chartColumns*windows[0].step {

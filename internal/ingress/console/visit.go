@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/postern/postern/internal/ingress"
@@ -45,6 +46,17 @@ func (v *visit) Section() string {
 	}
 	return ""
 }
+
+// Filters are what the list of this section is narrowed by, other than the organization.
+func (v *visit) Filters() url.Values {
+	if strings.TrimSuffix(v.Request.URL.Path, "/") != root+v.Section() {
+		return nil
+	}
+	return v.Carried("org")
+}
+
+// Widened is the address of this section for all organizations.
+func (v *visit) Widened() string { return pages.Address(root+v.Section(), v.Filters()) }
 
 // subject is the address of the page that an action is about.
 func (v *visit) subject() string {

@@ -16,7 +16,7 @@ var harmless = []proxy.Code{
 	proxy.InvalidRequest, wire.Unauthorized, wire.NotFound, wire.TooLarge, wire.CallerRefused, wire.QuotaExceeded,
 	wire.IDConflict, wire.WrongState, wire.RedeliveryLimit, wire.ChallengeFailed, proxy.RateLimited,
 	policy.URLInvalid, policy.CredentialsInURL, policy.FragmentInURL,
-	proxy.BadStatus, proxy.RedirectRefused, proxy.Timeout,
+	proxy.BadStatus, proxy.RedirectRefused, proxy.Timeout, wire.TransformFailed,
 }
 
 const notAllowed = "Webhooks may not be sent to this host. Use a name that is reachable from the internet, " +
@@ -44,6 +44,9 @@ var advices = map[proxy.Code]string{
 	proxy.RedirectRefused: "Redirects are never followed. Change the endpoint's URL to the final one.",
 	proxy.BadStatus: "The receiver must answer with a status from 200 to 299. Its response or its log should say " +
 		"why it did not. After 401 or 403, check its secret; after 404, the URL's path.",
+	wire.TransformFailed: "Mend the endpoint's transform, then redeliver.",
+	wire.OAuthFailed: "No OAuth2 token could be fetched. Check the token URL, the client's id and secret, " +
+		"and the scopes.",
 
 	proxy.Busy:        "Too much is being sent at the moment. Try again shortly.",
 	proxy.Unavailable: "The fault is on the sending side, not yours. Try again shortly.",

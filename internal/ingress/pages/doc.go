@@ -29,6 +29,7 @@
 //	once                 nothing            the mark, inside each form that changes something
 //	field, area          [Visit.Field]      an input or a select; a text of several lines
 //	copyable             copyable ID LABEL TEXT   a text to copy, by keyboard too
+//	carried              [Visit.Carried]    the other filters, inside a form that sets one
 //	pager                [Table]            the links to older and newest rows
 //	when, moment         a time             relative; absolute and relative, or "Never" for nil
 //	status, code         a status; a code   a badge
@@ -38,6 +39,7 @@
 //	                     [wire.Endpoint]    its status; why it gets nothing; two cards
 //	delivery-rows        [Table] of [wire.DeliveryRow]
 //	delivery-details     view of [Delivery] why it waits or ended, its attempts, facts and payload
+//	redeliver            view of [Delivery] the form for [Visit.Redeliver], posted to /deliveries/ID/redeliver
 //	attempt              [Attempt]          one card
 //
 // These link to /endpoints/ID, /deliveries/ID and /deliveries?event_id= below the base. Templates also

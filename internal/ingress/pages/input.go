@@ -101,5 +101,10 @@ func (v *Visit) Field(name, label, hint string, options ...string) Field {
 		f.Value = strings.ToLower(f.Value)
 		f.Options = append(f.Options, Option{Value: options[0], Label: options[1]})
 	}
+	// A choice that only the address has made is kept too.
+	if f.Options != nil && f.Value != "" &&
+		!slices.ContainsFunc(f.Options, func(o Option) bool { return strings.EqualFold(o.Value, f.Value) }) {
+		f.Options = append(f.Options, Option{Value: f.Value, Label: f.Value})
+	}
 	return f
 }

@@ -42,5 +42,21 @@ func (v *Visit) StartOf(name string) (time.Time, error) {
 
 // Recovered is the notice after a recovery.
 func Recovered(r wire.Recovered) string {
-	return fmt.Sprintf("Missed events queued: %s.", Number(r.Queued))
+	var notice strings.Builder
+	fmt.Fprintf(&notice, "Missed events queued: %s.", Number(r.Queued))
+	for _, rest := range []struct {
+		count int
+		why   string
+	}{
+		{r.NotMissed, "Delivered already, or still waiting"},
+		{r.WhilePending, "Skipped, as the endpoint had not passed its challenge then"},
+		{r.WhileRevoked, "Skipped, as sending was revoked then"},
+		{r.FilteredOut, "Skipped, as they do not pass the filter"},
+		{r.Skipped, "Skipped, as the payload lacks the id that the screenshare scheme needs"},
+	} {
+		if rest.count > 0 {
+			fmt.Fprintf(&notice, " %s: %s.", rest.why, Number(rest.count))
+		}
+	}
+	return notice.String()
 }

@@ -89,7 +89,7 @@ func (s *Site) Protect(next http.Handler) http.Handler {
 	})
 }
 
-// ServeAssets adds the routes of the style sheet and the logo, which need no sign-in.
+// ServeAssets adds the routes of the style sheet and the images, which need no sign-in.
 func (s *Site) ServeAssets(mux *http.ServeMux) {
 	styles, _ := files.ReadFile("assets/pages.css") // It is embedded,
 	icon, _ := files.ReadFile("assets/icon.svg")    // as is this.
@@ -102,6 +102,7 @@ func (s *Site) ServeAssets(mux *http.ServeMux) {
 	}
 	mux.Handle("GET "+s.config.Base+"/pages.css", asset("text/css; charset=utf-8", styles))
 	mux.Handle("GET "+s.config.Base+"/logo", asset(logo.Type, logo.Content))
+	mux.HandleFunc("GET "+s.config.Base+"/forget", s.forget)
 }
 
 func asset(mediaType string, content []byte) http.HandlerFunc {

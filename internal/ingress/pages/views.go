@@ -1,15 +1,12 @@
 package pages
 
 import (
+	"net/url"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
-
-const maxPayloadShown = 64 << 10
 
 // Table is rows together with the visit that makes their links.
 type Table[Row any] struct {
@@ -52,48 +49,28 @@ func newCopyable(id, label, text string) copyable { return copyable{id, label, t
 type Attempt struct {
 	wire.Attempt
 	Heading string
+	// Endpoint is the name of the one that it went to, if that is known.
+	Endpoint string
 }
 
-// Delivery is all that a delivery's page shows.
-type Delivery struct {
-	wire.DeliveryRow
-	// Attempts are newest first.
-	Attempts []Attempt
-	// Awaited is set until the attempt that a redelivery asked for has ended.
-	Awaited bool
-
-	Payload, ContentType string
-	PayloadBytes         int
-	PayloadCut           bool
+// EndpointName returns the name of a delivery's endpoint, or "" if it has none any more.
+func (v *Visit) EndpointName(d wire.DeliveryRow) string {
+	if d.EventType == "" { // The endpoint id of a direct delivery is only a label.
+		return ""
+	}
+	ref := outbox.Ref{ID: d.EndpointID, Org: d.Org}
+	if _, known := v.endpointNames[ref]; !known {
+		e, _ := v.site.config.Outbox.Endpoint(v.Context(), ref) // The page can do without it.
+		v.endpointNames[ref] = e.Name
+	}
+	return v.endpointNames[ref]
 }
 
-// Delivery reads a delivery and its payload, which the caller must put on record. While the query's
-// "after" is its count of attempts, as [Visit.Awaiting] leaves it, the page refreshes itself.
-func (v *Visit) Delivery(ref outbox.Ref) (page Delivery, err error) {
-	d, err := v.site.config.Outbox.Delivery(v.Context(), ref)
-	if err != nil {
-		return page, err
+// Carried is the query without these names and without its cursor, for the template "carried".
+func (v *Visit) Carried(except ...string) url.Values {
+	query := v.Request.URL.Query()
+	for _, name := range append(except, "cursor") {
+		query.Del(name)
 	}
-	body, contentType, err := v.site.config.Outbox.Payload(v.Context(), ref)
-	if err != nil {
-		return page, err
-	}
-	page = Delivery{
-		DeliveryRow: d.DeliveryRow, ContentType: contentType, PayloadBytes: len(body),
-		PayloadCut: len(body) > maxPayloadShown,
-		Payload:    strings.ToValidUTF8(string(body[:min(len(body), maxPayloadShown)]), "\uFFFD"),
-	}
-	for i, attempt := range slices.Backward(d.Attempts) {
-		page.Attempts = append(page.Attempts,
-			Attempt{Attempt: attempt, Heading: "Attempt " + Number(d.AttemptCount-len(d.Attempts)+i+1)})
-	}
-	if page.Awaited = v.Query.Get("after") == strconv.Itoa(d.AttemptCount) && d.NextAttemptAt != nil; page.Awaited {
-		v.Writer.Header().Set("Refresh", "1")
-	}
-	return page, nil
-}
-
-// Awaiting returns the address at which the attempt that was just asked for will show.
-func (v *Visit) Awaiting(d *wire.Delivery) string {
-	return v.Link("/deliveries/"+d.ID, "after", strconv.Itoa(d.AttemptCount))
+	return query
 }

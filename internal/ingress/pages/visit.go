@@ -9,8 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
+
+const forgetCookie = "postern_forget"
 
 // Visit is one request under way.
 type Visit struct {
@@ -31,12 +34,17 @@ type Visit struct {
 
 	site *Site
 	// held takes the answer in place of the browser, while a form is carried out.
-	held *answer
+	held          *answer
+	forgets       bool
+	endpointNames map[outbox.Ref]string
 }
 
 // Visit starts on a request.
 func (s *Site) Visit(w http.ResponseWriter, r *http.Request) *Visit {
-	return &Visit{Writer: w, Request: r, Status: http.StatusOK, Kept: url.Values{}, site: s}
+	return &Visit{
+		Writer: w, Request: r, Status: http.StatusOK, Kept: url.Values{}, site: s,
+		endpointNames: map[outbox.Ref]string{},
+	}
 }
 
 // Context is the request's.
@@ -95,7 +103,22 @@ func (v *Visit) SetCookie(name, value string, life time.Duration) {
 }
 
 // ForgetPages makes the browser drop the pages that it keeps for its Back button in spite of no-store.
-func (v *Visit) ForgetPages() { v.Writer.Header().Set("Clear-Site-Data", `"cache"`) }
+//
+// The page that is being left enters that cache only once the next has come. So the header is on an
+// image of the next page: the one rendered now or, by a cookie, the one after a redirect.
+func (v *Visit) ForgetPages() {
+	v.forgets = true
+	v.SetCookie(forgetCookie, "pages", time.Minute)
+}
+
+// Forgets reports whether the page needs that image.
+func (v *Visit) Forgets() bool { return v.forgets || len(v.Request.CookiesNamed(forgetCookie)) > 0 }
+
+func (s *Site) forget(w http.ResponseWriter, r *http.Request) {
+	s.Visit(w, r).SetCookie(forgetCookie, "", -time.Second)
+	w.Header().Set("Clear-Site-Data", `"cache"`)
+	w.WriteHeader(http.StatusNoContent)
+}
 
 // Link returns the address of a page below the base, with pairs of names and values as its query.
 func (v *Visit) Link(page string, pairs ...string) string {

@@ -85,13 +85,22 @@ func (dp *Dispatcher) Announce(changed []*store.Delivery) {
 // CancelForEndpoint cancels what waits for a disabled endpoint. Whatever it
 // misses is cancelled when it is pulled.
 func (dp *Dispatcher) CancelForEndpoint(ctx context.Context, e *store.Endpoint) error {
+	return dp.cancelWaiting(ctx, e, store.AsDisabled)
+}
+
+// CancelForDeletion is [Dispatcher.CancelForEndpoint] after [Retire].
+func (dp *Dispatcher) CancelForDeletion(ctx context.Context, e *store.Endpoint) error {
+	return dp.cancelWaiting(ctx, e, store.AsDeleted)
+}
+
+func (dp *Dispatcher) cancelWaiting(ctx context.Context, e *store.Endpoint, reason store.Cancellation) error {
 	dp.noticed.raise()
 	return dp.changeWaiting(ctx, e.Sender(),
 		func(tx *store.Tx) bool {
 			now := tx.Endpoint(e.ID)
 			return now != nil && now.Status == store.EndpointDisabled
 		},
-		func(tx *store.Tx, d *store.Delivery) bool { return e.Owns(d) && Cancel.Apply(d, tx.Now) })
+		func(_ *store.Tx, d *store.Delivery) bool { return e.Owns(d) && cancelFor(d, reason) })
 }
 
 // Follow moves an endpoint's deliveries into the lane of its present host, and
@@ -117,5 +126,5 @@ func (dp *Dispatcher) Follow(ctx context.Context, e *store.Endpoint) error {
 func (dp *Dispatcher) CancelForRevocation(ctx context.Context, r *store.Revocation) error {
 	return dp.changeWaiting(ctx, proxy.Sender{Org: r.Org, Account: r.Account},
 		func(tx *store.Tx) bool { return tx.Revocation(r.ID) != nil },
-		func(tx *store.Tx, d *store.Delivery) bool { return Cancel.Apply(d, tx.Now) })
+		func(_ *store.Tx, d *store.Delivery) bool { return cancelFor(d, store.AsRevoked) })
 }

@@ -59,6 +59,7 @@ type Dispatcher struct {
 	config         Config
 	store          *store.Store
 	knownEndpoints *lru.Cache[string, knownEndpoint]
+	stalls         *lru.Cache[store.Lane, stall]
 
 	finder        *finder
 	recorder      *recorder
@@ -80,6 +81,7 @@ func Start(config Config) *Dispatcher {
 		config: config, store: config.Store, noticed: newSignal(), uncompacted: newSignal(), admitting: newSignal(),
 	}
 	dp.knownEndpoints, _ = lru.New[string, knownEndpoint](maxKnownEndpoints) // Fails only for a size below 1.
+	dp.stalls, _ = lru.New[store.Lane, stall](maxStalledLanes)
 	dp.tokens = oauth.New(config.Pipeline)
 	dp.stallWarnings.Interval = 10 * time.Second
 	dp.life, dp.endLife = context.WithCancel(context.Background())

@@ -105,3 +105,16 @@ func (hs *holds) passOver(lane store.Lane, account string) (held, anyHeld bool) 
 	}
 	return h != nil, len(hs.byOrg[lane.Org]) > 0
 }
+
+// emptyBucket says whose bucket holds an account's deliveries, if any does.
+func (hs *holds) emptyBucket(org, account string) string {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	switch {
+	case hs.byOrg[org][""] != nil:
+		return "organization"
+	case hs.byOrg[org][account] != nil:
+		return "account"
+	}
+	return ""
+}

@@ -142,6 +142,9 @@ func (p *pulled) prepare(ctx context.Context, event *store.Event, e *store.Endpo
 	}
 	if err != nil {
 		// Such as a key file that has gone. That is the operator's to mend, and spends nothing.
+		p.dispatcher.noteStall(d, &proxy.Attempt{
+			Sender: d.Sender, Labels: proxy.Labels{Kind: "delivery"}, Code: proxy.Unavailable, Detail: err.Error(),
+		})
 		p.dispatcher.stallWarnings.Do(func() { p.dispatcher.warn("preparing delivery "+d.ID, err) })
 		p.dispatcher.recorder.add(result{pulled: p, kind: putOff, wait: longestPutOff})
 		return request, false
@@ -212,8 +215,10 @@ func (p *pulled) done(attempt proxy.Attempt) {
 	case attempt.Code == proxy.RateLimited:
 		dp.holds.add(&attempt)
 	case attempt.Code == proxy.Unavailable && !p.outdated.Load():
-		dp.config.Stalled(&attempt)
+		dp.noteStall(p.delivery, &attempt)
 		dp.stallWarnings.Do(func() { dp.config.Logger.Warn("deliveries are waiting", "cause", attempt.Detail) })
+	case attempt.Address.IsValid():
+		dp.stalls.Remove(p.delivery.Lane())
 	}
 
 	switch keepsPlace := attempt.LaneWaits || attempt.Code == proxy.RateLimited; {

@@ -47,8 +47,9 @@ func newAttemptResult(p *pulled, attempt *proxy.Attempt) result {
 	return result{pulled: p, kind: attempted, wait: attempt.RetryAfter, attempt: &store.Attempt{
 		EventID: a.EventID, Code: a.Code, Rule: a.Rule, Detail: a.Detail,
 		StartedAt: a.StartedAt, DurationMS: a.DurationMS, Timing: store.Timing(a.Timing),
-		Host: a.Host, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
+		Host: a.Host, Port: a.Port, CNAMEs: a.CNAMEs, Addresses: a.Addresses, Address: a.Address,
 		Status: a.Status, ResponseBody: a.ResponseBody, ResponseTruncated: a.ResponseTruncated,
+		ResponseBinary: a.ResponseBinary, Location: a.Location,
 	}}
 }
 
@@ -112,7 +113,7 @@ func (s *settlement) settle(d *store.Delivery, r result) {
 			Redeliver.Apply(d, s.tx.Now)
 		}
 	case r.kind == cancel:
-		Cancel.Apply(d, s.tx.Now)
+		cancelFor(d, store.AsRevoked)
 	case r.kind == block:
 		Block.Apply(d, s.tx.Now)
 	case r.kind == awaitTurn:
@@ -125,9 +126,12 @@ func (s *settlement) settle(d *store.Delivery, r result) {
 		Park.Apply(d, s.tx.Now.Add(parkedWait))
 	}
 	if d.Waiting() && d.Origin != store.Direct {
-		if e == nil || e.Status == store.EndpointDisabled {
-			Cancel.Apply(d, s.tx.Now)
-		} else if !e.Unreadable {
+		switch {
+		case e == nil:
+			cancelFor(d, store.AsDeleted)
+		case e.Status == store.EndpointDisabled:
+			cancelFor(d, store.AsDisabled)
+		case !e.Unreadable:
 			d.Host = e.Host
 		}
 	}
@@ -150,7 +154,7 @@ func (s *settlement) retryOrFail(d *store.Delivery, e *store.Endpoint, asked tim
 	case e != nil:
 		schedule = e.RetrySchedule
 	default:
-		Cancel.Apply(d, s.tx.Now)
+		cancelFor(d, store.AsDeleted)
 		return
 	}
 	if d.Step < len(schedule) {

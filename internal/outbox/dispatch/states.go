@@ -140,6 +140,15 @@ func (m Move) Apply(d *store.Delivery, due time.Time) bool {
 	return allowed
 }
 
+// cancelFor is [Cancel] with its reason.
+func cancelFor(d *store.Delivery, reason store.Cancellation) bool {
+	cancelled := Cancel.Apply(d, time.Time{})
+	if cancelled {
+		d.CancelledFor = reason
+	}
+	return cancelled
+}
+
 func start(d *store.Delivery, due time.Time) {
 	if d.Status, d.Step, d.DueAt = store.Pending, 0, due; d.AttemptCount > 0 {
 		d.Status = store.Retrying

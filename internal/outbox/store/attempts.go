@@ -8,15 +8,19 @@ import (
 )
 
 // attemptLine is an attempt as it is stored: a line of JSON in its delivery's row. The receiver's
-// answer is sealed, except in lines of the first schema.
+// answer and its Location are sealed, except in lines of the first schema.
 type attemptLine struct {
 	Attempt
-	SealedAnswer []byte `json:"sealed_answer,omitempty"`
+	SealedAnswer   []byte `json:"sealed_answer,omitempty"`
+	SealedLocation []byte `json:"sealed_location,omitempty"`
 }
 
 func (line attemptLine) encode(s Sealer, row string) ([]byte, error) {
 	if line.ResponseBody != "" {
 		line.SealedAnswer, line.ResponseBody = s.Seal(row, []byte(line.ResponseBody)), ""
+	}
+	if line.Location != "" {
+		line.SealedLocation = s.Seal(row, []byte(line.Location))
 	}
 	encoded, err := json.Marshal(line)
 	return append(encoded, '\n'), err
@@ -39,11 +43,15 @@ func (r *Reader) decodeAttempts(d *Delivery, lines string) []Attempt {
 		if r.unreadable(d.asBadRow(), json.Unmarshal([]byte(text), &line)) {
 			continue
 		}
-		if line.SealedAnswer != nil {
-			answer, _, err := r.store.sealer.Open(attemptLines.row(d.Seq), line.SealedAnswer)
-			r.unreadable(d.asBadRow(), err)
-			line.ResponseBody = string(answer)
+		open := func(sealed []byte, into *string) {
+			if sealed != nil {
+				text, _, err := r.store.sealer.Open(attemptLines.row(d.Seq), sealed)
+				r.unreadable(d.asBadRow(), err)
+				*into = string(text)
+			}
 		}
+		open(line.SealedAnswer, &line.ResponseBody)
+		open(line.SealedLocation, &line.Location)
 		attempts = append(attempts, line.Attempt)
 	}
 	return attempts
@@ -64,13 +72,25 @@ func resealAttempts(s Sealer, row string, lines []byte) (resealed []byte, firstE
 	return resealed, firstErr
 }
 
-func resealAttempt(s Sealer, row string, text []byte) (_ []byte, err error) {
+// resealAttempt returns nil for a line that stays as it is.
+func resealAttempt(s Sealer, row string, text []byte) ([]byte, error) {
 	var line attemptLine
-	if err = json.Unmarshal(text, &line); err == nil && line.SealedAnswer != nil {
-		line.SealedAnswer, err = s.reseal(row, line.SealedAnswer)
-	}
-	if err != nil || line.SealedAnswer == nil && line.ResponseBody == "" {
+	if err := json.Unmarshal(text, &line); err != nil {
 		return nil, err
+	}
+	changed := line.ResponseBody != ""
+	for _, sealed := range []*[]byte{&line.SealedAnswer, &line.SealedLocation} {
+		if *sealed == nil {
+			continue
+		}
+		if fresh, err := s.reseal(row, *sealed); err != nil {
+			return nil, err
+		} else if fresh != nil {
+			*sealed, changed = fresh, true
+		}
+	}
+	if !changed {
+		return nil, nil
 	}
 	return line.encode(s, row)
 }

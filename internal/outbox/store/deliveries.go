@@ -36,6 +36,16 @@ const (
 	Direct Origin = "direct"
 )
 
+// Cancellation is why a delivery was cancelled.
+type Cancellation string
+
+// The values are stored.
+const (
+	AsDisabled Cancellation = "endpoint_disabled"
+	AsDeleted  Cancellation = "endpoint_deleted"
+	AsRevoked  Cancellation = "revoked"
+)
+
 // Parking is what a waiting delivery waits for, other than its DueAt.
 type Parking int
 
@@ -79,6 +89,8 @@ type Delivery struct {
 	// PriorStatus is set during the one more attempt of a finished delivery.
 	PriorStatus Status
 	Parked      Parking
+	// CancelledFor is of the latest cancellation, and empty if the first schema stored that.
+	CancelledFor Cancellation
 	// Step counts the attempts spent from the retry schedule.
 	Step         int
 	AttemptCount int
@@ -100,7 +112,7 @@ func (d *Delivery) Lane() Lane { return Lane{Org: d.Org, Host: d.Host} }
 
 const deliveryColumns = `d.seq, d.id, d.event_seq, d.event_id, d.event_type, d.org, d.account, d.endpoint_id, d.origin, d.profile,
 	d.trace_parent, d.created_at, d.host, d.status, d.due_at, d.prior_status, d.parked, d.step, d.attempt_count,
-	d.last_code, d.last_status, d.redeliveries, d.sealed, d.ordering_key, d.line, d.place`
+	d.last_code, d.last_status, d.redeliveries, d.sealed, d.ordering_key, d.line, d.place, d.cancelled_for`
 
 const selectDeliveries = `SELECT ` + deliveryColumns + ` FROM deliveries d`
 
@@ -112,7 +124,8 @@ func (r *Reader) scanDelivery(scan scanner) (*Delivery, error) {
 		(*string)(&d.Origin), &d.Profile,
 		&d.TraceParent, at(&d.CreatedAt), &d.Host, (*string)(&d.Status), at(&d.DueAt), (*string)(&d.PriorStatus),
 		(*int)(&d.Parked), &d.Step, &d.AttemptCount,
-		(*string)(&d.LastCode), &d.LastStatus, &redeliveries, &sealed, &d.OrderingKey, (*int64)(&d.Line), &d.Place)
+		(*string)(&d.LastCode), &d.LastStatus, &redeliveries, &sealed, &d.OrderingKey, (*int64)(&d.Line), &d.Place,
+		(*string)(&d.CancelledFor))
 	if err == nil && redeliveries != "" {
 		r.unreadable(d.asBadRow(), json.Unmarshal([]byte(redeliveries), &d.Redeliveries))
 	}
@@ -249,7 +262,8 @@ func (tx *Tx) saveDelivery(d *Delivery, attemptLine, alsoSet string) {
 	}
 	tx.countBacklog(d)
 	tx.exec(`UPDATE deliveries SET host = ?, status = ?, due_at = ?, prior_status = ?, parked = ?, step = ?, attempt_count = ?,
-		last_code = ?, last_status = ?, redeliveries = ?, attempts = attempts || ?`+alsoSet+` WHERE seq = ?`,
+		last_code = ?, last_status = ?, redeliveries = ?, cancelled_for = ?,
+		attempts = attempts || ?`+alsoSet+` WHERE seq = ?`,
 		d.Host, string(d.Status), micros(d.DueAt), string(d.PriorStatus), int(d.Parked), d.Step, d.AttemptCount,
-		string(d.LastCode), d.LastStatus, string(redeliveries), attemptLine, d.Seq)
+		string(d.LastCode), d.LastStatus, string(redeliveries), string(d.CancelledFor), attemptLine, d.Seq)
 }

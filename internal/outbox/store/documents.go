@@ -148,6 +148,7 @@ type Attempt struct {
 	DurationMS   int64        `json:"duration_ms"`
 	Timing       Timing       `json:"timing"`
 	Host         string       `json:"host"`
+	Port         uint16       `json:"port,omitempty"`
 	CNAMEs       []string     `json:"cnames,omitempty"`
 	Addresses    []netip.Addr `json:"addresses"`
 	Address      netip.Addr   `json:"address"`
@@ -155,6 +156,9 @@ type Attempt struct {
 	ResponseBody string       `json:"response_body"`
 
 	ResponseTruncated bool `json:"response_truncated,omitempty"`
+	ResponseBinary    bool `json:"response_binary,omitempty"`
+	// Location is stored only sealed.
+	Location string `json:"-"`
 }
 
 // Timing is an attempt's phases, in milliseconds.

@@ -1,0 +1,130 @@
+package pages
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/wire"
+)
+
+const (
+	maxPayloadShown = 64 << 10
+	// overdueAfter is longer than a delivery takes to start when nothing is in its way.
+	overdueAfter = 2 * time.Second
+)
+
+// Deliveries lists those of a tenant that the page's query asks for. Its "event_id" may be a delivery's id too.
+func (v *Visit) Deliveries(of outbox.Query) (Table[wire.DeliveryRow], error) {
+	query := outbox.DeliveryQuery{
+		Query: of, EndpointID: v.Query.Get("endpoint_id"), EventID: v.Query.Get("event_id"),
+		EventType: v.Query.Get("event_type"), Status: v.Query.Get("status"),
+	}
+	if strings.HasPrefix(strings.ToLower(query.EventID), "dlv_") {
+		d, err := v.site.config.Outbox.Delivery(v.Context(), outbox.Ref{ID: query.EventID, Org: of.Org})
+		if err == nil && (of.Account == "" || of.Account == d.Account) {
+			return Table[wire.DeliveryRow]{Visit: v, Rows: []wire.DeliveryRow{d.DeliveryRow}}, nil
+		}
+	}
+	var list wire.List[wire.DeliveryRow]
+	since, err := v.StartOf("within")
+	if !since.IsZero() {
+		query.Since = since.Format(time.RFC3339)
+	}
+	if err == nil {
+		list, err = v.site.config.Outbox.Deliveries(v.Context(), query)
+	}
+	return NewTable(v, list), err
+}
+
+// Delivery is all that a delivery's page shows.
+type Delivery struct {
+	wire.DeliveryRow
+	outbox.Circumstances
+	// Attempts are newest first.
+	Attempts []Attempt
+	// Awaited is set until the attempt that a redelivery asked for has ended.
+	Awaited bool
+
+	Payload, ContentType string
+	PayloadBytes         int
+	PayloadCut           bool
+	// NoPayload says why there is none, such as a transform that fails.
+	NoPayload *wire.Problem
+}
+
+// Waiting reports whether the delivery has an attempt ahead.
+func (d Delivery) Waiting() bool { return d.Status == wire.Pending || d.Status == wire.Retrying }
+
+// Overdue reports whether that attempt should have begun.
+func (d Delivery) Overdue() bool {
+	return d.NextAttemptAt != nil && time.Since(*d.NextAttemptAt) > overdueAfter
+}
+
+// isHeld reports whether something other than its schedule makes the delivery wait.
+func (d Delivery) isHeld() bool {
+	return d.Waiting() && (d.Reason != "" || d.Obstacle.Code != "" || d.Overdue())
+}
+
+func (v *Visit) delivery(ref outbox.Ref) (page Delivery, err error) {
+	d, err := v.site.config.Outbox.Delivery(v.Context(), ref)
+	if err != nil {
+		return page, err
+	}
+	page.DeliveryRow = d.DeliveryRow
+	for i, attempt := range slices.Backward(d.Attempts) {
+		page.Attempts = append(page.Attempts, Attempt{
+			Attempt: attempt, Heading: "Attempt " + Number(d.AttemptCount-len(d.Attempts)+i+1),
+			Endpoint: v.EndpointName(d.DeliveryRow),
+		})
+	}
+	page.Circumstances, err = v.site.config.Outbox.Circumstances(v.Context(), ref)
+	return page, err
+}
+
+// Delivery reads a delivery and its payload, which the caller must put on record. While the query's
+// "after" is its count of attempts, as [Visit.Redeliver] leaves it, the page refreshes itself.
+func (v *Visit) Delivery(ref outbox.Ref) (Delivery, error) {
+	page, err := v.delivery(ref)
+	if err != nil {
+		return page, err
+	}
+	body, contentType, err := v.site.config.Outbox.Payload(v.Context(), ref)
+	if err != nil {
+		page.NoPayload = v.site.discloseProblem(wire.AsProblem(err))
+	}
+	page.ContentType, page.PayloadBytes, page.PayloadCut = contentType, len(body), len(body) > maxPayloadShown
+	page.Payload = strings.ToValidUTF8(string(body[:min(len(body), maxPayloadShown)]), "\uFFFD")
+	switch page.Awaited = page.Waiting() && v.Query.Get("after") == strconv.Itoa(page.AttemptCount); {
+	case page.Awaited && page.isHeld():
+		v.Writer.Header().Set("Refresh", "5")
+	case page.Awaited:
+		v.Writer.Header().Set("Refresh", "1")
+	}
+	return page, nil
+}
+
+// Redeliver carries out the form of the template "redeliver", and returns the delivery to give to
+// [Visit.Awaiting]. A redelivery is spent only if it makes an attempt come sooner.
+func (v *Visit) Redeliver(ref outbox.Ref) (wire.Delivery, error) {
+	page, err := v.delivery(ref)
+	seen := v.Form.Get("seen")
+	switch {
+	case err != nil:
+	case seen != "" && seen != strconv.Itoa(page.AttemptCount):
+		v.Notice = "An attempt has been made since that page was loaded, so no redelivery was spent."
+		page.AttemptCount-- // It is the awaited one.
+	case page.isHeld() || page.NextAttemptAt != nil && !page.NextAttemptAt.After(time.Now()):
+		v.Notice = "It goes as soon as it can already, so no redelivery was spent."
+	default:
+		return v.site.config.Outbox.Redeliver(v.Context(), ref)
+	}
+	return wire.Delivery{DeliveryRow: page.DeliveryRow}, err
+}
+
+// Awaiting returns the address at which the attempt that was just asked for will show.
+func (v *Visit) Awaiting(d *wire.Delivery) string {
+	return v.Link("/deliveries/"+d.ID, "after", strconv.Itoa(d.AttemptCount))
+}

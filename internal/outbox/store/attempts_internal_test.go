@@ -1,0 +1,25 @@
+package store
+
+import (
+	"encoding/json"
+	"testing"
+)
+
+func TestARekeyReachesTheAnswerAndTheLocation(t *testing.T) {
+	old, fresh := MasterKey{1}, MasterKey{2}
+	for _, attempt := range []Attempt{{Location: "/new"}, {Location: "/new", ResponseBody: "moved"}} {
+		text, err := attemptLine{Attempt: attempt}.encode(NewSealer(old), "row")
+		if err == nil {
+			text, err = resealAttempts(NewSealer(fresh, old), "row", text)
+		}
+		var line attemptLine
+		if err != nil || json.Unmarshal(text, &line) != nil {
+			t.Fatalf("got %s, %v", text, err)
+		}
+		location, _, _ := NewSealer(fresh).Open("row", line.SealedLocation)
+		answer, _, _ := NewSealer(fresh).Open("row", line.SealedAnswer)
+		if string(location) != attempt.Location || string(answer) != attempt.ResponseBody {
+			t.Errorf("got %q and %q of %+v", location, answer, attempt)
+		}
+	}
+}
