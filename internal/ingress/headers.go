@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -25,9 +26,12 @@ const (
 	// bufferBytes is the size of net/http's buffer. Larger reads are of a body.
 	bufferBytes = 4 << 10
 
-	headersRefused = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n" +
-		"Content-Type: text/plain\r\n\r\nToo many large headers are being read; send less, or try again shortly.\n"
+	tooManyHeaders = "Too many large headers are being read; send less, or try again shortly.\n"
 )
+
+// headersRefused states its length, as the close that follows it is usually a reset.
+var headersRefused = fmt.Sprintf("HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n"+
+	"Content-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s", len(tooManyHeaders), tooManyHeaders)
 
 type connKey struct{}
 
@@ -80,8 +84,8 @@ func (l meteredListener) Accept() (net.Conn, error) {
 	return metered, nil
 }
 
-// meteredConn charges for what it has read only when the server asks for more and
-// still has no request: until then, those bytes may have been the start of a body.
+// meteredConn charges for a header before the server parses it. What follows a blank line may be
+// a body, and is charged only when the server asks for more and still has no request.
 type meteredConn struct {
 	net.Conn
 	shared *semaphore.Weighted
@@ -95,24 +99,35 @@ type meteredConn struct {
 	taken  int // of shared
 }
 
-func (c *meteredConn) Read(into []byte) (int, error) {
-	c.mu.Lock()
-	fits := c.serving || c.hold(c.header)
-	c.mu.Unlock()
+func (c *meteredConn) Read(into []byte) (n int, err error) {
+	fits := c.charge(nil)
+	if fits {
+		n, err = c.Conn.Read(into)
+		// A read of one byte only watches for the caller to leave.
+		fits = len(into) == 1 || len(into) > bufferBytes || c.charge(into[:n])
+	}
 	if !fits {
 		c.refuse()
 		return 0, net.ErrClosed
 	}
-	n, err := c.Conn.Read(into)
-	if len(into) <= bufferBytes {
-		cost := costOfText(into[:n])
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.header += cost; len(into) > 1 { // A read of one byte only watches for the caller to leave.
-			c.latest = cost
-		}
-	}
 	return n, err
+}
+
+// charge reports whether the header so far, with this text, fits.
+func (c *meteredConn) charge(text []byte) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.header
+	if len(text) > 0 {
+		c.latest = costOfText(text)
+		c.header += c.latest
+	}
+	if c.serving {
+		return true
+	}
+	text, _, _ = bytes.Cut(text, []byte("\n\r\n"))
+	text, _, _ = bytes.Cut(text, []byte("\n\n"))
+	return c.hold(before + costOfText(text))
 }
 
 // costOfText counts only lines that could be fields. The server gives up at any other.

@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/testenv/simtime"
 )
@@ -75,8 +77,10 @@ func ask(conn net.Conn, text string) <-chan int {
 			if err != nil {
 				return
 			}
-			_, _ = io.Copy(io.Discard, response.Body)
-			_ = response.Body.Close()
+			_, err = io.Copy(io.Discard, response.Body)
+			if _ = response.Body.Close(); err != nil || response.ContentLength < 0 {
+				return
+			}
 			statuses <- response.StatusCode
 		}
 	}()
@@ -136,5 +140,18 @@ func TestHeadersAreBoundedInTotal(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestAHeaderThatDoesNotFitIsNeverHandedOn(t *testing.T) {
+	ours, theirs := net.Pipe()
+	defer ours.Close()
+	go func() {
+		_, _ = io.WriteString(ours, "POST / HTTP/1.1\r\n"+strings.Repeat("a:\n", 1000))
+		_, _ = io.Copy(io.Discard, ours)
+	}()
+	conn := &meteredConn{Conn: theirs, shared: semaphore.NewWeighted(0)}
+	if n, err := conn.Read(make([]byte, bufferBytes)); n > 0 || err == nil {
+		t.Errorf("the server was given %d bytes to parse: %v", n, err)
 	}
 }
