@@ -112,3 +112,16 @@ func TestEachOrganizationHasAShareOfTheTunnels(t *testing.T) {
 	connect("third", `"busy"`)
 	s.Kill()
 }
+
+func TestTheCollectorHeedsTheMemoryLimit(t *testing.T) {
+	t.Parallel()
+	const mib, series = 1 << 30, "go_gc_gomemlimit_bytes" // The race detector maps terabytes.
+	w := h.NewWorld(t)
+	// The limit of the test's own cgroup may be lower.
+	if got := w.ServeWithin(mib, "POSTERN_DATABASE_URL=off").Metric(series); got == 0 || got > mib<<20/2 {
+		t.Errorf("it allows itself %g bytes", got)
+	}
+	if got := w.ServeWithin(mib, "POSTERN_DATABASE_URL=off", "GOMEMLIMIT=3GiB").Metric(series); got != 3<<30 {
+		t.Errorf("with GOMEMLIMIT, %g bytes", got)
+	}
+}

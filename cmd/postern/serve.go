@@ -32,6 +32,9 @@ func serve(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	if err := heedMemoryLimit(); err != nil {
+		return err
+	}
 	stops := make(chan os.Signal, 2)
 	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
 	reloads := make(chan os.Signal, 1)

@@ -15,8 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 )
@@ -48,8 +46,8 @@ type capped struct {
 func newCapped(b *testing.B) capped {
 	b.Helper()
 	r := newRig(b)
-	s := r.serve("POSTERN_PROXY_LISTEN=127.0.0.1:0", "POSTERN_METRICS_LISTEN=127.0.0.1:0")
-	h.Must(b, unix.Prlimit(s.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: floodMiB << 20, Max: floodMiB << 20}, nil))
+	s := r.world.ServeWithin(floodMiB,
+		r.settings("POSTERN_PROXY_LISTEN=127.0.0.1:0", "POSTERN_METRICS_LISTEN=127.0.0.1:0")...)
 	s.CreateEndpoint(r.url("shop", ""), `"org":"other"`)
 	s.Send(r.url("shop", ""), `"org":"other"`).Want(http.StatusOK)
 	return capped{s, r}
@@ -225,9 +223,10 @@ func (f flood) call(address string, body []byte) (outcome string) {
 		_, _ = conn.Write(body) // The reader learns the outcome.
 	}()
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	var answer []byte
 	if err == nil {
 		defer response.Body.Close()
-		_, err = io.Copy(io.Discard, response.Body)
+		answer, err = io.ReadAll(response.Body)
 	}
 	switch {
 	case errors.Is(err, syscall.ECONNRESET), errors.Is(err, io.ErrUnexpectedEOF):
@@ -236,6 +235,8 @@ func (f flood) call(address string, body []byte) (outcome string) {
 		return "no answer"
 	case response.StatusCode/100 == 2:
 		return "served"
+	case response.StatusCode == http.StatusBadGateway:
+		return string(answer)
 	}
 	return fmt.Sprint(response.StatusCode, "s")
 }

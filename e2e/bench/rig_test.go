@@ -117,12 +117,16 @@ func (r *rig) url(host, query string) string {
 // serve starts Postern with everything on, and buckets too large to run dry.
 func (r *rig) serve(env ...string) *h.Server {
 	r.b.Helper()
-	return r.world.Serve(append([]string{
+	return r.world.Serve(r.settings(env...)...)
+}
+
+func (r *rig) settings(env ...string) []string {
+	return append([]string{
 		"POSTERN_DNS_SERVERS=" + r.dns, "POSTERN_CA_FILE=" + r.caFile, "POSTERN_ALLOW_PORTS=" + r.port,
 		"POSTERN_DATA_DIR=" + r.b.TempDir(), "POSTERN_MASTER_KEY=" + h.MasterKey, "POSTERN_MAX_BACKLOG=2000000",
 		"POSTERN_ORG_RATE=1000000/s", "POSTERN_ORG_BURST=1000000", "POSTERN_ACCOUNT_RATE=1000000/s",
 		"POSTERN_ACCOUNT_BURST=1000000",
-	}, env...)...)
+	}, env...)
 }
 
 // load posts from some clients until its time or its count is up, and returns

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"regexp"
@@ -15,4 +16,13 @@ func (p *Process) PeakMiB() float64 {
 	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
 	Must(p.T, err)
 	return kib / 1024
+}
+
+// ServeWithin is [World.Serve] for a server whose writable memory the kernel limits.
+func (w *World) ServeWithin(mib int, env ...string) *Server {
+	w.T.Helper()
+	cmd := w.Command(context.Background(), env, "serve")
+	cmd.Path = "/bin/sh"
+	cmd.Args = append([]string{"sh", "-c", fmt.Sprintf(`ulimit -d %d && exec "$@"`, mib<<10), "sh"}, cmd.Args...)
+	return Attach(Launch(w.T, cmd))
 }
