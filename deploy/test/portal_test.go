@@ -4,6 +4,7 @@ package test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -58,4 +59,22 @@ func TestIstioKeepsThePortalsCallsFromTheAPI(t *testing.T) {
 	if ports := only(t, anyone.To).Operation.Ports; anyone.From != nil || !slices.Equal(ports, []string{"9470", "8472"}) {
 		t.Errorf("from outside the mesh: %v", anyone)
 	}
+}
+
+func TestThePortalsPortServesThePortalAlone(t *testing.T) {
+	m := helm(t, withPortal)
+	pod, port := only(t, m.deployments).Spec.Template.Spec, only(t, m.services).Spec.Ports[1]
+	settings := m.settings(t, pod, only(t, pod.Containers))
+	if port.Name != "portal" || settings["POSTERN_PORTAL_LISTEN"] != fmt.Sprint("0.0.0.0:", port.Port) {
+		t.Errorf("the Service has %v, and the settings are %v", port, settings)
+	}
+	delete(settings, "POSTERN_DATABASE_URL_FILE") // SQLite stands in.
+	var env []string
+	for name, value := range settings {
+		env = append(env, name+"="+value)
+	}
+	s := serve(t, env)
+	s.want(http.StatusUnauthorized, "portal", "/webhooks/", token)
+	s.want(http.StatusNotFound, "portal", "/v1/endpoints", token)
+	s.want(http.StatusOK, "api", "/v1/endpoints", token)
 }
