@@ -143,9 +143,8 @@ func TestLiveTheAdmissionPolicyRefusesWhatCouldGetOut(t *testing.T) {
 	c.apply("held", podJSON(t, example))
 	debug := func(security *core.SecurityContext) error {
 		pod := *example.DeepCopy()
-		pod.Spec.EphemeralContainers = []core.EphemeralContainer{{EphemeralContainerCommon: core.EphemeralContainerCommon{
-			Name: "debug", Image: "debug", SecurityContext: security,
-		}}}
+		container := core.EphemeralContainerCommon{Name: "debug", Image: "debug", SecurityContext: security}
+		pod.Spec.EphemeralContainers = []core.EphemeralContainer{{EphemeralContainerCommon: container}}
 		_, err := c.try(http.MethodPut, "/api/v1/namespaces/held/pods/pod/ephemeralcontainers?dryRun=All",
 			podJSON(t, pod))
 		return err

@@ -19,7 +19,8 @@ import (
 
 const (
 	chart      = "../helm/postern"
-	toDatabase = "networkPolicy: {gatewayEgress: [{to: [{podSelector: {matchLabels: {app: db}}}], ports: [{port: 5432}]}]}\n"
+	toDatabase = "networkPolicy: {gatewayEgress: [{to: [{podSelector: {matchLabels: {app: db}}}], " +
+		"ports: [{port: 5432}]}]}\n"
 )
 
 func tryHelm(t *testing.T, values string) (string, error) {

@@ -35,7 +35,8 @@ func TestOnlyTheIngressReachesThePortalAndItReachesNothingElse(t *testing.T) {
 			{"ingress", 8472, true}, {"ingress", 4143, mesh == "linkerd"}, {"ingress", 8470, false},
 			{"ingress", 9470, false}, {"shop", 8472, false}, {"monitoring", 8472, false}, {"shop", 8470, true},
 		} {
-			if got := m.allows(t, gateway, networking.PolicyTypeIngress, peer{namespace: c.from}, c.port); got != c.want {
+			got := m.allows(t, gateway, networking.PolicyTypeIngress, peer{namespace: c.from}, c.port)
+			if got != c.want {
 				t.Errorf("mesh %s: %s on %d: allowed is %t", mesh, c.from, c.port, got)
 			}
 		}
@@ -50,13 +51,14 @@ func TestIstioKeepsThePortalsCallsFromTheAPI(t *testing.T) {
 	m := helm(t, "mesh: istio"+withPortal)
 	var routes []string
 	for _, route := range only(t, m.virtualServices).Http {
-		routes = append(routes, fmt.Sprint(only(t, route.Match).Port, " to ", only(t, route.Route).Destination.Port.Number))
+		from, to := only(t, route.Match).Port, only(t, route.Route).Destination.Port.Number
+		routes = append(routes, fmt.Sprint(from, " to ", to))
 	}
 	if want := []string{"8470 to 8470", "8472 to 8472"}; !slices.Equal(routes, want) {
 		t.Errorf("got %q, want %q", routes, want)
 	}
 	anyone := only(t, m.authorizations).Rules[1]
-	if ports := only(t, anyone.To).Operation.Ports; anyone.From != nil || !slices.Equal(ports, []string{"9470", "8472"}) {
+	if anyone.From != nil || !slices.Equal(only(t, anyone.To).Operation.Ports, []string{"9470", "8472"}) {
 		t.Errorf("from outside the mesh: %v", anyone)
 	}
 }

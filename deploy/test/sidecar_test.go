@@ -75,7 +75,9 @@ func TestSidecarJoinsOnlyLabelledWorkloads(t *testing.T) {
 apiVersion: batch/v1
 kind: Job
 metadata: {name: labelled, labels: {postern/sidecar: "true"}}
-spec: {template: {spec: {initContainers: [{name: migrate}], containers: [{name: app}], volumes: [{name: own, emptyDir: {}}]}}}
+spec:
+  template:
+    spec: {initContainers: [{name: migrate}], containers: [{name: app}], volumes: [{name: own, emptyDir: {}}]}
 ---
 apiVersion: batch/v1
 kind: Job
