@@ -22,17 +22,18 @@ func TestRekeyAndErasureReachAllThatAnOrganizationHas(t *testing.T) {
 				http.Error(w, r.Header.Get("Authorization"), http.StatusInternalServerError)
 			},
 		})
-		s := db.Serve(db.keys(h.MasterKey)...)
+		s := db.Serve(append(db.keys(h.MasterKey), portalOn)...)
 		e := s.CreateEndpoint(bank.URL("/"), org, `"retry_schedule":["1h","1h"]`, `"filter":"data != 'HIDDEN'"`,
 			`"transform":"['HIDDEN', data]"`, oauth2Of(login.URL("/HIDDEN")), tlsOf(db.World, "ann"))
 		id := s.Publish(org, `"data":"HIDDEN too"`, `"ordering_key":"first"`).Deliveries[0].ID
 		s.AwaitDelivery(id, wire.Retrying, 1)
 		s.Publish(org, `"data":"HIDDEN behind it"`, `"ordering_key":"first"`)
 		s.ChangeEndpoint(e.ID, `"transform":"1"`).Want(200) // Now only the deliveries hold the first transform.
+		customer := portalCustomer(t, s, org)
 		s.Stop()
 
 		db.rekey(db.keys(newKey, h.MasterKey), 0, "the other keys can go", "--servers-stopped")
-		s = db.Serve(db.keys(newKey)...)
+		s = db.Serve(append(db.keys(newKey), portalOn)...)
 		s.Post("/v1/deliveries/"+id+"/redeliver", "").Want(202)
 		for _, attempt := range s.AwaitDelivery(id, wire.Retrying, 2).Attempts {
 			if attempt.ResponseBody != "Bearer HIDDEN-1\n" { // So the token too was kept.
@@ -42,14 +43,16 @@ func TestRekeyAndErasureReachAllThatAnOrganizationHas(t *testing.T) {
 		if body := string(last(bank.Requests()).Body); body != `["HIDDEN","HIDDEN too"]` {
 			t.Errorf("the retry sent %s", body)
 		}
+		customer.at(s).get("/").want(http.StatusOK)
 		if text := db.atRest(); strings.Contains(text, "HIDDEN") || strings.Contains(text, "PRIVATE KEY") ||
-			!strings.Contains(text, "leaver") {
+			!strings.Contains(text, "leaver") || !strings.Contains(text, portalReturn) {
 			t.Error("a secret is readable, or the search cannot see the data")
 		}
 
 		s.Post("/v1/erasures", "{"+org+"}").Want(200)
+		customer.at(s).get("/").want(http.StatusUnauthorized)
 		s.Stop()
-		if text := db.atRest(); strings.Contains(text, "leaver") {
+		if text := db.atRest(); strings.Contains(text, "leaver") || strings.Contains(text, portalReturn) {
 			t.Error("the erasure left something of the organization")
 		}
 		db.rekey(db.keys(newKey), 0, "checked 0 values", "--servers-stopped")
