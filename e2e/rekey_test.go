@@ -117,10 +117,10 @@ func (l *steadyLoad) stop() {
 	l.clients.Wait()
 }
 
-// under counts the bodies that name a key.
-func (db stored) under(key string) (count int) {
+// underOldKey counts the bodies that name it.
+func (db stored) underOldKey() (count int) {
 	db.t.Helper()
-	parsed, err := config.ParseMasterKey(key)
+	parsed, err := config.ParseMasterKey(h.MasterKey)
 	h.Must(db.t, err)
 	id, _ := hex.DecodeString(store.MasterKey(parsed).ID())
 	conn := db.open()
@@ -147,7 +147,7 @@ func TestTheMasterKeyChangesUnderLoad(t *testing.T) {
 			id := fmt.Sprint("evt_", n)
 			for replica := range 2 { // The repeat makes one replica open what the other has sealed.
 				if reply := fleet.call(n+replica, "POST", "/v1/events", privateEvent(id)); reply.Status != 202 {
-					return fmt.Errorf("a call failed: %d %s %v", reply.Status, reply.Body, reply.Err)
+					return fmt.Errorf("a call failed: %+v", reply)
 				}
 			}
 			accepted.Add(id)
@@ -162,12 +162,12 @@ func TestTheMasterKeyChangesUnderLoad(t *testing.T) {
 
 		random := rand.New(rand.NewPCG(12, 4))
 		for range 4 {
-			before, rekey := db.under(h.MasterKey), db.Spawn(changing, "rekey")
-			h.Eventually(t, "it makes headway", func() bool { return db.under(h.MasterKey) < before || rekey.Exited() })
+			before, rekey := db.underOldKey(), db.Spawn(changing, "rekey")
+			h.Eventually(t, "it makes headway", func() bool { return db.underOldKey() < before || rekey.Exited() })
 			if time.Sleep(time.Duration(random.Int64N(int64(20 * time.Millisecond)))); !rekey.Exited() {
 				rekey.Kill()
 			}
-			t.Logf("%d of %d bodies are left under the old key", db.under(h.MasterKey), before)
+			t.Logf("%d of %d bodies are left under the old key", db.underOldKey(), before)
 		}
 		db.rekey(changing, 0, "the other keys can go")
 		fleet.roll(db.keys(newKey), func() { load.await(20) })
@@ -175,8 +175,8 @@ func TestTheMasterKeyChangesUnderLoad(t *testing.T) {
 
 		s := fleet.replicas[0]
 		s.AwaitEmptyBacklog()
-		if lost := accepted.NotIn(&arrived); len(lost) > 0 || db.under(h.MasterKey) > 0 {
-			t.Errorf("lost %v; %d bodies are under the old key", lost, db.under(h.MasterKey))
+		if lost := accepted.NotIn(&arrived); len(lost) > 0 || db.underOldKey() > 0 {
+			t.Errorf("lost %v; %d bodies are under the old key", lost, db.underOldKey())
 		}
 		db.rekey(db.keys(newKey), 0, "and sealed 0 under") // So the new key alone opens every value.
 		oldest := itemsOf[wire.DeliveryRow](s, "/v1/deliveries?event_id=evt_1")[0].ID
@@ -197,7 +197,7 @@ func TestTheMasterKeyChangesUnderLoad(t *testing.T) {
 }
 
 func TestAKeyThatIsStillNeededCannotBeDropped(t *testing.T) {
-	onEachStore(t, func(t *testing.T, db stored) {
+	onEachStore(t, func(_ *testing.T, db stored) {
 		for _, env := range [][]string{db.keys(h.MasterKey), db.keys(newKey, h.MasterKey)} {
 			s := db.Serve(env...)
 			s.Publish()

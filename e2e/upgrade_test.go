@@ -101,7 +101,7 @@ func TestARollingUpgradeBesideTheRelease(t *testing.T) {
 		return startLoad(t, func(n int) error {
 			id := fmt.Sprint(prefix, n)
 			if reply := s.Post("/v1/events", privateEvent(id)); reply.Status != 202 {
-				return fmt.Errorf("a call failed: %d %s %v", reply.Status, reply.Body, reply.Err)
+				return fmt.Errorf("a call failed: %+v", reply)
 			}
 			accepted.Add(id)
 			return nil

@@ -173,4 +173,4 @@ func (c *collation) conclude() error {
 	return nil
 }
 
-func asCount(seq uint64) int64 { return int64(min(seq, math.MaxInt64)) } //nolint:gosec // It fits.
+func asCount(seq uint64) int64 { return int64(min(seq, math.MaxInt64)) }

@@ -195,7 +195,7 @@ func TestReleasedLogsVerifyWhenCollected(t *testing.T) {
 	prev := strings.Repeat("0", 64)
 	var collected []string
 	for line := range strings.Lines(string(content)) {
-		start := strings.Replace(line[:strings.Index(line, `"prev"`)], "T20:", "T21:", 1)
+		start, _, _ := strings.Cut(strings.Replace(line, "T20:", "T21:", 1), `"prev"`)
 		twin := reseal(fmt.Sprintf(`%s"prev":%q,"hash":""}`, start, prev), "")
 		prev = twin[len(twin)-67 : len(twin)-3]
 		collected = append(collected, recode(line, nil), twin, "a message\n", line)
