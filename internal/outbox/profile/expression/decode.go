@@ -28,52 +28,77 @@ func (n longNumber) ConvertToType(to ref.Type) ref.Val {
 	return n.Double.ConvertToType(to)
 }
 
+// reader makes values of JSON. It counts members first, since growing a long list would take
+// several times its memory.
+type reader struct {
+	*jsontext.Decoder
+	// tokens has, for each list and map that is yet to open, how many names and values it holds.
+	tokens []int32
+}
+
 func decode(body []byte) ref.Val {
-	value, err := decodeNext(jsontext.NewDecoder(bytes.NewBuffer(body),
-		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)))
-	if err != nil {
+	fromStart := func() *jsontext.Decoder {
+		return jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	}
+	r := reader{fromStart(), make([]int32, 0, bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")))}
+	if err := r.count(); err != nil {
 		return types.WrapErr(err)
 	}
-	return entry{value: value}.val()
+	r.Decoder = fromStart()
+	return entry{value: r.next()}.val()
 }
 
-// decodeNext returns the value of an [entry].
-func decodeNext(decoder *jsontext.Decoder) (any, error) {
-	token, err := decoder.ReadToken()
-	switch token.Kind() {
-	case '{':
-		var entries []entry
-		for err == nil && decoder.PeekKind() != '}' {
-			if token, err = decoder.ReadToken(); err == nil {
-				member := entry{key: types.String(token.String())}
-				member.value, err = decodeNext(decoder)
-				entries = append(entries, member)
+func (r *reader) count() error {
+	var open []int
+	for {
+		switch r.PeekKind() {
+		case '{', '[':
+			open, r.tokens = append(open, len(r.tokens)), append(r.tokens, 0)
+		case '}', ']':
+			if depth := len(open); depth > 0 {
+				_, tokens := r.StackIndex(depth)
+				r.tokens[open[depth-1]], open = int32(tokens), open[:depth-1] //nolint:gosec // No body has 2 GiB.
 			}
 		}
-		return newObject(entries), closeUnless(err, decoder)
-	case '[':
-		var members []any
-		for err == nil && decoder.PeekKind() != ']' {
-			var member any
-			member, err = decodeNext(decoder)
-			members = append(members, member)
+		if _, err := r.ReadToken(); err != nil || len(open) == 0 {
+			return err
 		}
-		return members, closeUnless(err, decoder)
-	case '"':
-		return types.String(token.String()), nil
-	case '0':
-		return number(token.String()), nil
-	case 't', 'f':
-		return types.Bool(token.Bool()), nil
 	}
-	return types.NullValue, err
 }
 
-func closeUnless(err error, decoder *jsontext.Decoder) error {
-	if err == nil {
-		_, err = decoder.ReadToken()
+func (r *reader) token() jsontext.Token {
+	token, _ := r.ReadToken() // count has read it before.
+	return token
+}
+
+// next returns the value of an [entry].
+func (r *reader) next() any {
+	switch token := r.token(); token.Kind() {
+	case '{':
+		entries := make([]entry, r.tokens[0]/2)
+		r.tokens = r.tokens[1:]
+		for i := range entries {
+			entries[i].key = types.String(r.token().String())
+			entries[i].value = r.next()
+		}
+		r.token()
+		return newObject(entries)
+	case '[':
+		members := make([]any, r.tokens[0])
+		r.tokens = r.tokens[1:]
+		for i := range members {
+			members[i] = r.next()
+		}
+		r.token()
+		return members
+	case '"':
+		return types.String(token.String())
+	case '0':
+		return number(token.String())
+	case 't', 'f':
+		return types.Bool(token.Bool())
 	}
-	return err
+	return types.NullValue
 }
 
 func number(digits string) ref.Val {

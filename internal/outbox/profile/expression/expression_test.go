@@ -162,6 +162,11 @@ func TestALargeEventCanBeReshaped(t *testing.T) {
 	if err != nil || strings.Count(string(body), "24690") != 10000 {
 		t.Fatal(len(body), err)
 	}
+	densest := `[` + strings.Repeat("1,", 1<<19-20) + `[],{}]`
+	if body, err = r.Body(t.Context(), "acme", `{"payload": data}`, eventOf(densest), 1<<20); err != nil ||
+		string(body) != `{"payload":`+densest+`}` {
+		t.Fatal(len(body), err)
+	}
 }
 
 func TestOneOrganizationKeepsNoOtherWaiting(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 // A unit of work is about one byte that is read or made. CEL's own cost limit bounds no memory.
 const (
-	maxWork   = 16 << 20
+	maxWork   = 10 << 20
 	stepWork  = 32
 	valueWork = 16
 	zoneWork  = 16 << 10
@@ -56,27 +56,38 @@ func (m *meter) spendOn(value ref.Val, whole bool) {
 			m.spendOn(v.GetValue(), whole)
 		}
 	case traits.MutableLister: // What a loop has collected was paid for piece by piece.
-	case traits.Iterable:
+	case *object:
+		for i := 0; whole && i < len(*v); i++ {
+			m.spendOnMember((*v)[i].key)
+			m.spendOnMember((*v)[i].value)
+		}
+	case traits.Lister:
 		if whole {
-			m.spendOnMembers(v)
+			m.spendOnList(v)
 		}
 	}
 }
 
-func (m *meter) spendOnMembers(container traits.Iterable) {
-	pay := func(member ref.Val) {
-		m.spend(valueWork)
-		m.spendOn(member, true)
-	}
-	if o, isObject := container.(*object); isObject {
-		for _, entry := range *o {
-			pay(entry.key)
-			pay(entry.val())
-		}
+func (m *meter) spendOnList(list traits.Lister) {
+	if ofTheEvent, is := list.Value().([]any); is {
+		m.spendOnMember(ofTheEvent)
 		return
 	}
-	for members := container.Iterator(); members.HasNext() == types.True; {
-		pay(members.Next())
+	for members := list.Iterator(); members.HasNext() == types.True; {
+		m.spendOnMember(members.Next())
+	}
+}
+
+// spendOnMember takes the value of an [entry] as it is. To make CEL lists of the event's would
+// take more memory than the event.
+func (m *meter) spendOnMember(member any) {
+	m.spend(valueWork)
+	list, isList := member.([]any)
+	if !isList {
+		m.spendOn(entry{value: member}.val(), true)
+	}
+	for _, inner := range list {
+		m.spendOnMember(inner)
 	}
 }
 
