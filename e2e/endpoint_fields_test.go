@@ -123,7 +123,9 @@ func TestWhateverIsShownOfAnEndpointIsAcceptedBack(t *testing.T) {
 		if got := last(o.shop.Requests()).Header; got.Get("X-Key") != "HIDDEN" || o.issued.Load() != 1 {
 			t.Errorf("the credentials were not kept: %v, after %d tokens", got, o.issued.Load())
 		}
-		for _, edit := range []string{`"org":"other"`, `"scheme":"github"`, `"status":"disabled"`, `"header_names":["A"]`} {
+		for _, edit := range []string{
+			`"org":"other"`, `"scheme":"github"`, `"status":"disabled"`, `"header_names":["A"]`,
+		} {
 			got := s.ChangeEndpoint(full.ID, edit).WantProblem(http.StatusBadRequest, proxy.InvalidRequest).Detail
 			if !strings.HasPrefix(got, strings.Split(edit, `"`)[1]+": cannot be") {
 				t.Errorf("%s: %s", edit, got)

@@ -46,11 +46,14 @@ func TestAClientCertificateIsShownForItsEndpointAlone(t *testing.T) {
 		}
 		old, current := receiver("old", tls.VersionTLS12, false), receiver("current", tls.VersionTLS13, false)
 		urls := []string{
-			old.URL("/"), old.URL("/?close"), current.URL("/?close"), receiver("multiplexed", tls.VersionTLS13, true).URL("/"),
+			old.URL("/"), old.URL("/?close"), current.URL("/?close"),
+			receiver("multiplexed", tls.VersionTLS13, true).URL("/"),
 		}
 		r := start()
 		s, names := r.at(0), map[string]string{}
-		for name, field := range map[string]string{"ann": tlsOf(w, "ann"), "bob": tlsOf(w, "bob"), "nobody": `"tls":null`} {
+		for name, field := range map[string]string{
+			"ann": tlsOf(w, "ann"), "bob": tlsOf(w, "bob"), "nobody": `"tls":null`,
+		} {
 			names[s.CreateEndpoint(urls[0], field).ID] = name
 		}
 		round := func(n int) (resumed bool) {

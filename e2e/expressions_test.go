@@ -160,7 +160,8 @@ func TestAnExpressionThatGrowsIsStopped(t *testing.T) {
 				t.Fatalf("%s: %+v", source, queued)
 			}
 			for _, why := range []string{
-				s.AwaitDelivery(queued[0].ID, wire.Failed, 1).Attempts[0].Detail, s.Endpoint(filtered.ID).LastFilterError,
+				s.AwaitDelivery(queued[0].ID, wire.Failed, 1).Attempts[0].Detail,
+				s.Endpoint(filtered.ID).LastFilterError,
 			} {
 				if !strings.Contains(why, "too much work") {
 					t.Errorf("%s: %q", source, why)

@@ -84,7 +84,8 @@ func TestDeliveriesShareATokenUntilItIsWithdrawn(t *testing.T) {
 		}
 		deliverEach(r, 10)
 		wantFetches(1)
-		if got := string(o.login.Requests()[0].Body); got != "audience=shop&grant_type=client_credentials&scope=read+write" {
+		const form = "audience=shop&grant_type=client_credentials&scope=read+write"
+		if got := string(o.login.Requests()[0].Body); got != form {
 			t.Errorf("asked with %s", got)
 		}
 
@@ -155,7 +156,7 @@ func TestAPrivateTokenURLIsRefusedLikeAnyTarget(t *testing.T) {
 		private := w.Receiver("private", lab.ReceiverConfig{
 			Listen: netip.AddrPortFrom(h.Loopback(2), o.login.Addr.Port()),
 		})
-		redirecting := w.Receiver("redirecting", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, r *http.Request) {
+		moved := w.Receiver("moved", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, r *http.Request) {
 			http.Redirect(w, r, private.URL("/"), http.StatusTemporaryRedirect)
 		}})
 		r := start()
@@ -166,9 +167,11 @@ func TestAPrivateTokenURLIsRefusedLikeAnyTarget(t *testing.T) {
 			plainURL(o.login, "/"): policy.SchemeNotHTTPS,
 		} {
 			for _, reply := range []h.Reply{
-				s.Post("/v1/endpoints", h.NewEndpoint(o.shop.URL("/"), oauth2Of(url))), s.ChangeEndpoint(e.ID, oauth2Of(url)),
+				s.Post("/v1/endpoints", h.NewEndpoint(o.shop.URL("/"), oauth2Of(url))),
+				s.ChangeEndpoint(e.ID, oauth2Of(url)),
 			} {
-				if got := reply.WantProblem(http.StatusForbidden, code); !strings.HasPrefix(got.Detail, "oauth2.token_url: ") {
+				got := reply.WantProblem(http.StatusForbidden, code)
+				if !strings.HasPrefix(got.Detail, "oauth2.token_url: ") {
 					t.Errorf("%s: %s", url, got.Detail)
 				}
 			}
@@ -178,7 +181,8 @@ func TestAPrivateTokenURLIsRefusedLikeAnyTarget(t *testing.T) {
 		w.DNS.Set(o.login.Host, private.Public)
 		o.withdrawn.Store(1)
 		attempt := s.AwaitDelivery(r.at(1).Publish().Deliveries[0].ID, wire.Failed, 1).Attempts[0]
-		if attempt.Code != wire.OAuthFailed || !strings.HasPrefix(attempt.Detail, "oauth2.token_url: address_denied: ") ||
+		if attempt.Code != wire.OAuthFailed ||
+			!strings.HasPrefix(attempt.Detail, "oauth2.token_url: address_denied: ") ||
 			s.Endpoint(e.ID).Status != wire.EndpointActive {
 			t.Errorf("%+v, and the endpoint is %s", attempt, s.Endpoint(e.ID).Status)
 		}
@@ -187,7 +191,7 @@ func TestAPrivateTokenURLIsRefusedLikeAnyTarget(t *testing.T) {
 				func(line audit.Record) bool { return line.Code == policy.AddressDenied })
 		})
 
-		s.ChangeEndpoint(e.ID, oauth2Of(redirecting.URL("/"))).Want(http.StatusOK)
+		s.ChangeEndpoint(e.ID, oauth2Of(moved.URL("/"))).Want(http.StatusOK)
 		s.Post("/v1/endpoints/"+e.ID+"/test", "").WantProblem(http.StatusBadGateway, wire.OAuthFailed)
 		if private.Counts().Connections != 0 || o.issued.Load() != 1 {
 			t.Errorf("the private host had %+v, and %d tokens were issued", private.Counts(), o.issued.Load())

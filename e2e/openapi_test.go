@@ -70,12 +70,14 @@ func TestTheOpenAPIDocumentIsPrecise(t *testing.T) {
 		t.Errorf("the manual has the codes\n%v\nand the document\n%v", inManual, schemas["Code"].Enum)
 	}
 
-	if got := fmt.Sprint(document.Components.SecuritySchemes); got != "map[certificate:{mutualTLS } token:{http bearer}]" {
+	const schemes = "map[certificate:{mutualTLS } token:{http bearer}]"
+	if got := fmt.Sprint(document.Components.SecuritySchemes); got != schemes {
 		t.Errorf("the security schemes are %s", got)
 	}
 	for path, operations := range document.Paths {
 		for operation := range maps.Values(operations) {
-			if strings.HasPrefix(path, "/v1/") && !strings.HasPrefix(operation.Responses["403"].Description, "forbidden") {
+			if strings.HasPrefix(path, "/v1/") &&
+				!strings.HasPrefix(operation.Responses["403"].Description, "forbidden") {
 				t.Errorf("%s does not describe forbidden", path)
 			}
 		}

@@ -77,7 +77,8 @@ func Decode[In any](body []byte, into *In, optional bool) error {
 	case errors.Is(err, errHalfPair):
 		return BadField(fieldAt(wrong.JSONPointer), "%v", errHalfPair)
 	}
-	return BadField(fieldAt(wrong.JSONPointer), "has a value of the wrong type where %s belongs", jsonKind(wrong.GoType))
+	return BadField(fieldAt(wrong.JSONPointer), "has a value of the wrong type where %s belongs",
+		jsonKind(wrong.GoType))
 }
 
 // fieldAt names no more of a place than Postern's own fields, since a map's keys are the caller's text.

@@ -98,7 +98,9 @@ func refine(schemas huma.Registry) {
 	}
 }
 
-func refined(schemas huma.Registry, property *huma.Schema, object reflect.Type, field reflect.StructField) *huma.Schema {
+func refined(
+	schemas huma.Registry, property *huma.Schema, object reflect.Type, field reflect.StructField,
+) *huma.Schema {
 	if e, found := enumOf(field); found {
 		return &huma.Schema{Ref: e.in(schemas).Ref, Description: property.Description}
 	}

@@ -38,7 +38,8 @@ type reader struct {
 
 func decode(body []byte) ref.Val {
 	fromStart := func() *jsontext.Decoder {
-		return jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		return jsontext.NewDecoder(bytes.NewBuffer(body),
+			jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	}
 	r := reader{fromStart(), make([]int32, 0, bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")))}
 	if err := r.count(); err != nil {

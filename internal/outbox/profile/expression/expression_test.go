@@ -23,19 +23,20 @@ const invoice = `{"number": "A-7", "amount": 250, "rate": 0.5, "id": 90071992547
 func TestTransforms(t *testing.T) {
 	var r Runner
 	for source, want := range map[string]string{
-		`{"text": "Paid: " + data.number}`:                       `{"text":"Paid: A-7"}`,
-		`[data.id, data.id + 1, data.top, data.long, data.rate]`: `[9007199254740993,9007199254740994,18446744073709551615,123456789012345678901234567890,0.5]`,
-		`[string(data.long), data.note, data.none, data.twice]`:  `["123456789012345678901234567890","<é>\n",null,2]`,
-		`[event.id, event.type, event.timestamp]`:                `["evt_1","invoice.paid","2026-09-21T14:13:20.000Z"]`,
-		`data.tags.map(k, k) + {"y": 1, "b": 2}.map(k, k)`:       `["a","m","z","b","y"]`,
-		`data.lines.filter(l, l.n > 1).map(l, {"s": l.sku})`:     `[{"s":"b"}]`,
-		`data.lines.map(l, l.sku.upperAscii()).join(", ")`:       `"A, B"`,
-		`{"a": data.?gone.orValue("-"), ?"b": data.?gone}`:       `{"a":"-"}`,
-		`"%s owes %d %s".format([data.number, 2, data.tags])`:    `"A-7 owes 2 {a: 2, m: 3, z: 1}"`,
-		`data.amount > 100 ? data.tags[data.lines[0].sku] : 0`:   `2`,
-		`[b"hi", duration("90s"), event.type.split(".")[0]]`:     `["aGk=","90s","invoice"]`,
-		`{250: "x", 1: "y"}[data.amount]`:                        `"x"`,
-		`data.?tags.optMap(t, t.z + 1).value()`:                  `2`,
+		`{"text": "Paid: " + data.number}`:                      `{"text":"Paid: A-7"}`,
+		`[data.id, data.id + 1, data.rate]`:                     `[9007199254740993,9007199254740994,0.5]`,
+		`[data.top, data.long]`:                                 `[18446744073709551615,123456789012345678901234567890]`,
+		`[string(data.long), data.note, data.none, data.twice]`: `["123456789012345678901234567890","<é>\n",null,2]`,
+		`[event.id, event.type, event.timestamp]`:               `["evt_1","invoice.paid","2026-09-21T14:13:20.000Z"]`,
+		`data.tags.map(k, k) + {"y": 1, "b": 2}.map(k, k)`:      `["a","m","z","b","y"]`,
+		`data.lines.filter(l, l.n > 1).map(l, {"s": l.sku})`:    `[{"s":"b"}]`,
+		`data.lines.map(l, l.sku.upperAscii()).join(", ")`:      `"A, B"`,
+		`{"a": data.?gone.orValue("-"), ?"b": data.?gone}`:      `{"a":"-"}`,
+		`"%s owes %d %s".format([data.number, 2, data.tags])`:   `"A-7 owes 2 {a: 2, m: 3, z: 1}"`,
+		`data.amount > 100 ? data.tags[data.lines[0].sku] : 0`:  `2`,
+		`[b"hi", duration("90s"), event.type.split(".")[0]]`:    `["aGk=","90s","invoice"]`,
+		`{250: "x", 1: "y"}[data.amount]`:                       `"x"`,
+		`data.?tags.optMap(t, t.z + 1).value()`:                 `2`,
 	} {
 		got, err := r.Body(t.Context(), "acme", source, eventOf(invoice), 1<<20)
 		if err != nil || string(got) != want {
@@ -176,7 +177,7 @@ func TestOneOrganizationKeepsNoOtherWaiting(t *testing.T) {
 		defer release()
 		hold := func(org string) {
 			for range 10 {
-				go r.turns.take(ctx, org, 1<<19, func() error { <-ctx.Done(); return nil }) //nolint:errcheck // It only waits.
+				go func() { _ = r.turns.take(ctx, org, 1<<19, func() error { <-ctx.Done(); return nil }) }()
 			}
 			synctest.Wait()
 		}
