@@ -223,7 +223,7 @@ func TestConsoleWithoutDatabase(t *testing.T) {
 func TestConsoleOfTheDemo(t *testing.T) {
 	w := h.NewWorld(t)
 	demo := w.Spawn([]string{"TMPDIR=" + w.Dir}, "demo", "--keep")
-	v := consoleVisit(t, demo.Await(`console is at (\S+)/ui,`))
+	v := consoleVisit(t, demo.Await(`for operators: +(\S+)/ui\n`))
 	for path, texts := range map[string][]string{
 		"/ui/endpoints": {
 			"badge pending", "badge active", "badge disabled", "acme", "meadow", "harbor",
@@ -246,6 +246,15 @@ func TestConsoleOfTheDemo(t *testing.T) {
 		find(consoleContinue)
 	v.get(endpoint).want(http.StatusOK, "badge pending")
 	v.follow(v.post(endpoint+"/verify")).want(http.StatusOK, "badge active")
+
+	// The printed address leads into the portal as often as it is opened.
+	for range 2 {
+		customer := consoleVisit(t, "")
+		link := customer.get(demo.Await(`for your customers: (\S+)\n`)).want(http.StatusSeeOther).header.Get("Location")
+		customer.url, link, _ = strings.Cut(link, "/enter")
+		customer.follow(customer.get("/enter"+link)).want(http.StatusOK, "Billing sync", "Team chat").lacks("Warehouse")
+		customer.get("/endpoints/new").want(http.StatusOK, "An invoice was paid in full.")
+	}
 	demo.Stop()
 }
 

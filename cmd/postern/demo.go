@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -27,7 +28,7 @@ func demoCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&keep, "keep", false, "then keep the console open, with live traffic, until interrupted")
+	cmd.Flags().BoolVar(&keep, "keep", false, "then keep the console and the portal open, with sample data, until interrupted")
 	return cmd
 }
 
@@ -40,6 +41,8 @@ func runDemo(cmd *cobra.Command, keep bool) error {
 	}
 	if err = stage.Play(ctx); err == nil && keep {
 		err = stage.Keep(ctx)
+	} else if err == nil {
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), "\nTo look around the console and the portal, add --keep.")
 	}
 	stop() // A second interrupt ends the process at once.
 	return errors.Join(err, stage.Close(context.WithoutCancel(ctx)))

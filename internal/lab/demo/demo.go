@@ -67,7 +67,7 @@ func Open(ctx context.Context, version string, out io.Writer) (_ *Stage, err err
 	settings, err := config.Load([]string{
 		"POSTERN_LISTEN=127.0.0.1:0", "POSTERN_DNS_SERVERS=" + s.lab.DNS.Addr.String(),
 		"POSTERN_CA_FILE=" + caFile, "POSTERN_ALLOW_CIDRS=" + lab.Range, "POSTERN_DATA_DIR=" + s.dir,
-		"POSTERN_POLICY_FILE=" + rulesFile,
+		"POSTERN_POLICY_FILE=" + rulesFile, "POSTERN_PORTAL_LISTEN=127.0.0.1:0",
 		// These two bound what a demo that is left running stores.
 		"POSTERN_RETENTION=1h", "POSTERN_MAX_BACKLOG=1000",
 	})

@@ -30,16 +30,17 @@ var endpoints = []struct {
 
 // events are published with these odds in each beat, at the height of the tide.
 var events = []struct {
-	org, kind string
-	odds      float64
+	org, kind   string
+	odds        float64
+	description string
 }{
-	{"harbor", "ticket.opened", 0.01},
-	{"meadow", "refund.issued", 0.02},
-	{"acme", "shipment.sent", 0.08},
-	{"meadow", "invoice.paid", 0.14},
-	{"harbor", "message.delivered", 0.2},
-	{"acme", "order.created", 0.25},
-	{"acme", "order.paid", 0.2},
+	{"harbor", "ticket.opened", 0.01, "A customer asked for help."},
+	{"meadow", "refund.issued", 0.02, "Money was paid back."},
+	{"acme", "shipment.sent", 0.08, "A parcel left the warehouse."},
+	{"meadow", "invoice.paid", 0.14, "An invoice was paid in full."},
+	{"harbor", "message.delivered", 0.2, "A message reached its recipient."},
+	{"acme", "order.created", 0.25, "An order was placed."},
+	{"acme", "order.paid", 0.2, "An order was paid for."},
 }
 
 // refusedURLs each break another rule.
@@ -48,15 +49,20 @@ var refusedURLs = []string{
 	"https://billing.internal/webhooks", "https://steady.postern-lab:8443/webhooks",
 }
 
-// Keep fills the console and keeps traffic going until ctx ends.
+// Keep fills the console and the portal, and keeps traffic going until ctx ends.
 func (s *Stage) Keep(ctx context.Context) error {
-	s.say("\nThese hosts exist only inside the demo. Use them in the console's forms:")
+	s.say("\nThese hosts exist only inside the demo. Use them in the forms:")
 	if err := s.openHosts(); err != nil {
 		return err
 	}
-	err := s.seed(ctx)
+	application, err := s.openApplication(ctx)
 	if err == nil {
-		s.say("\nThe console is at %s/ui, with live traffic. Interrupt to stop.", s.URL)
+		err = s.seed(ctx)
+	}
+	if err == nil {
+		s.say("\nThe console, for operators:     %s/ui", s.URL)
+		s.say("The portal, for your customers: %s", application)
+		s.say("Both have live traffic. Interrupt to stop.")
 	}
 	for n := 0; err == nil; n++ {
 		select {
@@ -84,9 +90,16 @@ func (s *Stage) seed(ctx context.Context) error {
 			return err
 		}
 	}
+	_, chatErr := post[wire.Endpoint](ctx, s, "/v1/endpoints", wire.NewEndpoint{
+		Org: portalOrg, Account: "finance", Name: "Team chat", URL: labURL("steady"),
+		EndpointOptions: wire.EndpointOptions{
+			EventTypes: wire.Some([]string{"invoice.paid"}), Filter: wire.Some("data.amount > 600"),
+			Transform: wire.Some(`{"text": "Paid: invoice " + string(data.number)}`), Rate: wire.Some("2/s"),
+		},
+	})
 	_, err := post[wire.Delivery](ctx, s, "/v1/deliveries",
 		wire.NewDelivery{Draft: s.draft(labURL("down"), ""), RetrySchedule: []string{"100ms"}})
-	errs := []error{err}
+	errs := []error{chatErr, err, s.fillCatalogue(ctx)}
 	for n, event := range events {
 		errs = append(errs, s.publish(ctx, event.org, event.kind, n))
 	}
@@ -114,10 +127,13 @@ func (s *Stage) step(ctx context.Context, n int) error {
 	return nil
 }
 
+func sampleData(n int) []byte {
+	return fmt.Appendf(nil, `{"number":%d,"amount":%d,"currency":"EUR"}`, 1042+n, 500+n*37%9000)
+}
+
 func (s *Stage) publish(ctx context.Context, org, kind string, n int) error {
-	data := fmt.Appendf(nil, `{"number":%d,"amount":%d,"currency":"EUR"}`, 1042+n, 500+n*37%9000)
 	_, err := post[wire.Published](ctx, s, "/v1/events", wire.NewEvent{
-		Org: org, Type: kind, Content: wire.Content{Data: data},
+		Org: org, Type: kind, Content: wire.Content{Data: sampleData(n)},
 	})
 	return unlessProblem(err)
 }
