@@ -16,13 +16,13 @@ import (
 	"github.com/postern/postern/resolver"
 )
 
-func (s *sim) publishMany(count int, fields ...string) {
-	events := slices.Repeat([]wire.NewEvent{parse[wire.NewEvent](h.NewEvent(fields...))}, count)
+func (s *sim) publishMany(count int) {
+	events := slices.Repeat([]wire.NewEvent{parse[wire.NewEvent](h.NewEvent())}, count)
 	must(s.PublishBatch(asAnyone(s.t), wire.NewBatch{Events: events}, ""))
 }
 
-func (s *sim) change(endpoint outbox.Ref, body string) wire.Endpoint {
-	return must(s.ChangeEndpoint(asAnyone(s.t), endpoint, parse[wire.EndpointChange](body)))
+func (s *sim) change(endpoint outbox.Ref, body string) {
+	must(s.ChangeEndpoint(asAnyone(s.t), endpoint, parse[wire.EndpointChange](body)))
 }
 
 func (s *sim) wantRequestsAfter(wait time.Duration, want int) {
