@@ -61,7 +61,7 @@ func (r *run) resolve(ctx context.Context) bool {
 		lookup = resolveAsSystem
 	}
 	start := time.Now()
-	answer, err := lookup(resolver.WithQuota(ctx, r.proxy.queries, r.request.Org), r.target.Host)
+	answer, err := lookup(resolver.WithQuota(ctx, r.proxy.queries.For(r.request.Caller, r.request.Org)), r.target.Host)
 	r.attempt.Phases.DNS = since(start)
 	r.attempt.CNAMEs, r.attempt.Addresses = answer.CNAMEs, answer.Addrs
 	switch {

@@ -83,12 +83,12 @@ func (r *run) send(ctx context.Context, bodies *ratelimit.Budget) {
 
 // awaitTurn runs the steps that may wait, and returns the slot, or nil.
 func (r *run) awaitTurn(ctx context.Context, bodies *ratelimit.Budget) *slots.Slot {
-	size := len(r.request.Body) + attemptOverhead
-	if !bodies.Take(r.request.Org, size) {
+	share, size := bodies.For(r.request.Caller, r.request.Org), len(r.request.Body)+attemptOverhead
+	if !share.Take(size) {
 		r.putOff(Busy, "too many of the organization's bodies are waiting for a slot; try again shortly")
 		return nil
 	}
-	defer bodies.Return(r.request.Org, size)
+	defer share.Return(size)
 	ctx, cancel := r.proxy.untilClosing(ctx)
 	defer cancel()
 	lane := slots.Key{Org: r.request.Org, Host: r.target.Host}

@@ -4,48 +4,79 @@ import "sync"
 
 // Budget bounds something that organizations hold for a while, such as memory, and
 // keeps any one of them from holding it all: each may have three quarters of what
-// the others leave. One that holds nothing is refused only when nothing is left, so
-// the total can pass the limit by one amount. A Budget is safe for concurrent use.
+// the others leave. Named callers divide it by the same rule, and a caller's
+// organizations divide its part, so a caller gains nothing by making up more of them.
+// One that holds nothing is refused only when nothing is left, so the total can pass
+// the limit by one amount. A Budget is safe for concurrent use.
 type Budget struct {
 	limit int
 
-	mu   sync.Mutex
-	used int
-	held map[string]int
+	mu       sync.Mutex
+	used     int
+	byCaller map[string]int
+	byOrg    map[holder]int
 }
 
+type holder struct{ caller, org string }
+
 // NewBudget returns a Budget that is all free.
-func NewBudget(limit int) *Budget { return &Budget{limit: limit, held: map[string]int{}} }
+func NewBudget(limit int) *Budget {
+	return &Budget{limit: limit, byCaller: map[string]int{}, byOrg: map[holder]int{}}
+}
 
-func share(of int) int { return of - of/4 }
+// Share is one organization's way to a [Budget].
+type Share struct {
+	budget *Budget
+	holder
+}
 
-// Take reports whether an organization may hold an amount more. If so, it must
-// [Budget.Return] that amount.
-func (b *Budget) Take(org string, amount int) bool {
-	amount = b.counted(amount)
+// For returns the share of a caller's organization. The caller is empty where there are none.
+func (b *Budget) For(caller, org string) Share { return Share{b, holder{caller, org}} }
+
+func threeQuarters(of int) int { return of - of/4 }
+
+// part is the most that a caller may hold, of what the others leave.
+func (s Share) part(left int) int {
+	if s.caller == "" {
+		return left
+	}
+	return threeQuarters(left)
+}
+
+// Take reports whether the organization may hold an amount more. If so, it must
+// [Share.Return] that amount.
+func (s Share) Take(amount int) bool {
+	b := s.budget
+	amount = s.counted(amount)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	held := b.held[org]
-	if b.used >= b.limit || held > 0 && held+amount > share(b.limit-b.used+held) {
+	ofCaller, held := b.byCaller[s.caller], b.byOrg[s.holder]
+	left := s.part(b.limit-b.used+ofCaller) - ofCaller
+	if left <= 0 || held > 0 && held+amount > threeQuarters(left+held) {
 		return false
 	}
-	b.add(org, amount)
+	s.add(amount)
 	return true
 }
 
 // Return gives back what was taken.
-func (b *Budget) Return(org string, amount int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.add(org, -b.counted(amount))
+func (s Share) Return(amount int) {
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	s.add(-s.counted(amount))
 }
 
 // counted keeps even one huge amount from shutting others out.
-func (b *Budget) counted(amount int) int { return min(amount, share(b.limit)) }
+func (s Share) counted(amount int) int { return min(amount, threeQuarters(s.part(s.budget.limit))) }
 
-func (b *Budget) add(org string, amount int) {
-	b.used += amount
-	if b.held[org] += amount; b.held[org] == 0 {
-		delete(b.held, org)
+func (s Share) add(amount int) {
+	s.budget.used += amount
+	addTo(s.budget.byCaller, s.caller, amount)
+	addTo(s.budget.byOrg, s.holder, amount)
+}
+
+func addTo[K comparable](held map[K]int, key K, amount int) {
+	if held[key] += amount; held[key] == 0 {
+		delete(held, key)
 	}
 }

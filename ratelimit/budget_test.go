@@ -2,6 +2,7 @@ package ratelimit_test
 
 import (
 	"fmt"
+	"strconv"
 	"testing"
 
 	"github.com/postern/postern/ratelimit"
@@ -10,7 +11,7 @@ import (
 func TestEachOrganizationLeavesAQuarterOfABudget(t *testing.T) {
 	budget := ratelimit.NewBudget(640)
 	takeAll := func(org string) (taken int) {
-		for taken < 1000 && budget.Take(org, 10) {
+		for taken < 1000 && budget.For("", org).Take(10) {
 			taken += 10
 		}
 		return taken
@@ -23,7 +24,7 @@ func TestEachOrganizationLeavesAQuarterOfABudget(t *testing.T) {
 		t.Errorf("they took %s", got)
 	}
 	for org, amount := range taken {
-		budget.Return(org, amount)
+		budget.For("", org).Return(amount)
 	}
 	if again := takeAll("e"); again != 480 {
 		t.Errorf("%d could be taken afterwards", again)
@@ -32,9 +33,25 @@ func TestEachOrganizationLeavesAQuarterOfABudget(t *testing.T) {
 
 func TestAnAmountAboveTheBudgetShutsNobodyOut(t *testing.T) {
 	budget := ratelimit.NewBudget(100)
-	got := []bool{budget.Take("a", 500), budget.Take("a", 1), budget.Take("b", 500), budget.Take("c", 1)}
-	budget.Return("a", 500)
-	if got = append(got, budget.Take("c", 1)); fmt.Sprint(got) != "[true false true false true]" {
+	a, b, c := budget.For("", "a"), budget.For("", "b"), budget.For("", "c")
+	got := []bool{a.Take(500), a.Take(1), b.Take(500), c.Take(1)}
+	a.Return(500)
+	if got = append(got, c.Take(1)); fmt.Sprint(got) != "[true false true false true]" {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestACallerGainsNothingByMakingUpOrganizations(t *testing.T) {
+	budget := ratelimit.NewBudget(64)
+	take := func(caller string, org func(n int) string) (taken int) {
+		for taken < 100 && budget.For(caller, org(taken)).Take(1) {
+			taken++
+		}
+		return taken
+	}
+	one := func(int) string { return "acme" }
+	got := []int{take("billing", one), take("billing", strconv.Itoa), take("shop", one), take("shop", strconv.Itoa)}
+	if fmt.Sprint(got) != "[36 12 9 3]" {
+		t.Errorf("they took %v", got)
 	}
 }

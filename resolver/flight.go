@@ -29,7 +29,7 @@ type flight struct {
 	err    error
 }
 
-func (r *Resolver) join(name string, qtype uint16, by payer) *flight {
+func (r *Resolver) join(name string, qtype uint16, quota Quota) *flight {
 	question := dns.Question{Name: name, Qtype: qtype, Qclass: dns.ClassINET}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -44,18 +44,18 @@ func (r *Resolver) join(name string, qtype uint16, by payer) *flight {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	f := &flight{question: question, started: time.Now(), cancel: cancel, waiters: 1, done: make(chan struct{})}
-	if r.inFlight == maxInFlight || !by.pay() {
+	if r.inFlight == maxInFlight || !quota.Take(1) {
 		f.err = fmt.Errorf("%w: too many queries are in flight", ErrUnavailable)
 		close(f.done)
 		return f
 	}
 	r.inFlight++
 	r.joinable[question] = f
-	go r.fly(ctx, f, by)
+	go r.fly(ctx, f, quota)
 	return f
 }
 
-func (r *Resolver) fly(ctx context.Context, f *flight, by payer) {
+func (r *Resolver) fly(ctx context.Context, f *flight, quota Quota) {
 	ask := r.ask
 	if isControl(f.question) {
 		ask = r.askControl
@@ -63,7 +63,7 @@ func (r *Resolver) fly(ctx context.Context, f *flight, by payer) {
 	answer, err := ask(ctx, f.question)
 	r.mu.Lock()
 	r.inFlight--
-	by.refund()
+	quota.Return(1)
 	r.closeToJoiners(f)
 	r.mu.Unlock()
 	f.answer, f.err = answer, err

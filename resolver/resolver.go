@@ -85,7 +85,7 @@ func (r *Resolver) Resolve(ctx context.Context, host string) (Answer, error) {
 	var control *flight
 	startControl := func() {
 		if control == nil {
-			control = r.join(controlZone, dns.TypeNS, payer{})
+			control = r.join(controlZone, dns.TypeNS, unlimited{})
 		}
 	}
 	defer func() { r.leave(control) }()
@@ -118,8 +118,8 @@ func (r *Resolver) Resolve(ctx context.Context, host string) (Answer, error) {
 }
 
 func (r *Resolver) lookUp(ctx context.Context, name string, onSlow func()) (Answer, error) {
-	by := payerOf(ctx)
-	flights := [2]*flight{r.join(name, dns.TypeA, by), r.join(name, dns.TypeAAAA, by)}
+	quota := quotaOf(ctx)
+	flights := [2]*flight{r.join(name, dns.TypeA, quota), r.join(name, dns.TypeAAAA, quota)}
 	defer r.leave(flights[0])
 	defer r.leave(flights[1])
 	answer, err := await(ctx, flights, onSlow)

@@ -79,7 +79,7 @@ func (m *room) receive(r *http.Request, limit int) (body []byte, err error) {
 			return nil, tooLarge()
 		case err != nil || len(body) == end:
 			return body, nil
-		case size == smallBytes && m.holder == "":
+		case size == smallBytes && m.share == nil:
 			if org := wire.OrgIn(body); org != "" {
 				m.name(r.Context(), org)
 			}

@@ -40,7 +40,8 @@ func TestBodiesAreReadWholeOrRefused(t *testing.T) {
 	if _, _, err := in.Read(post(iotest.ErrReader(io.ErrUnexpectedEOF), limit), limit); err == nil {
 		t.Error("a body that broke off was accepted")
 	}
-	if !in.unnamed.TryAcquire(unnamedBytes) || !in.bodies.Take("acme", 1) || !in.bodies.Take("acme", bodyBytes*3/4-1) {
+	acme := in.bodies.For("", "acme")
+	if !in.unnamed.TryAcquire(unnamedBytes) || !acme.Take(1) || !acme.Take(bodyBytes*3/4-1) {
 		t.Error("some of the budget was never given back")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/ratelimit"
 )
 
 const (
@@ -23,19 +24,14 @@ const (
 // room is the memory that one body has been granted.
 type room struct {
 	in *Intake
-	// holder is whose share it takes, or empty while that is not known.
-	holder         string
+	// share is what it takes from, or nil while its organization is not known.
+	share          *ratelimit.Share
 	named, unnamed int
 }
 
-// name counts the body against an organization, or else against its caller. Nobody can use up the
-// share of an organization that is not theirs.
+// name counts the body against an organization. Each caller's are its own, so none can use up another's.
 func (m *room) name(ctx context.Context, org string) {
-	if caller := auth.From(ctx); org != "" && caller.Sees(org) {
-		m.holder = "org " + org
-	} else {
-		m.holder = "caller " + caller.Name()
-	}
+	m.share = new(m.in.bodies.For(auth.From(ctx).Name(), org))
 }
 
 // grow makes the room this large. After an error it must still be freed.
@@ -43,8 +39,8 @@ func (m *room) grow(ctx context.Context, size int, announced bool) error {
 	switch {
 	case size <= smallBytes:
 		return nil
-	case m.holder != "":
-		if m.free(); !m.in.bodies.Take(m.holder, size) {
+	case m.share != nil:
+		if m.free(); !m.share.Take(size) {
 			return wire.Problemf(proxy.Busy, "too many large bodies are being handled for this organization; "+
 				"try again shortly")
 		}
@@ -68,7 +64,7 @@ func (m *room) grow(ctx context.Context, size int, announced bool) error {
 
 func (m *room) free() {
 	if m.named > 0 {
-		m.in.bodies.Return(m.holder, m.named)
+		m.share.Return(m.named)
 	}
 	if m.unnamed > 0 {
 		m.in.unnamed.Release(int64(m.unnamed))

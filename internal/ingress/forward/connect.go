@@ -21,10 +21,11 @@ func (x *exchange) connect(user string) error {
 	if err != nil {
 		return err
 	}
-	if err := x.reserveTunnel(sender.Org); err != nil {
+	share := x.shares.For(sender.Caller, sender.Org)
+	if err := x.reserveTunnel(share); err != nil {
 		return err
 	}
-	defer x.releaseTunnel(sender.Org)
+	defer x.releaseTunnel(share)
 
 	target, attempt := x.Pipeline.Tunnel(x.r.Context(), x.r.RequestURI, sender)
 	if target == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/ratelimit"
 )
 
 // Why a tunnel ended.
@@ -25,13 +26,13 @@ const established = "HTTP/1.1 200 Connection established\r\nProxy-Status: poster
 // copyBytes is the buffer of each direction of a tunnel.
 const copyBytes = 16 << 10
 
-func (h *Handler) reserveTunnel(org string) error {
+func (h *Handler) reserveTunnel(share ratelimit.Share) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
 	case h.closing:
 		return wire.Problemf(proxy.Unavailable, "Postern is shutting down; try again shortly")
-	case !h.shares.Take(org, 1):
+	case !share.Take(1):
 		return wire.Problemf(proxy.Busy, "the organization's share of %d tunnels is in use; "+
 			"try again, or raise POSTERN_PROXY_MAX_TUNNELS", h.MaxTunnels)
 	}
@@ -40,11 +41,11 @@ func (h *Handler) reserveTunnel(org string) error {
 	return nil
 }
 
-func (h *Handler) releaseTunnel(org string) {
+func (h *Handler) releaseTunnel(share ratelimit.Share) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.open--
-	h.shares.Return(org, 1)
+	share.Return(1)
 	h.tunnels.Done()
 }
 
