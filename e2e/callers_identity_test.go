@@ -265,7 +265,7 @@ func TestAKeyThatLeavesTheFileStopsServing(t *testing.T) {
 func TestAMistakeInCallersKeepsTheOldPolicyAndEchoesNoSecret(t *testing.T) {
 	w := h.NewWorld(t)
 	const secret = "pst_HIDDEN4HIDDEN"
-	good := "callers:\n" + callerLine("app", "can: send, certificates: [CN=app], jwt_subjects: [app]")
+	good := "callers:\n" + callerLine("app", "can: send, certificates: [CN=app, app.svc], jwt_subjects: [app]")
 	s := servePolicy(w, good, "POSTERN_TOKEN=root")
 	for mistake, want := range map[string]string{
 		"token_sha256: " + h.TokenHash("a")[1:]: "has 63 characters",
@@ -276,6 +276,10 @@ func TestAMistakeInCallersKeepsTheOldPolicyAndEchoesNoSecret(t *testing.T) {
 		"can: " + secret:                        "is not a right",
 		"can: [send, pubish]":                   `"pubish" is not a right`,
 		"orgs: ['a*b']":                         "has a \\* before its end",
+		"orgs: a, b":                            "has a comma",
+		"certificates: CN=a,O=Acme":             "whole subject",
+		"token_sha256: *" + secret + "HIDDEN":   "unknown anchor",
+		"certificates: DNS:App.svc":             "already that of",
 		"orgs: []":                              "is empty",
 		"mode: open":                            "neither enforce nor report",
 		"token_sha256: " + h.TokenHash(""):      "empty token",

@@ -66,7 +66,7 @@ func (p *Policy) judgeURL(u parsedURL, tenant Tenant) Verdict {
 	switch {
 	case p.forbidden:
 		return deny(Forbidden, "callers", "the policy has no such caller under callers; "+
-			"add it again, or cancel what it published")
+			"add it again, with no identity if it is only to finish what it published")
 	case u.Scheme != "https" && !u.Dev:
 		return deny(SchemeNotHTTPS, "https_only",
 			"the URL must start with https://; for a receiver on this machine, list its origin in POSTERN_DEV_ORIGINS")

@@ -82,6 +82,9 @@ func (s *Server) guardOf(listen config.Listen) auth.Guard {
 // warnOfIdleIdentities tells of identities that no setting lets anyone prove.
 func (s *Server) warnOfIdleIdentities() {
 	for name, caller := range s.pipeline.Rulebook().Declared {
+		if !caller.HasIdentity() && name != s.Settings.InboxCaller {
+			s.Logger.Warn("a caller has no token_sha256, certificates or jwt_subjects, so it cannot call", "caller", name)
+		}
 		if len(caller.Certificates) > 0 && s.Settings.TLSClientCAFile == "" {
 			s.Logger.Warn("a caller has certificates, which need POSTERN_TLS_CLIENT_CA_FILE", "caller", name)
 		}

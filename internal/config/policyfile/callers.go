@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -43,6 +44,11 @@ type Caller struct {
 	Orgs     []string `json:"orgs,omitempty"`
 	Accounts []string `json:"accounts,omitempty"`
 	Keys     []string `json:"keys,omitempty"`
+}
+
+// HasIdentity reports whether a request can be this caller's.
+func (c Caller) HasIdentity() bool {
+	return len(c.TokenHashes)+len(c.Certificates)+len(c.JWTSubjects) > 0
 }
 
 func (w *walker) callers(hosts *map[string]policy.HostRules, callers *map[string]Caller) reader {
@@ -148,8 +154,18 @@ func tokenHash(text string) (hash TokenHash, err error) {
 	return hash, nil
 }
 
+var (
+	// sanLabel is how openssl prints the kind of a name.
+	sanLabel = regexp.MustCompile(`(?i)^(DNS|URI): *([^/])`)
+	// furtherAttribute follows the CN in a whole subject.
+	furtherAttribute = regexp.MustCompile(`(?i)[,/] *[a-z]+ *=`)
+)
+
 func certificatePattern(text string) (string, error) {
+	text = sanLabel.ReplaceAllString(text, "$2")
 	switch kind, name, hasKind := strings.Cut(text, "="); {
+	case !strings.Contains(kind, ":") && furtherAttribute.MatchString(name):
+		return "", errors.New("is a whole subject; give only CN=name")
 	case hasKind && strings.EqualFold(strings.TrimSpace(kind), "CN"):
 		name, err := namePattern(strings.TrimSpace(name))
 		return CommonName + name, err

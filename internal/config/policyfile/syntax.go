@@ -43,7 +43,8 @@ func documents(text []byte) (found []*yaml.Node, err error) {
 	return found, nil
 }
 
-var libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+// unwanted is the library's own prefix, and the name of an alias, which may be a pasted token.
+var unwanted = regexp.MustCompile(`^yaml: (line \d+: )?| '[\w-]{20,}'`)
 
 // slips are the usual causes of a syntax error, which the library's words do not name.
 var slips = []struct {
@@ -64,7 +65,7 @@ var slips = []struct {
 }
 
 func (w *walker) syntaxError(text []byte, err error) error {
-	cause := libraryPrefix.ReplaceAllString(err.Error(), "")
+	cause := unwanted.ReplaceAllString(err.Error(), "")
 	message := fmt.Sprintf("%s:%d: %s", w.name, faultyLine(text, err), cause)
 	for _, slip := range slips {
 		if span := slip.sign.FindIndex(text); span != nil {

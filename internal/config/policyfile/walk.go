@@ -124,7 +124,11 @@ func list[T any](w *walker, into *[]T, parse func(string) (T, error)) reader {
 	})
 	return func(key string, node *yaml.Node) error {
 		if node.Kind != yaml.SequenceNode && !isNull(node) {
-			return readEntry(key, node)
+			err := readEntry(key, node)
+			if err == nil && node.Style == 0 && strings.Contains(node.Value, ",") {
+				return w.errorf(node, "%s: has a comma; write several as [a, b], or put one name in quotes", key)
+			}
+			return err
 		}
 		for _, entry := range node.Content {
 			if err := readEntry(key, resolve(entry)); err != nil {
