@@ -116,6 +116,7 @@ func TestTenantPatternsAndReportMode(t *testing.T) {
 func TestCheckKnowsCallersAndEndpoints(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve func(env ...string) *h.Server) {
 		shop, bank := w.Receiver("shop", lab.ReceiverConfig{}), w.Receiver("bank", lab.ReceiverConfig{})
+		vault := w.Receiver("vault", lab.ReceiverConfig{})
 		s := serve()
 		s.CreateEndpoint(shop.URL("/"))
 		quiet := s.CreateEndpoint(bank.URL("/HIDDEN"))
@@ -130,6 +131,8 @@ func TestCheckKnowsCallersAndEndpoints(t *testing.T) {
 			}
 		}
 		check(0, quiet.ID, "--endpoints")
+		s.CreateEndpoint(shop.URL("/"), `"oauth2":{"token_url":"`+vault.URL("/")+`","client_id":"a","client_secret":"b"}`)
+		check(1, vault.Host, "--endpoints", "--policy", w.WriteFile("deny.yaml", "deny_hosts: "+vault.Host))
 		check(1, "callers.app.allow_hosts", "--endpoints", "--policy", next)
 		check(0, quiet.ID, "--endpoints", "--policy", next, "--caller", "free", "--json")
 		check(1, "callers.app.allow_hosts", "--policy", next, "--caller", "app", bank.URL("/"))
@@ -137,4 +140,24 @@ func TestCheckKnowsCallersAndEndpoints(t *testing.T) {
 		check(0, "allowed", "--policy", next, "--caller", " app", "--offline", shop.URL("/"))
 		check(2, "--caller", "--policy", next, "--caller", "typo", "--expect", "refused", shop.URL("/"))
 	})
+}
+
+func TestReplayKnowsWhatACallerNeeded(t *testing.T) {
+	t.Parallel()
+	w := h.NewWorld(t)
+	w.WriteFile("keys/shop", h.Secret)
+	working := "callers:\n" + callerLine("app", "can: send, keys: shop, accounts: ann")
+	shop := w.Receiver("shop", lab.ReceiverConfig{})
+	s := servePolicy(w, working, "POSTERN_KEYS_DIR=keys")
+	s.As("app").Send(shop.URL("/"), `"secret"`, `"key":"shop"`, `"account":"ann"`).Want(200)
+	s.Stop()
+	for old, next := range map[string]string{
+		"": "", "can: send": "can: read", "keys: shop": "keys: other", "ann": "bob", h.TokenHash("app"): "[]",
+	} {
+		path := w.WriteFile("next.yaml", strings.Replace(working, old, next, 1))
+		got := w.Run(s.Settings(), s.Stdout(), "audit", "replay", "--policy", path, "-")
+		if refused := strings.Contains(got.Stdout, "(forbidden by callers)"); refused != (old != "") || got.Stderr != "" {
+			t.Errorf("with %q: %+v", next, got)
+		}
+	}
 }

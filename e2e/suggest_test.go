@@ -45,6 +45,14 @@ func TestASuggestedPolicyRefusesNothingThatReportModePassed(t *testing.T) {
 		t.Errorf("%+v under\n%s", got, suggested.Stdout)
 	}
 
+	w.DNS.Set("inside.postern-lab", h.Loopback(9))
+	billing.Send("https://inside.postern-lab/").WantProblem(403, policy.AddressDenied)
+	h.Eventually(t, "it has its line", func() bool { return len(auditLinesOf(s, "send")) == 7 })
+	got := w.Run(s.Settings(), s.Stdout(), "audit", "replay", "--policy", w.WriteFile("new.yaml", suggested.Stdout), "-")
+	if !strings.Contains(got.Stdout, "\n0 are newly refused; 1 were refused before too") {
+		t.Errorf("with a host that its address kept out: %+v", got)
+	}
+
 	reload(w, s, suggested.Stdout)
 	billing.Send(bank.URL("/")).Want(200)
 	billing.Send(down.URL("/")).WantProblem(403, policy.HostNotAllowed)

@@ -47,7 +47,7 @@ func replay(cmd *cobra.Command, in audit.Input, asJSON bool) error {
 	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	encoder := json.NewEncoder(out)
-	totals, err := review.Replay(in, rulebook.Judge, func(change *review.Change) error {
+	totals, err := review.Replay(in, rulebook.JudgeAgain, func(change *review.Change) error {
 		if asJSON {
 			return encoder.Encode(change)
 		}
@@ -57,6 +57,10 @@ func replay(cmd *cobra.Command, in audit.Input, asJSON bool) error {
 		fmt.Fprintf(out, "of %d attempts, %d would be refused, %d allowed and %d unknown; "+
 			"the rest are unchanged, and rates are not replayed\n",
 			totals.Attempts, totals.Refused, totals.Allowed, totals.Unknown)
+		if totals.RefusedBefore > 0 {
+			fmt.Fprintf(out, "%d are newly refused; %d were refused before too, by another rule\n",
+				totals.Refused-totals.RefusedBefore, totals.RefusedBefore)
+		}
 	}
 	if err = errors.Join(err, out.Flush()); err == nil && totals.Refused+totals.Allowed+totals.Unknown > 0 {
 		return errNo

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -37,8 +38,9 @@ func (j judge) endpoints(
 		lookups.SetLimit(lookupsAtOnce)
 		for i, e := range page {
 			lookups.Go(func() error {
+				attempt := j.endpoint(ctx, e, of.Caller)
 				// The path and the query may be secrets.
-				verdicts[i] = checkedURL{wire.NewVerdict(e.Host, new(j.endpoint(ctx, e, of.Caller))), e.ID, e.Org}
+				verdicts[i] = checkedURL{wire.NewVerdict(cmp.Or(attempt.Host, e.Host), &attempt), e.ID, e.Org}
 				return nil
 			})
 		}
@@ -56,20 +58,31 @@ func (j judge) endpoints(
 	return nil
 }
 
-// endpoint returns the worst verdict among the callers who can publish to e, or that for the one named.
+// endpoint returns the worse verdict of its URL and that of its token server.
 func (j judge) endpoint(ctx context.Context, e *store.Endpoint, caller string) proxy.Attempt {
 	if e.Unreadable {
 		return proxy.Attempt{Code: proxy.Unavailable, Detail: "the stored endpoint is damaged, and does not open"}
 	}
 	sender := e.Sender()
 	sender.Caller = caller
-	worst := j.url(ctx, e.URL, sender)
-	if caller != "" || worst.Code != "" {
+	attempt := j.forPublishers(ctx, e.URL, sender)
+	if attempt.Code == "" && e.OAuth2 != nil {
+		if token := j.forPublishers(ctx, e.OAuth2.TokenURL, sender); token.Code+token.WouldRefuse != "" {
+			return token
+		}
+	}
+	return attempt
+}
+
+// forPublishers returns the worst verdict among the callers who can publish for the sender, unless that names one.
+func (j judge) forPublishers(ctx context.Context, url string, sender proxy.Sender) proxy.Attempt {
+	worst := j.url(ctx, url, sender)
+	if sender.Caller != "" || worst.Code != "" {
 		return worst
 	}
 	answer := resolver.Answer{CNAMEs: worst.CNAMEs, Addrs: worst.Addresses}
-	for _, sender.Caller = range j.rulebook.Publishers(e.Org) {
-		switch attempt := j.rulebook.Judge(e.URL, sender, answer); {
+	for _, sender.Caller = range j.rulebook.Publishers(sender.Org) {
+		switch attempt := j.rulebook.Judge(url, sender, answer); {
 		case attempt.Code != "":
 			return attempt
 		case attempt.WouldRefuse != "":

@@ -19,10 +19,10 @@ import (
 
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/audit/review"
+	"github.com/postern/postern/internal/egress"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
-	"github.com/postern/postern/resolver"
 )
 
 const auditLines, auditKey = 100_000, "a key for benchmarks"
@@ -136,8 +136,8 @@ func benchmarkAuditCommands(b *testing.B, in audit.Input, tenants int, partial b
 		AllowCIDRs: []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24"), netip.MustParsePrefix("2001:db8::/32")},
 	})
 	h.Must(b, err)
-	judge := func(url string, sender proxy.Sender, answer resolver.Answer) proxy.Attempt {
-		return proxy.Judge(rules, url, policy.Tenant{Org: sender.Org, Account: sender.Account}, answer)
+	judge := func(past egress.Past) proxy.Attempt {
+		return proxy.Judge(rules, past.URL, policy.Tenant{Org: past.Sender.Org, Account: past.Sender.Account}, past.Answer)
 	}
 	measure := func(name string, isRight func() bool) {
 		b.Run(name, func(b *testing.B) {

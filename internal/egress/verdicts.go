@@ -33,6 +33,46 @@ func (b *Rulebook) Judge(url string, sender proxy.Sender, answer resolver.Answer
 	return attempt
 }
 
+// Past is an attempt as the audit log tells of it.
+type Past struct {
+	Kind, URL, Key string
+	Sender         proxy.Sender
+	Answer         resolver.Answer
+}
+
+// JudgeAgain is [Rulebook.Judge], and also asks whether the caller could still ask for such an attempt.
+func (b *Rulebook) JudgeAgain(past Past) proxy.Attempt {
+	attempt := b.Judge(past.URL, past.Sender, past.Answer)
+	caller := b.Callers.Named(past.Sender.Caller)
+	if attempt.Code != "" || !caller.Declared() {
+		return attempt
+	}
+	right, isLive := rightFor(past.Kind)
+	err := cmp.Or(caller.May(right), caller.MaySignWith(past.Key))
+	if isLive {
+		err = cmp.Or(err, caller.MayActFor(policy.Tenant{Account: past.Sender.Account}))
+	}
+	if err != nil || isLive && !b.Declared[caller.Name()].HasIdentity() {
+		attempt.Code, attempt.Rule, attempt.WouldRefuse = policy.Forbidden, "callers", ""
+	}
+	return attempt
+}
+
+// rightFor returns what it takes to cause an attempt of a kind. One that is live comes straight from a call.
+func rightFor(kind string) (right auth.Right, isLive bool) {
+	switch kind {
+	case "send", "proxy":
+		return auth.Send, true
+	case "tunnel":
+		return auth.Tunnel, true
+	case "delivery":
+		return auth.Publish, false
+	case "challenge", "test":
+		return auth.Manage, false
+	}
+	return auth.Known, false
+}
+
 // LookUp is [Rulebook.Judge] with a fresh DNS answer, which it asks for only if the URL passes.
 func (p *Pipeline) LookUp(ctx context.Context, url string, sender proxy.Sender) proxy.Attempt {
 	if attempt := p.Rulebook().Judge(url, sender, resolver.Answer{}); attempt.Code != "" {

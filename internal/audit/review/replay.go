@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/audit"
+	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
@@ -40,10 +41,12 @@ type Change struct {
 // Totals count the attempts that were replayed, and the changes of each kind.
 type Totals struct {
 	Attempts, Allowed, Refused, Unknown int64
+	// RefusedBefore are those of Refused that another rule refused at the time.
+	RefusedBefore int64
 }
 
-// Rules judges a sender's URL, with a DNS answer that may be empty.
-type Rules func(url string, sender proxy.Sender, answer resolver.Answer) proxy.Attempt
+// Rules judges an attempt, whose DNS answer may be empty.
+type Rules func(egress.Past) proxy.Attempt
 
 // Replay judges each past attempt again, with the DNS answer that it had, and
 // tells of those that come out differently. It does not replay the buckets.
@@ -60,7 +63,9 @@ func Replay(in audit.Input, rules Rules, tell func(*Change) error) (Totals, erro
 		if now == "" {
 			return nil
 		}
-		*counts[now]++
+		if *counts[now]++; now == Refused && deniedByPolicy(line.Code) {
+			totals.RefusedBefore++
+		}
 		return tell(&Change{
 			Place: at, Time: line.Time, Org: line.Org, Account: line.Account, EventID: line.EventID,
 			Host: line.Host, Port: line.Port, Was: line.Code, Now: now, Code: verdict.Code, Rule: verdict.Rule,
@@ -83,7 +88,7 @@ type judge struct {
 func (j *judge) verdict(line *audit.Record) policy.Verdict {
 	j.key = strconv.AppendUint(j.key[:0], uint64(line.Port), 10)
 	for _, texts := range [...][]string{{
-		line.CallerName, line.Org, line.Account, line.Scheme, line.Host,
+		line.Kind, line.Key, line.CallerName, line.Org, line.Account, line.Scheme, line.Host,
 	}, line.CNAMEs} {
 		for _, text := range texts {
 			j.key = append(append(j.key, 0), text...)
@@ -96,9 +101,11 @@ func (j *judge) verdict(line *audit.Record) policy.Verdict {
 	if known {
 		return verdict
 	}
-	url := line.Scheme + "://" + net.JoinHostPort(line.Host, strconv.Itoa(int(line.Port)))
-	judged := j.rules(url, proxy.Sender{Org: line.Org, Account: line.Account, Caller: line.CallerName},
-		resolver.Answer{CNAMEs: line.CNAMEs, Addrs: line.Addresses})
+	judged := j.rules(egress.Past{
+		Kind: line.Kind, Key: line.Key, URL: line.Scheme + "://" + net.JoinHostPort(line.Host, strconv.Itoa(int(line.Port))),
+		Sender: proxy.Sender{Org: line.Org, Account: line.Account, Caller: line.CallerName},
+		Answer: resolver.Answer{CNAMEs: line.CNAMEs, Addrs: line.Addresses},
+	})
 	verdict.Code, verdict.Rule = judged.Code, judged.Rule
 	if len(j.verdicts) < maxVerdicts {
 		j.verdicts[string(j.key)] = verdict

@@ -8,10 +8,10 @@ import (
 
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/audit/review"
+	"github.com/postern/postern/internal/egress"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
-	"github.com/postern/postern/resolver"
 )
 
 func TestTheReportIsBoundedAndStillAddsUp(t *testing.T) {
@@ -58,7 +58,7 @@ func TestReplayJudgesEachAnswerOfAHostApart(t *testing.T) {
 }
 
 func judgeBy(rules *policy.Policy) review.Rules {
-	return func(url string, sender proxy.Sender, answer resolver.Answer) proxy.Attempt {
-		return proxy.Judge(rules, url, policy.Tenant{Org: sender.Org, Account: sender.Account}, answer)
+	return func(past egress.Past) proxy.Attempt {
+		return proxy.Judge(rules, past.URL, policy.Tenant{Org: past.Sender.Org}, past.Answer)
 	}
 }
