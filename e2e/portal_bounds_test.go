@@ -63,7 +63,7 @@ func TestPortalBoundsTestsWhateverTheSettings(t *testing.T) {
 	sent := 1
 	for ; sent < 90 && v.post(path+"/test").status == http.StatusOK; sent++ {
 	}
-	if sent < 20 || sent == 90 || shop.Counts().Requests != sent {
+	if sent < 30 || sent == 90 || shop.Counts().Requests != sent {
 		t.Errorf("%d tests were answered, and %d arrived", sent, shop.Counts().Requests)
 	}
 	colleague.post(path + "/test").want(http.StatusOK)

@@ -32,12 +32,15 @@ func BenchmarkPortalFlood(b *testing.B) {
 	h.Must(b, must(customer.Get(link)).Body.Close()) //nolint:bodyclose // It is closed here.
 	stranger, forged := &http.Client{Transport: transport}, link[:len(link)-26]+strings.Repeat("A", 26)
 
+	redialling := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+
 	var answered atomic.Int64
 	kinds := []struct {
 		client      *http.Client
 		method, url string
 	}{
 		{stranger, http.MethodGet, forged}, {stranger, http.MethodGet, portal + "/pages.css"},
+		{redialling, http.MethodGet, portal + "//"},
 		{customer, http.MethodGet, portal + "/endpoints/" + own.ID},
 		{customer, http.MethodPost, portal + "/endpoints/" + own.ID + "/test"},
 	}

@@ -2,8 +2,10 @@ package server
 
 import (
 	"net"
+	"time"
 
 	"golang.org/x/net/netutil"
+	"golang.org/x/time/rate"
 )
 
 // limitConnections is [netutil.LimitListener], whose connections would hide the
@@ -39,4 +41,21 @@ func (l halfClosingListener) Accept() (net.Conn, error) {
 		}{conn, half}, nil
 	}
 	return conn, err
+}
+
+const connectionsPerSecond, connectionsBurst = 200, 1000
+
+// paceConnections bounds the work that no handler sees: handshakes, and requests that do not parse.
+func paceConnections(socket net.Listener) net.Listener {
+	return pacedListener{socket, rate.NewLimiter(connectionsPerSecond, connectionsBurst)}
+}
+
+type pacedListener struct {
+	net.Listener
+	pace *rate.Limiter
+}
+
+func (l pacedListener) Accept() (net.Conn, error) {
+	time.Sleep(l.pace.Reserve().Delay())
+	return l.Listener.Accept()
 }

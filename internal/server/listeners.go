@@ -113,7 +113,8 @@ func (s *Server) serve(l *listener, handler http.Handler) {
 		socket, l.server.Handler, l.server.ConnContext = s.tls.Listener(socket), s.tls.Handler(handler), s.tls.ConnContext
 	}
 	if l == s.portalListener {
-		intake = ingress.NewIntake() // The internet must not use up the application's room for headers.
+		// The internet must use up neither the application's room for headers nor its processor.
+		intake, socket, l.server.DisableGeneralOptionsHandler = ingress.NewIntake(), paceConnections(socket), true
 	}
 	s.Logger.Info("listening", l.name, l.socket.Addr().String())
 	go func() {

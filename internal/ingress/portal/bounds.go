@@ -27,7 +27,7 @@ const (
 var (
 	pageLimits = ratelimit.Limits{Account: perMinute(600, 200), Org: perMinute(1200, 400)}
 	formLimits = ratelimit.Limits{Account: perMinute(60, 100), Org: perMinute(120, 200)}
-	sendLimits = ratelimit.Limits{Account: perMinute(20, 20), Org: perMinute(60, 60)}
+	sendLimits = ratelimit.Limits{Account: perMinute(30, 30), Org: perMinute(60, 60)}
 )
 
 func perMinute(count, burst int) ratelimit.Limit {

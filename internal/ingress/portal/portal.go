@@ -7,6 +7,7 @@ import (
 	"embed"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 
 	"github.com/postern/postern/internal/audit"
@@ -75,6 +76,10 @@ func (p *portal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.Clone(r.Context())
 		r.URL.Path, r.URL.RawPath = p.base+r.URL.Path, ""
 	}
+	// The mux redirects these by itself.
+	if at := r.URL.Path; at == p.base || at != p.base+"/" && at != path.Clean(at) {
+		p.bounds.holdStranger()
+	}
 	p.mux.ServeHTTP(w, r)
 }
 
@@ -95,17 +100,17 @@ func (p *portal) addOpenRoutes() {
 type handler func(*visit) error
 
 // open adds a route that looks after its own admission. Its path is below the base.
-func (p *portal) open(method, path string, serve handler) {
-	route := method + " /portal" + strings.TrimSuffix(path, "/{$}")
-	p.mux.HandleFunc(method+" "+p.base+path, func(w http.ResponseWriter, r *http.Request) {
+func (p *portal) open(method, below string, serve handler) {
+	route := method + " /portal" + strings.TrimSuffix(below, "/{$}")
+	p.mux.HandleFunc(method+" "+p.base+below, func(w http.ResponseWriter, r *http.Request) {
 		v := p.newVisit(w, r, route)
 		v.showProblem(serve(v))
 	})
 }
 
 // page adds one that a session may read.
-func (p *portal) page(path string, serve handler) {
-	p.open(http.MethodGet, path, withSession(func(v *visit) error {
+func (p *portal) page(below string, serve handler) {
+	p.open(http.MethodGet, below, withSession(func(v *visit) error {
 		if v.ShowsAnswer() {
 			return nil
 		}
@@ -114,8 +119,8 @@ func (p *portal) page(path string, serve handler) {
 }
 
 // action adds a form that changes something. A page that it answers with is shown at its own address.
-func (p *portal) action(path string, serve handler) {
-	p.open(http.MethodPost, path, withSession(func(v *visit) error {
+func (p *portal) action(below string, serve handler) {
+	p.open(http.MethodPost, below, withSession(func(v *visit) error {
 		if v.ReadOnly() {
 			v.call.End(0, errReadOnly)
 			return errReadOnly
