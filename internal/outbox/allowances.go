@@ -32,6 +32,8 @@ type Allowances struct {
 	Endpoints, Backlog, StoredBytes Allowance
 	// Verifying and Managing are those of [Config.VerifyLimits] and [Config.ManageLimits].
 	Verifying, Managing Allowance
+	// Redeliveries is for each delivery, so none of it is used.
+	Redeliveries Allowance
 }
 
 // Allowances reads what is left of a tenant's limits.
@@ -49,6 +51,8 @@ func (o *Outbox) Allowances(ctx context.Context, who policy.Tenant) (all Allowan
 			StoredBytes: Allowance{Most: o.config.MaxHoldings.All, Used: r.StoredHoldings(who.Org).All},
 			Verifying:   o.verifying().allowance(r, o.store.Now(), who),
 			Managing:    o.managing().allowance(r, o.store.Now(), who),
+
+			Redeliveries: Allowance{Most: maxRedeliveries, Per: redeliveryWindow},
 		}
 		if who.Account != "" {
 			all.Endpoints = all.Endpoints.tighter(endpointsOf(policy.Tenant{Account: who.Account}))

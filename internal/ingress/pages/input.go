@@ -87,6 +87,8 @@ type Field struct {
 	Name, Label, Hint, Value string
 	// Invalid is set if the page's problem names this field.
 	Invalid bool
+	// InFrame is set where a browser would refuse to move the focus by itself.
+	InFrame bool
 	Options []Option
 }
 
@@ -97,6 +99,7 @@ type Option struct{ Value, Label string }
 func (v *Visit) Field(name, label, hint string, options ...string) Field {
 	f := Field{Name: name, Label: label, Hint: hint, Value: v.Form.Get(name)}
 	f.Invalid = v.Problem != nil && slices.Contains(v.Problem.Fields, name)
+	f.InFrame = v.Request.Header.Get("Sec-Fetch-Dest") == "iframe"
 	for ; len(options) >= 2; options = options[2:] {
 		f.Value = strings.ToLower(f.Value)
 		f.Options = append(f.Options, Option{Value: options[0], Label: options[1]})

@@ -22,19 +22,6 @@ func (v *visit) verify(page *endpointPage) error {
 	return v.done(page, err, "Your receiver answered the challenge, and gets events from now on.")
 }
 
-// sample is an event of the form's type, with the catalogue's example. With no type it is a plain test.
-func (v *visit) sample() (wire.Test, error) {
-	if v.Form.Get("type") == "" {
-		return wire.Test{}, nil
-	}
-	entry, err := v.Outbox.CatalogueEntry(v.Context(), v.Form.Get("type"))
-	test := wire.Test{Type: entry.Type}
-	if len(entry.Example) > 0 {
-		test.Data = entry.Example
-	}
-	return test, err
-}
-
 func (v *visit) test(page *endpointPage) error {
 	test, err := v.sample()
 	if err != nil {
@@ -76,6 +63,9 @@ func (v *visit) recoverMissed(page *endpointPage) error {
 		return err
 	}
 	recovered, err := v.Outbox.Recover(v.Context(), v.ref(), period)
+	if recovered.Queued > 0 { // A full backlog may have ended it halfway.
+		v.Notice = pages.Recovered(recovered)
+	}
 	return v.done(page, err, pages.Recovered(recovered))
 }
 

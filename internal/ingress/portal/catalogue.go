@@ -49,13 +49,41 @@ func (v *visit) TypeChoices(catalogue []wire.CatalogueEntry) (choices []typeChoi
 	return choices
 }
 
-// SampleField is the select that [visit.sample] reads.
-func (v *visit) SampleField(catalogue []wire.CatalogueEntry, hint string) pages.Field {
-	options := []string{"", "webhook.test, with no data"}
-	for _, entry := range catalogue {
-		options = append(options, strings.ToLower(entry.Type), entry.Type)
+// sampleTypes are the endpoint's own types, and then the rest of the catalogue.
+func (page *endpointPage) sampleTypes() []string {
+	types := slices.Clone(page.EventTypes)
+	for _, entry := range page.Catalogue {
+		if !slices.ContainsFunc(page.EventTypes, func(own string) bool { return strings.EqualFold(own, entry.Type) }) {
+			types = append(types, entry.Type)
+		}
 	}
-	return v.Field("type", labels["type"], hint, options...)
+	return types
+}
+
+// SampleField is the select that [visit.sample] reads.
+func (v *visit) SampleField(page *endpointPage, hint string) pages.Field {
+	field := v.Field("type", labels["type"], hint)
+	field.Options = []pages.Option{{Label: "webhook.test, with no data"}}
+	for _, name := range page.sampleTypes() {
+		field.Options = append(field.Options, pages.Option{Value: name, Label: name})
+	}
+	return field
+}
+
+// sample is an event of the form's type, with its example if the catalogue has one.
+func (v *visit) sample() (wire.Test, error) {
+	test := wire.Test{Type: v.Form.Get("type")}
+	if test.Type == "" {
+		return test, nil
+	}
+	entry, err := v.Outbox.CatalogueEntry(v.Context(), test.Type)
+	if len(entry.Example) > 0 {
+		test.Data = entry.Example
+	}
+	if err != nil && wire.AsProblem(err).Code != wire.NotFound {
+		return test, err
+	}
+	return test, nil
 }
 
 func (v *visit) eventTypes() error {

@@ -2,7 +2,6 @@ package portal
 
 import (
 	"net/http"
-	"time"
 
 	"github.com/postern/postern/internal/ingress/pages"
 	"github.com/postern/postern/internal/outbox"
@@ -30,21 +29,9 @@ func (v *visit) deliveries() error {
 	for _, e := range endpoints.Items {
 		options = append(options, e.ID, e.Name)
 	}
-	query := outbox.DeliveryQuery{
-		Query:      outbox.Query{Org: v.Session.Org, Cursor: v.Query.Get("cursor")},
-		EndpointID: v.Query.Get("endpoint_id"), EventID: v.Query.Get("event_id"), Status: v.Query.Get("status"),
-	}
-	var list wire.List[wire.DeliveryRow]
-	since, err := v.StartOf("within")
-	if !since.IsZero() {
-		query.Since = since.Format(time.RFC3339)
-	}
-	if err == nil {
-		list, err = v.Outbox.Deliveries(v.Context(), query)
-	}
+	table, err := v.Deliveries(outbox.Query{Org: v.Session.Org, Cursor: v.Query.Get("cursor")})
 	v.fail(err)
-	return show(v, "deliveries", "Deliveries",
-		deliveriesPage{pages.NewTable(v.Visit, list), v.Field("endpoint_id", "Endpoint", "", options...)})
+	return show(v, "deliveries", "Deliveries", deliveriesPage{table, v.Field("endpoint_id", "Endpoint", "", options...)})
 }
 
 func (v *visit) delivery() error {
@@ -61,7 +48,7 @@ func (v *visit) delivery() error {
 }
 
 func (v *visit) redeliver() error {
-	d, err := v.Outbox.Redeliver(v.Context(), v.ref())
+	d, err := v.Redeliver(v.ref())
 	v.call.ActsOn(d.ID, d.Org, d.Account)
 	if v.call.End(http.StatusSeeOther, err); err != nil {
 		v.fail(err)

@@ -56,7 +56,7 @@ type form struct {
 	// title is empty for a button of the endpoint's own page.
 	title string
 	// values, if set, are what the form starts with.
-	values func(*wire.Endpoint) url.Values
+	values func(*endpointPage) url.Values
 	// submit answers the visit, or returns the problem to show beside the form.
 	submit func(*visit, *endpointPage) error
 }
@@ -69,7 +69,7 @@ func (p *portal) addForms(forms map[string]form) {
 				return err
 			}
 			if f.values != nil {
-				v.Form = f.values(&page.Endpoint)
+				v.Form = f.values(page)
 			}
 			return v.showForm(name, f.title, page)
 		})

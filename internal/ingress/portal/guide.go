@@ -91,14 +91,16 @@ func (v *visit) limits() error {
 	add("Endpoints", "Paused ones do not count.", all.Endpoints, humanize.Comma)
 	add("Waiting deliveries", "Those that are queued, or wait for a retry.", all.Backlog, humanize.Comma)
 	add("Stored events", "They make room as they grow old.", all.StoredBytes, size)
-	add("Tests", "Verifying and rotating a secret count too.", all.Verifying, humanize.Comma)
-	add("Redeliveries", "Recovering and adding an endpoint count too.", all.Managing, humanize.Comma)
+	add("Tests", "Verifying and rotating a secret count too. One session may send "+
+		inWords(sendLimits.Account.Rate)+" at most.", all.Verifying, humanize.Comma)
+	add("Redeliveries", fmt.Sprintf("Recovering and adding an endpoint count too. One delivery may have %d%s.",
+		all.Redeliveries.Most, per(all.Redeliveries.Per)), all.Managing, humanize.Comma)
 
 	buckets := v.Pipeline.Limits(v.Session.Org, v.Session.Account)
 	addPace := func(name string, l ratelimit.Limit) {
 		if l.Rate != ratelimit.Off() {
 			rows = append(rows, limit{
-				Name: name, Most: humanize.Comma(int64(l.Rate.Count)) + per(l.Rate.Per),
+				Name: name, Most: inWords(l.Rate),
 				Meaning: fmt.Sprintf("After a burst of %d. More than that wait their turn, and none is lost.", l.Burst),
 			})
 		}
@@ -109,6 +111,10 @@ func (v *visit) limits() error {
 	return show(v, "limits", "Limits", rows)
 }
 
+func inWords(rate ratelimit.Rate) string { return humanize.Comma(int64(rate.Count)) + per(rate.Per) }
+
 func per(period time.Duration) string {
-	return map[time.Duration]string{time.Second: " a second", time.Minute: " a minute", time.Hour: " an hour"}[period]
+	return map[time.Duration]string{
+		time.Second: " a second", time.Minute: " a minute", time.Hour: " an hour", 24 * time.Hour: " a day",
+	}[period]
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
+	"github.com/postern/postern/ratelimit"
 )
 
 const (
@@ -52,7 +53,7 @@ func (v *visit) save(page *endpointPage, options wire.EndpointOptions) error {
 	return v.done(page, err, saved)
 }
 
-func basicValues(e *wire.Endpoint) url.Values {
+func basicValues(e *endpointPage) url.Values {
 	return url.Values{"name": {e.Name}, "url": {e.URL}, typesField: e.EventTypes}
 }
 
@@ -93,9 +94,18 @@ func (v *visit) setHeaders(page *endpointPage) error {
 	return v.save(page, wire.EndpointOptions{Headers: wire.Some(headers)})
 }
 
-func rateValues(e *wire.Endpoint) url.Values {
+func rateValues(e *endpointPage) url.Values {
 	count, per, _ := strings.Cut(e.Rate, "/")
 	return url.Values{"rate": {count}, "per": {per}}
+}
+
+// RateInWords is empty for an endpoint that has no rate.
+func (page *endpointPage) RateInWords() string {
+	var rate ratelimit.Rate
+	if rate.UnmarshalText([]byte(page.Rate)) != nil {
+		return ""
+	}
+	return inWords(rate)
 }
 
 func (v *visit) setRate(page *endpointPage) error {
@@ -110,8 +120,9 @@ func (v *visit) setRate(page *endpointPage) error {
 	return err
 }
 
-func shapeValues(e *wire.Endpoint) url.Values {
-	return url.Values{"filter": {e.Filter}, "transform": {e.Transform}}
+func shapeValues(e *endpointPage) url.Values {
+	// The first of these is the sample's: one that the endpoint takes.
+	return url.Values{"filter": {e.Filter}, "transform": {e.Transform}, "type": e.sampleTypes()}
 }
 
 func (v *visit) setShape(page *endpointPage) error {
@@ -136,7 +147,7 @@ func (v *visit) setShape(page *endpointPage) error {
 	return show(v, "shape", shapeTitle, page)
 }
 
-func oauth2Values(e *wire.Endpoint) url.Values {
+func oauth2Values(e *endpointPage) url.Values {
 	if e.OAuth2 == nil {
 		return nil
 	}
