@@ -152,6 +152,22 @@ func TestPortalSessionsEndOnEveryReplica(t *testing.T) {
 	})
 }
 
+func TestPortalFormThatIsSentTwiceActsOnce(t *testing.T) {
+	t.Parallel()
+	onEachDeployment(t, func(t *testing.T, w *h.World, start func(env ...string) *replicas) {
+		shop := w.Receiver("shop", lab.ReceiverConfig{})
+		r := start(portalOn)
+		v := portalCustomer(t, r.at(0))
+		form := []string{"name", "a", "url", shop.URL("/"), "once", v.get("/endpoints/new").find(`"once" value="(\w+)"`)}
+		v.post("/endpoints/new", form...).want(http.StatusSeeOther)
+		v.follow(v.at(r.at(1)).post("/endpoints/new", form...)).want(http.StatusCreated, "whsec_")
+		v.get("/endpoints/new").want(http.StatusOK).lacks("whsec_")
+		if list := h.Decode[wire.List[wire.Endpoint]](r.at(0).Get("/v1/endpoints")); len(list.Items) != 1 {
+			t.Errorf("got %+v", list.Items)
+		}
+	})
+}
+
 func TestPortalSessionLastsOnlyWhileItsMakerMayGrantIt(t *testing.T) {
 	t.Parallel()
 	w := h.NewWorld(t)
