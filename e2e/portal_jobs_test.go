@@ -301,8 +301,9 @@ func (j *journey) passTheChallengeAndDelete() {
 }
 
 func (j *journey) signOut() {
-	link := j.link()
-	j.arrive(link, "Billing, production")
+	link := j.link(`"read_only":true`)
+	j.arrive(link, "Billing, production", "View only")
+	j.look("read-only")
 	j.follow(`nav [href$="/deliveries"]`, "order.paid")
 	j.follow("td a", "Paid: 101")
 	j.follow("#sign-out", sessionIsOver)
