@@ -232,3 +232,22 @@ func TestQuickHostsThatAllHangCostTwoTimeoutsEach(t *testing.T) {
 		}
 	})
 }
+
+// The weak case that the manual states: hosts that stay quick by a hair.
+func TestHostsJustShortOfSlowCostOneTurnEach(t *testing.T) {
+	const organizations, answer = 10, timeout/8 - 10*time.Millisecond
+	simtime.Test(t, func(t *testing.T) {
+		s := newSim(t, proxy.Config{})
+		s.send(to("good", "shop", quick))
+		s.repeat(2*organizations, func(n int) proxy.Request { return to(fmt.Sprint("org", n%organizations), "h", answer) })
+		time.Sleep(10 * time.Second)
+		var longest time.Duration
+		for range 30 {
+			longest = max(longest, s.send(to("good", "shop", quick)).Phases.SlotWait.Duration)
+			time.Sleep(130 * time.Millisecond)
+		}
+		if t.Logf("waited %s", longest); longest < prompt || longest > (organizations/3+1)*answer {
+			t.Fail()
+		}
+	})
+}
