@@ -91,7 +91,8 @@ type Proxy struct {
 	slots  *slots.Scheduler
 	pool   *pool.Pool
 
-	sentBodies, pulledBodies, queries *ratelimit.Budget
+	sentBodies, pulledBodies bodyBudget
+	queries                  *ratelimit.Budget
 
 	// closing ends every wait, and aborting what is on the wire.
 	closing, aborting context.Context //nolint:containedctx // They stand for the Proxy's life.
@@ -132,8 +133,8 @@ func New(config Config) (*Proxy, error) {
 			Certificates:       config.ClientCertificates,
 			ClientSessionCache: tls.NewLRUClientSessionCache(maxIdle),
 		}, maxIdle),
-		sentBodies:   ratelimit.NewBudget(sentBytes),
-		pulledBodies: ratelimit.NewBudget(pulledBytes),
+		sentBodies:   bodyBudget{ratelimit.NewBudget(sentBytes), sentOverhead},
+		pulledBodies: bodyBudget{ratelimit.NewBudget(pulledBytes), pulledOverhead},
 		queries:      ratelimit.NewBudget(maxQueries),
 	}
 	p.closing, p.beginClosing = context.WithCancel(context.Background())

@@ -10,7 +10,6 @@ import (
 
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy/internal/slots"
-	"github.com/postern/postern/ratelimit"
 )
 
 const (
@@ -59,7 +58,7 @@ func (p *Proxy) newRun(request Request) *run {
 	}
 }
 
-func (r *run) send(ctx context.Context, bodies *ratelimit.Budget) {
+func (r *run) send(ctx context.Context, bodies bodyBudget) {
 	if !r.valid(r.request.Validate()) || !r.checkURL() {
 		return
 	}
@@ -82,8 +81,8 @@ func (r *run) send(ctx context.Context, bodies *ratelimit.Budget) {
 }
 
 // awaitTurn runs the steps that may wait, and returns the slot, or nil.
-func (r *run) awaitTurn(ctx context.Context, bodies *ratelimit.Budget) *slots.Slot {
-	share, size := bodies.For(r.request.Caller, r.request.Org), len(r.request.Body)+attemptOverhead
+func (r *run) awaitTurn(ctx context.Context, bodies bodyBudget) *slots.Slot {
+	share, size := bodies.For(r.request.Caller, r.request.Org), len(r.request.Body)+bodies.overhead
 	if !share.Take(size) {
 		r.putOff(Busy, "too many of the organization's bodies are waiting for a slot; try again shortly")
 		return nil

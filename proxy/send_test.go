@@ -121,3 +121,16 @@ func TestShutdownCutsOffOnlyWhenItsTimeIsUp(t *testing.T) {
 		}
 	})
 }
+
+func TestWaitingSendsAreBoundedInNumber(t *testing.T) {
+	simtime.Test(t, func(t *testing.T) {
+		s := newSim(t, proxy.Config{})
+		for range 1100 {
+			s.running.Go(func() { s.send(to("acme", "shop", never)) })
+		}
+		time.Sleep(time.Second)
+		if busy := s.count("acme", proxy.Busy); busy < 50 || busy > 100 {
+			t.Errorf("%d were busy; %+v", busy, s.Stats())
+		}
+	})
+}

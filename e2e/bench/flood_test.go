@@ -100,6 +100,7 @@ func BenchmarkFlood(b *testing.B) {
 		{name: "large-chunked", routes: everywhere, value: largest, chunked: true},
 		{name: "slow", routes: "send", value: largest, slow: true},
 		{name: "slow-chunked", routes: "send", value: largest, chunked: true, slow: true},
+		{name: "small-hanging", routes: "send proxy", value: payload, receiver: "hang"},
 		{name: "nested-deepest", routes: json, value: nested(512)}, // Small enough to need no budget, too.
 		{name: "nested-too-deep", routes: json, value: nested(floodBytes / 2)},
 	} {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/url"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -91,6 +92,9 @@ func fieldAt(place jsontext.Pointer) string {
 	return strings.ToLower(strings.Join(names[:min(depth, len(names))], "."))
 }
 
+// deepDecodes bounds how many grown stacks there are at once.
+var deepDecodes = make(chan struct{}, runtime.GOMAXPROCS(0))
+
 // unmarshal does on a goroutine of its own what may nest deeply. The stack that
 // this grows would otherwise stay with each caller that waits for a slot.
 func unmarshal[In any](body []byte, into *In) error {
@@ -102,6 +106,8 @@ func unmarshal[In any](body []byte, into *In) error {
 	if bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) <= shallow {
 		return json.Unmarshal(body, into, options)
 	}
+	deepDecodes <- struct{}{}
+	defer func() { <-deepDecodes }()
 	done := make(chan error)
 	go func() { done <- json.Unmarshal(body, into, options) }()
 	return <-done
