@@ -18,10 +18,10 @@ func TestUnfinishedHeadersAreBoundedOnEveryListener(t *testing.T) {
 	t.Parallel()
 	const callers = 20
 	unfinished := "POST / HTTP/1.1\r\nHost: h\r\n" + strings.Repeat("a:\n", 10<<10)
-	for _, way := range []string{"api", "metrics", "proxy", "inside a CONNECT", "postern listen"} {
+	for _, way := range []string{"api", "metrics", "proxy", "portal", "inside a CONNECT", "postern listen"} {
 		t.Run(way, func(t *testing.T) {
 			w := h.NewWorld(t)
-			s := w.Serve(proxyOn, "POSTERN_METRICS_LISTEN=127.0.0.1:0")
+			s := w.Serve(proxyOn, portalOn, "POSTERN_METRICS_LISTEN=127.0.0.1:0")
 			address := s.Listener
 			if way == "postern listen" {
 				origin := strings.TrimPrefix(startListen(w, h.Secret).origin, "http://")

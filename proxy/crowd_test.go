@@ -239,14 +239,16 @@ func TestHostsJustShortOfSlowCostOneTurnEach(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
 		s := newSim(t, proxy.Config{})
 		s.send(to("good", "shop", quick))
-		s.repeat(2*organizations, func(n int) proxy.Request { return to(fmt.Sprint("org", n%organizations), "h", answer) })
+		s.repeat(2*organizations, func(n int) proxy.Request {
+			return to(fmt.Sprint("org", n%organizations), "h", answer)
+		})
 		time.Sleep(10 * time.Second)
 		var longest time.Duration
 		for range 30 {
 			longest = max(longest, s.send(to("good", "shop", quick)).Phases.SlotWait.Duration)
 			time.Sleep(130 * time.Millisecond)
 		}
-		if t.Logf("waited %s", longest); longest < prompt || longest > (organizations/3+1)*answer {
+		if t.Logf("waited %s", longest); longest < prompt || longest > (organizations/3+1)*timeout/8 {
 			t.Fail()
 		}
 	})

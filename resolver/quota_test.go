@@ -51,7 +51,9 @@ func TestOneOrganizationsSilentNamesLeaveQueriesForAnother(t *testing.T) {
 		flooding, stop := context.WithCancel(t.Context())
 		var flood sync.WaitGroup
 		for n := range 1100 {
-			flood.Go(func() { p.Tunnel(flooding, fmt.Sprint("silent", n, ".", host, ":443"), proxy.Sender{Org: "flood"}) })
+			flood.Go(func() {
+				p.Tunnel(flooding, fmt.Sprint("silent", n, ".", host, ":443"), proxy.Sender{Org: "flood"})
+			})
 		}
 		synctest.Wait()
 		want("flood", false)

@@ -24,6 +24,8 @@ const (
 	floodBytes   = 1 << 20
 	// floodMiB is the memory limit that a flood must fit in.
 	floodMiB = 256
+
+	requestLineEnd = " HTTP/1.1\r\nHost: localhost\r\n"
 )
 
 // largest is a JSON value of the default POSTERN_MAX_BODY.
@@ -46,8 +48,8 @@ type capped struct {
 func newCapped(b *testing.B) capped {
 	b.Helper()
 	r := newRig(b)
-	s := r.world.ServeWithin(floodMiB,
-		r.settings("POSTERN_PROXY_LISTEN=127.0.0.1:0", "POSTERN_METRICS_LISTEN=127.0.0.1:0")...)
+	s := r.world.ServeWithin(floodMiB, r.settings("POSTERN_PROXY_LISTEN=127.0.0.1:0",
+		"POSTERN_PORTAL_LISTEN=127.0.0.1:0", "POSTERN_METRICS_LISTEN=127.0.0.1:0")...)
 	s.CreateEndpoint(r.url("shop", ""), `"org":"other"`)
 	s.Send(r.url("shop", ""), `"org":"other"`).Want(http.StatusOK)
 	return capped{s, r}
@@ -115,7 +117,7 @@ func BenchmarkFlood(b *testing.B) {
 					}
 					return []string{org, name + shape.value}
 				}
-				f := flood{listener: "api", head: "POST /v1/" + route + " HTTP/1.1\r\nHost: localhost\r\n", slow: shape.slow}
+				f := flood{listener: "api", head: "POST /v1/" + route + requestLineEnd, slow: shape.slow}
 				switch route {
 				case "send":
 					f.body = h.Draft(url, fields(`"payload":`)...)
@@ -137,9 +139,9 @@ func BenchmarkFloodOfHeaders(b *testing.B) {
 	for name, fields := range map[string]string{
 		"many": strings.Repeat("a:\n", 31_000/3), "long": "a: " + strings.Repeat("x", 31_000),
 	} {
-		for _, listener := range []string{"api", "proxy", "metrics"} {
+		for _, listener := range []string{"api", "proxy", "portal", "metrics"} {
 			b.Run(listener+"/"+name, func(b *testing.B) {
-				newCapped(b).outlives(flood{listener: listener, head: "POST / HTTP/1.1\r\nHost: localhost\r\n" + fields})
+				newCapped(b).outlives(flood{listener: listener, head: "POST /" + requestLineEnd + fields})
 			})
 		}
 	}

@@ -92,7 +92,8 @@ func TestBodiesThatNameTheirOrganizationLateTakeTurns(t *testing.T) {
 		stalled, stop := io.Pipe()
 		for range unnamedBytes / len(text) {
 			go func() {
-				_, _, _ = in.Read(post(io.MultiReader(strings.NewReader(text[:2*smallBytes]), stalled), len(text)), largest)
+				body := io.MultiReader(strings.NewReader(text[:2*smallBytes]), stalled)
+				_, _, _ = in.Read(post(body, len(text)), largest)
 			}()
 		}
 		synctest.Wait()
