@@ -55,6 +55,8 @@ func runRelay(url, caFile string) {
 func (r *rig) relay() *contender {
 	cmd := exec.Command(os.Args[0])
 	cmd.Env = []string{relayVariable + "=" + r.url("shop", ""), labVariable + "=" + r.caFile}
-	return r.posting("bare-relay",
-		load{url: "http://" + h.Launch(r.b, cmd).Await(`relay=(\S+)\n`), body: always(payload)})
+	process := h.Launch(r.b, cmd)
+	c := r.posting("bare-relay", load{url: "http://" + process.Await(`relay=(\S+)\n`), body: always(payload)})
+	c.process = process
+	return c
 }

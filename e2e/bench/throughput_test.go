@@ -4,48 +4,56 @@ package bench_test
 
 import (
 	"cmp"
-	"net"
-	"net/http"
-	"net/url"
-	"os/exec"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	h "github.com/postern/postern/internal/testenv"
 )
+
+const noDatabase = "POSTERN_DATABASE_URL=off"
 
 // contender does one round, and returns how many deliveries it made.
 type contender struct {
 	name  string
 	round func() int
-	// process is the one whose memory is reported, if any.
+	// process is the one whose memory and processor time are reported, if any.
 	process *h.Process
-	rates   []float64
+	// rival is what it is measured against besides a direct call, if anything.
+	rival *contender
+	rates []float64
+	// made counts the deliveries of all rounds.
+	made int
 }
 
 // BenchmarkThroughput compares, in alternating rounds, each way to get 1 KiB to
 // a receiver. Smokescreen and PostgreSQL take part if they are installed.
 func BenchmarkThroughput(b *testing.B) {
 	r := newRig(b)
-	direct, send := r.direct(), r.send()
-	all := []*contender{direct, send, r.events("sqlite")}
+	direct, relay, send := r.direct(), r.relay(), r.send()
+	send.rival = relay
+	stored := []*contender{r.events("sqlite"), r.batches("sqlite-batch")}
 	if h.HasPostgres() {
-		all = append(all, r.events("postgres", h.StartPostgres(b).Settings(b)...))
+		stored = append(stored, r.events("postgres", h.StartPostgres(b).Settings(b)...))
 	}
-	rivals := append(r.smokescreen(), r.relay())
-	all = append(all, rivals...)
+	others := slices.Concat([]*contender{relay, send}, stored, r.tunnels(false), r.tunnels(true))
+	compete(3, append(others, direct)...)
+	report(b, direct, others)
+}
 
-	compete(rounds, all...)
-	for _, c := range all {
+// report gives each contender's rate, its share of direct and of its rival, and what its process used.
+func report(b *testing.B, direct *contender, others []*contender) {
+	b.Helper()
+	b.ReportMetric(median(direct.rates), "direct/s")
+	for _, c := range others {
 		b.ReportMetric(median(c.rates), c.name+"/s")
-		if c != direct {
-			b.ReportMetric(c.over(direct), c.name+":direct")
+		b.ReportMetric(c.over(direct), c.name+":direct")
+		b.ReportMetric(c.process.PeakMiB(), c.name+"-MiB")
+		b.ReportMetric(float64(c.process.ProcessorTime().Microseconds())/float64(c.made), c.name+"-cpu-µs")
+		if c.rival != nil {
+			b.ReportMetric(c.over(c.rival), c.name+":"+c.rival.name)
 		}
-		if c.process != nil {
-			b.ReportMetric(c.process.PeakMiB(), c.name+"-MiB")
-		}
-	}
-	for _, c := range rivals {
-		b.ReportMetric(send.over(c), "send:"+c.name)
 	}
 }
 
@@ -53,7 +61,12 @@ func BenchmarkThroughput(b *testing.B) {
 func compete(rounds int, all ...*contender) {
 	for round := range rounds + 1 {
 		for _, c := range all {
-			if rate := perSecond(c.round); round > 0 {
+			rate := perSecond(func() int {
+				count := c.round()
+				c.made += count
+				return count
+			})
+			if round > 0 {
 				c.rates = append(c.rates, rate)
 			}
 		}
@@ -70,7 +83,7 @@ func (c *contender) over(other *contender) float64 {
 }
 
 func (r *rig) posting(name string, l load) *contender {
-	l.time = cmp.Or(l.time, roundTime)
+	l.time = cmp.Or(l.time, 2*time.Second)
 	return &contender{name: name, round: func() int { return l.run(r.b) }}
 }
 
@@ -85,47 +98,34 @@ func (r *rig) draft() string {
 }
 
 func (r *rig) send() *contender {
-	s := r.serve()
+	s := r.serve(noDatabase)
 	c := r.posting("send", load{url: s.URL + "/v1/send", body: always(r.draft())})
 	c.process = s.Process
 	return c
 }
 
-// events ends a round only when all that was accepted is recorded as delivered.
 func (r *rig) events(name string, env ...string) *contender {
 	s := r.serve(env...)
+	return r.publishing(name, s, 1, load{url: s.URL + "/v1/events", body: always(h.NewEvent(`"data":` + payload))})
+}
+
+// batches has rounds of a fixed size, since batches are accepted much faster than they are delivered.
+func (r *rig) batches(name string) *contender {
+	const size = 100
+	s, events := r.serve(), slices.Repeat([]string{h.NewEvent(`"data":` + payload)}, size)
+	return r.publishing(name, s, size, load{
+		url: s.URL + "/v1/events/batch", body: always(`{"events":[` + strings.Join(events, ",") + `]}`), count: 100,
+	})
+}
+
+// publishing ends a round only when all that was accepted is recorded as delivered.
+func (r *rig) publishing(name string, s *h.Server, eventsEach int, l load) *contender {
 	s.CreateEndpoint(r.url("shop", ""), `"account":"ann"`)
-	publish := r.posting(name, load{url: s.URL + "/v1/events", body: always(h.NewEvent(`"data":` + payload))})
-	accepted := 0
+	publish, accepted := r.posting(name, l), 0
 	return &contender{name: name, process: s.Process, round: func() int {
-		count := publish.round()
+		count := publish.round() * eventsEach
 		accepted += count
 		h.Eventually(r.b, "all is delivered", func() bool { return delivered(s) == accepted })
 		return count
 	}}
-}
-
-func (r *rig) smokescreen() []*contender {
-	program, err := exec.LookPath("smokescreen")
-	if err != nil {
-		r.b.Log("smokescreen is not on the PATH, and is left out")
-		return nil
-	}
-	address := "127.0.0.1:" + h.FreePort(r.b)
-	_, port, _ := net.SplitHostPort(address)
-	cmd := exec.Command(program, "--listen-ip", "127.0.0.1", "--listen-port", port, "--resolver-address", r.dns,
-		"--allow-address", "127.0.0.1:"+r.port)
-	cmd.Env = []string{}
-	h.Launch(r.b, cmd)
-	h.Eventually(r.b, "smokescreen listens", func() bool {
-		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
-	})
-	through := func(name string, tunnelEach bool) *contender {
-		transport := labTransport(r.caFile)
-		transport.Proxy, transport.DisableKeepAlives = http.ProxyURL(&url.URL{Scheme: "http", Host: address}),
-			tunnelEach
-		return r.posting(name, load{transport: transport, url: r.url("shop", ""), body: always(payload)})
-	}
-	return []*contender{through("kept-tunnel", false), through("tunnel-each", true)}
 }

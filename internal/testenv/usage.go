@@ -1,11 +1,14 @@
 package testenv
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
+	"time"
 )
 
 // PeakMiB returns the most memory that the process has had resident. It needs Linux.
@@ -16,6 +19,19 @@ func (p *Process) PeakMiB() float64 {
 	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
 	Must(p.T, err)
 	return kib / 1024
+}
+
+// ProcessorTime returns what the process has used so far, itself and in the kernel. It needs Linux.
+func (p *Process) ProcessorTime() time.Duration {
+	p.T.Helper()
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+	Must(p.T, err)
+	const userField, tick = 11, 10 * time.Millisecond // Counted from after the name, which may have spaces.
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	var user, kernel time.Duration
+	_, err = fmt.Sscan(fields[userField]+" "+fields[userField+1], &user, &kernel)
+	Must(p.T, err)
+	return (user + kernel) * tick
 }
 
 // ServeWithin is [World.Serve] for a server whose writable memory the kernel limits.

@@ -1,0 +1,63 @@
+//go:build linux
+
+package bench_test
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os/exec"
+
+	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
+)
+
+// tunnels returns Postern without callers and with one, and Smokescreen if it is installed. They
+// keep their tunnels, or open a fresh one for each delivery.
+func (r *rig) tunnels(fresh bool) []*contender {
+	way := "kept"
+	if fresh {
+		way = "fresh"
+	}
+	through := func(name string, process *h.Process, proxy *url.URL) *contender {
+		transport := labTransport(r.caFile)
+		transport.Proxy, transport.DisableKeepAlives = http.ProxyURL(proxy), fresh
+		c := r.posting(name+"-"+way, load{transport: transport, url: r.url("shop", ""), body: always(payload)})
+		c.process = process
+		return c
+	}
+	token := fmt.Sprintf("pst_%052d", 0)
+	postern := func(name string, env ...string) *contender {
+		s := r.serve(append(env, noDatabase, "POSTERN_PROXY_LISTEN=127.0.0.1:0", "POSTERN_PROXY_CONNECT=true")...)
+		return through(name, s.Process,
+			&url.URL{Scheme: "http", User: url.UserPassword("acme", token), Host: s.Listener("proxy")})
+	}
+	open := postern("connect")
+	guarded := postern("connect-callers", "POSTERN_POLICY_FILE="+r.world.WriteFile("callers.yaml", fmt.Sprintf(
+		"callers:\n  app: {token_sha256: %q, can: tunnel, orgs: acme, allow_hosts: '*.%s'}\n",
+		h.TokenHash(token), lab.Domain)))
+
+	program, err := exec.LookPath("smokescreen")
+	if err != nil {
+		r.b.Log("smokescreen is not on the PATH, and is left out")
+		return []*contender{open, guarded}
+	}
+	process, address := r.startSmokescreen(program)
+	rival := through("smokescreen", process, &url.URL{Scheme: "http", Host: address})
+	open.rival, guarded.rival = rival, rival
+	return []*contender{open, rival, guarded}
+}
+
+func (r *rig) startSmokescreen(program string) (process *h.Process, address string) {
+	port := h.FreePort(r.b)
+	cmd := exec.Command(program, "--listen-ip", "127.0.0.1", "--listen-port", port, "--resolver-address", r.dns,
+		"--allow-address", "127.0.0.1:"+r.port)
+	cmd.Env = []string{}
+	process, address = h.Launch(r.b, cmd), "127.0.0.1:"+port
+	h.Eventually(r.b, "smokescreen listens", func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return process, address
+}
