@@ -43,7 +43,8 @@ func openBrowser(t *testing.T, more ...chromedp.ExecAllocatorOption) *browser {
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("hide-scrollbars", true), chromedp.WSURLReadTimeout(h.Patience),
-		chromedp.Flag("enable-features", "NetworkServiceInProcess,BackForwardCache,CacheControlNoStoreEnterBackForwardCache"),
+		chromedp.Flag("enable-features",
+			"NetworkServiceInProcess,BackForwardCache,CacheControlNoStoreEnterBackForwardCache"),
 	}, more)
 	ctx, closeBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
@@ -122,9 +123,9 @@ func (b *browser) load(step chromedp.Action[chromedp.Void], text string) string 
 	return b.await(text)
 }
 
-func (b *browser) click(selector, text string) string {
+func (b *browser) click(selector, text string) {
 	b.t.Helper()
-	return b.load(chromedp.Click(chromedp.CSS(selector)), text)
+	b.load(chromedp.Click(chromedp.CSS(selector)), text)
 }
 
 // lossyProxy stands before replicas, which take turns. It can keep the answer to a form from the browser.
@@ -172,7 +173,7 @@ func (b *browser) press(selector string) (again func()) {
 
 // doubleClick clicks a second time when the form has been carried out, but its answer has not come.
 // The text must not be on the page already.
-func (b *browser) doubleClick(through *lossyProxy, selector, text string) string {
+func (b *browser) doubleClick(through *lossyProxy, selector, text string) {
 	b.t.Helper()
 	through.losesNext.Store(true)
 	again := b.press(selector)
@@ -182,7 +183,7 @@ func (b *browser) doubleClick(through *lossyProxy, selector, text string) string
 		b.t.Fatalf("%s sent no form", selector)
 	}
 	again()
-	return b.await(text)
+	b.await(text)
 }
 
 // back presses the Back button. A page from the cache is not loaded, so the text must tell that it has come.

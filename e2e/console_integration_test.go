@@ -119,7 +119,8 @@ func TestConsoleInChromium(t *testing.T) {
 	b.inspect("refusals")
 	b.click(".brand", "Latest deliveries")
 	s.Try(http.MethodPatch, "/v1"+strings.TrimPrefix(endpoint, s.URL+"/ui"), `{"rate":"10/s",
-		"filter":"has(data.n) && data.n > 0 && event.type.startsWith('order.')", "transform":"{'text': string(data.n)}"}`).
+		"filter":"has(data.n) && data.n > 0 && event.type.startsWith('order.')",
+		"transform":"{'text': string(data.n)}"}`).
 		Want(http.StatusOK)
 	w.DNS.Intercept(lab.ServerFailure)
 	s.Publish(`"ordering_key":"order-7"`)

@@ -274,10 +274,11 @@ func TestConsoleGivesARepeatTheResultOfAFormStillUnderWay(t *testing.T) {
 	once := v.get(endpoint).find(consoleOnce)
 
 	ctx, drop := context.WithCancel(t.Context())
-	first, err := http.NewRequestWithContext(ctx, http.MethodPost, s.URL+endpoint+"/test", strings.NewReader("once="+once))
+	first, err := http.NewRequestWithContext(ctx, http.MethodPost, s.URL+endpoint+"/test",
+		strings.NewReader("once="+once))
 	h.Must(t, err)
 	first.Header = http.Header{"Origin": {s.URL}, "Content-Type": {"application/x-www-form-urlencoded"}}
-	go s.Client.Do(first) //nolint:bodyclose,errcheck // It is dropped before any answer.
+	go s.Client.Do(first) //nolint:errcheck // It is dropped before any answer.
 	h.Eventually(t, "the test is on the wire", func() bool { return shop.Counts().Active == 1 })
 	drop()
 	time.AfterFunc(300*time.Millisecond, func() { close(gate) })

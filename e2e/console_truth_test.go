@@ -3,6 +3,8 @@ package e2e_test
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"io/fs"
@@ -158,7 +160,8 @@ func TestConsoleShowsAnAttemptReadably(t *testing.T) {
 		stored := v.await("/ui/deliveries/"+s.Publish(org).Deliveries[0].ID, "Attempt 1")
 		for _, page := range []consolePage{stored, v.post("/ui/endpoints/" + e.ID + "/test")} {
 			page.want(page.status, texts...).lacks("garbage")
-			page.want(page.status, fmt.Sprintf(`Till 3</bdi>, at <span class="mono">%s:%d<`, shop.Host, shop.Addr.Port()))
+			page.want(page.status,
+				fmt.Sprintf(`Till 3</bdi>, at <span class="mono">%s:%d<`, shop.Host, shop.Addr.Port()))
 		}
 	}
 	if s.Stop(); strings.Contains(s.Stdout()+s.Stderr(), "hidden-path") {
@@ -206,18 +209,25 @@ func TestConsoleShowsAnEndpointWhole(t *testing.T) {
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve("POSTERN_POLICY_FILE=" + w.WriteFile("policy.yaml", fmt.Sprintf(
-		"callers: {ops: {token_sha256: [%s], can: [admin]}, billing: {token_sha256: [%s], can: [publish], orgs: [acme]}}\n",
+		"callers: {ops: {token_sha256: [%s], can: [admin]}, "+
+			"billing: {token_sha256: [%s], can: [publish], orgs: [acme]}}\n",
 		h.TokenHash(consoleToken), h.TokenHash("billing-"+consoleToken)))).As(consoleToken)
 	v := consoleVisit(t, s.URL)
 	v.post("/ui/sign-in", "token", consoleToken).want(http.StatusSeeOther)
+	client := h.ClientCertificate(t, w.CA, "till.postern-lab")
+	key, err := x509.MarshalPKCS8PrivateKey(client.PrivateKey)
+	h.Must(t, err)
 	e := s.CreateEndpoint(shop.URL("/"), `"filter":"data.amount > 100"`, `"transform":"{'text': data.note}"`,
 		`"rate":"1/h"`,
 		fmt.Sprintf(`"oauth2":{"token_url":%q,"client_id":"till","client_secret":"hidden","scopes":["hooks"]}`,
-			shop.URL("/token")), fmt.Sprintf(`"tls":{"ca":%q}`, w.CA.PEM()))
+			shop.URL("/token")), fmt.Sprintf(`"tls":{"ca":%q,"client_cert":%q,"client_key":%q}`, w.CA.PEM(),
+			pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: client.Certificate[0]}),
+			pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 	endpoint := "/ui/endpoints/" + e.ID
 	s.Publish()
 	v.await(endpoint, "The filter failed on an event").want(http.StatusOK, "data.amount > 100", "{'text': data.note}",
-		shop.URL("/token"), "Scopes: hooks", "<dd>1/h<", e.TLS.CASHA256, "the caller <bdi>ops<").lacks(">hidden<")
+		shop.URL("/token"), "Scopes: hooks", "<dd>1/h<", e.TLS.CASHA256, e.TLS.ClientCertSHA256, "Valid until",
+		"the caller <bdi>ops<").lacks(">hidden<")
 
 	delivery := s.As("billing-" + consoleToken).Publish(`"data":{"amount":101}`).Deliveries[0].ID
 	v.await("/ui/deliveries/"+delivery, "transform_failed").want(http.StatusOK, "<dd>billing<", "It cannot be shown")

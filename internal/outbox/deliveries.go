@@ -37,7 +37,7 @@ func viewRow(d *store.Delivery, fronts map[store.Line]string) wire.DeliveryRow {
 		row.Reason = "order"
 	case d.Parked == store.ForChallenge:
 		row.Reason = "challenge"
-	case d.Parked == store.ForPace || d.Parked == store.Admitted:
+	case d.Parked == store.ForPace, d.Parked == store.Admitted && d.DueAt.After(time.Now()):
 		row.Reason = "pace"
 	}
 	return row

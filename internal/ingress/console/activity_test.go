@@ -91,7 +91,9 @@ func TestSlotsAreGroupedByHolder(t *testing.T) {
 		{Lane: bank, Since: noon, Quick: true}, {Lane: shop, Since: noon.Add(time.Second), Quick: true},
 		{Lane: shop, Since: noon},
 	})
-	want := []holder{{proxy.Holder{Lane: shop, Since: noon}, 2}, {proxy.Holder{Lane: bank, Since: noon, Quick: true}, 1}}
+	want := []holder{
+		{proxy.Holder{Lane: shop, Since: noon}, 2}, {proxy.Holder{Lane: bank, Since: noon, Quick: true}, 1},
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %+v", got)
 	}
