@@ -71,6 +71,7 @@ func (c capped) servesAnotherUntil(over <-chan struct{}) {
 		slowest = max(slowest, time.Since(start))
 	}
 	c.b.ReportMetric(slowest.Seconds(), "another-s")
+	c.b.ReportMetric(c.Metric("process_cpu_seconds_total"), "cpu-s")
 	if c.b.ReportMetric(c.PeakMiB(), "peak-MiB"); c.PeakMiB() > floodMiB {
 		c.b.Errorf("it took %.0f MiB", c.PeakMiB())
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/lab"
+	"github.com/postern/postern/internal/outbox/store"
+	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/ratelimit"
 	"github.com/postern/postern/resolver"
@@ -76,7 +78,7 @@ func TestADNSOutageDoesNotHideTheBacklog(t *testing.T) {
 	})
 }
 
-func TestAQuickHostIsKnownAfterARestart(t *testing.T) {
+func TestAQuickHostIsKnownAfterACrashAndARestart(t *testing.T) {
 	simulate(t, func(s *sim) {
 		s.answerWith(func(w http.ResponseWriter, r *http.Request) {
 			if !strings.HasPrefix(r.Host, "shop") {
@@ -85,6 +87,10 @@ func TestAQuickHostIsKnownAfterARestart(t *testing.T) {
 		})
 		s.want(s.enqueue("good", "shop"), wire.Delivered, 1)
 		inParallel(250, func(n int) { s.enqueue(fmt.Sprint("org", n%50), "dead") })
+		// A copy lacks what a stop would write, as after a crash.
+		time.Sleep(time.Second)
+		h.Must(s.t, store.Backup(s.t.Context(), s.path, s.path+"-crashed"))
+		s.path += "-crashed"
 		for range 2 {
 			s.restartAfter(time.Minute)
 			for range 40 {

@@ -15,7 +15,7 @@ func (p *Postgres) Pooled(t testing.TB, url, mode string) string {
 	port := FreePort(t)
 	connections := map[string]int{"session": 50, "transaction": 6}[mode] // Few, so that clients must share.
 	file := filepath.Join(p.dir, "pgbouncer-"+port+".ini")
-	Must(t, os.WriteFile(file, fmt.Appendf(nil, `[databases]
+	settings := fmt.Appendf(nil, `[databases]
 * = host=127.0.0.1 port=%s user=postern
 [pgbouncer]
 listen_addr = 127.0.0.1
@@ -25,7 +25,8 @@ auth_type = any
 pool_mode = %s
 default_pool_size = %d
 server_login_retry = 1
-`, p.port, port, mode, connections), 0o644)) //nolint:gosec // Another user reads it.
+`, p.port, port, mode, connections)
+	Must(t, os.WriteFile(file, settings, 0o644)) //nolint:gosec // Another user reads it.
 	program := "/usr/sbin/pgbouncer" // Debian keeps it off a user's PATH.
 	if _, err := os.Stat(program); err != nil {
 		program = "pgbouncer"

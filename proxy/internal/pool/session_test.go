@@ -18,14 +18,14 @@ func TestFramesAreFoundHoweverTheyAreCut(t *testing.T) {
 		if err := framer.WriteRawFrame(http2.FrameType(kind), 0, 1, payload); err != nil {
 			t.Fatal(err)
 		}
-		want = append(want, fmt.Sprint(http2.FrameType(kind), payload[:min(size, 8)]))
+		want = append(want, fmt.Sprintf("%s %x", http2.FrameType(kind), payload[:min(size, 8)]))
 	}
 	for _, size := range []int{1, 2, 5, 8, 9, 10, 17, 18, 4096, stream.Len()} {
 		var heads frameHeads
 		var got []string
 		for piece := range slices.Chunk(stream.Bytes(), size) {
 			heads.scan(piece, func(kind http2.FrameType, payload []byte) {
-				got = append(got, fmt.Sprint(kind, payload))
+				got = append(got, fmt.Sprintf("%s %x", kind, payload))
 			})
 		}
 		if !slices.Equal(got, want) {
