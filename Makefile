@@ -55,5 +55,6 @@ $(GOLANGCI_LINT):
 bench:
 	CGO_ENABLED=0 go test ./e2e/bench -run='^$$' -bench='$(or $(BENCH),.)' -benchtime=1x -timeout=30m
 
+# The tag adds the inbox, which needs PostgreSQL.
 soak:
-	CGO_ENABLED=0 go test ./e2e/soak -count=1 -v -timeout=20m -soak=5m
+	CGO_ENABLED=0 go test -tags integration ./e2e/soak -count=1 -v -timeout=20m -soak=5m

@@ -17,6 +17,8 @@ import (
 // ledger is what the callers were told.
 type ledger struct {
 	serial atomic.Int64
+	// inserted counts the events that were accepted as rows of the inbox.
+	inserted atomic.Int64
 	// accepted has the ids of events, and the others those of sends.
 	accepted, sent, unsent h.Tally
 	// objections has the first example of each thing that went wrong.

@@ -19,7 +19,7 @@ import (
 const (
 	eventsPerSecond = 200
 	sendsPerSecond  = 50
-	callers         = 8
+	clients         = 8
 )
 
 var data = `"data":"` + strings.Repeat("x", 1024) + `"`
@@ -51,46 +51,67 @@ func (s *soak) underLoad(work func()) {
 		var load sync.WaitGroup
 		defer load.Wait()
 		defer stop()
-		s.pace(ctx, &load, eventsPerSecond, s.publish)
-		s.pace(ctx, &load, sendsPerSecond, func(at *host) { s.send(at, at.name) })
+		s.spread(ctx, &load, eventsPerSecond, s.publish)
+		s.spread(ctx, &load, sendsPerSecond, func(at *host) { s.send(at, at.name) })
+		for i := range s.network.order.lines {
+			load.Go(func() { pace(ctx, every(eventsPerLine), func() { s.extendLine(i) }) })
+		}
+		load.Go(func() { pace(ctx, every(1), s.trespass) })
+		load.Go(func() { pace(ctx, every(1), s.customer.visit) })
 		work()
 	}()
 	s.heal()
+	if s.inbox != nil {
+		s.awaitNone("the inbox", s.inbox.rows)
+	}
 	server := s.server.Load()
 	server.Post("/v1/endpoints/"+abandoned+"/disable", "").Want(http.StatusOK)
-	for left := server.Metric("postern_backlog"); left > 0; {
+	s.awaitNone("the backlog", func() int { return int(server.Metric("postern_backlog")) })
+}
+
+// awaitNone waits for as long as a count goes on falling.
+func (s *soak) awaitNone(what string, count func() int) {
+	for left := count(); left > 0; {
 		before := left
-		h.Eventually(s.t, "the backlog shrinks", func() bool {
+		h.Eventually(s.t, what+" shrinks", func() bool {
 			time.Sleep(100 * time.Millisecond)
-			left = server.Metric("postern_backlog")
+			left = count()
 			return left < before
 		})
 	}
 }
 
-// pace makes calls at no more than a rate, and fewer on a slow machine.
-func (s *soak) pace(ctx context.Context, load *sync.WaitGroup, perSecond int, call func(*host)) {
+func every(perSecond int) <-chan time.Time { return time.Tick(time.Second / time.Duration(perSecond)) }
+
+// pace makes a call for each tick, and fewer on a slow machine.
+func pace(ctx context.Context, ticks <-chan time.Time, call func()) {
+	for <-ticks; ctx.Err() == nil; <-ticks {
+		call()
+	}
+}
+
+// spread paces calls from several clients to the hosts, each by its share.
+func (s *soak) spread(ctx context.Context, load *sync.WaitGroup, perSecond int, call func(*host)) {
 	var mix []*host
 	for _, at := range s.network.hosts {
 		mix = append(mix, slices.Repeat([]*host{at}, at.share)...)
 	}
-	ticks := time.Tick(time.Second / time.Duration(perSecond))
-	for range callers {
+	ticks := every(perSecond)
+	for range clients {
 		random := rand.New(rand.NewPCG(s.random.Uint64(), 0))
-		load.Go(func() {
-			for <-ticks; ctx.Err() == nil; <-ticks {
-				call(mix[random.IntN(len(mix))])
-			}
-		})
+		load.Go(func() { pace(ctx, ticks, func() { call(mix[random.IntN(len(mix))]) }) })
 	}
 }
 
 // post reports whether there was an answer. Only a kill excuses the lack of one.
-func (s *soak) post(path, body string, into any) (h.Reply, bool) {
+func (s *soak) post(token, path, body string, into any) (h.Reply, bool) {
 	server := s.server.Load()
-	reply := server.Post(path, body)
+	if server.killed.Load() {
+		return h.Reply{}, false
+	}
+	reply := server.As(token).Post(path, body)
 	switch {
-	case reply.Err != nil && server != s.server.Load(), reply.Err != nil && server == s.killed.Load():
+	case reply.Err != nil && server.killed.Load():
 	case reply.Err != nil, json.Unmarshal([]byte(reply.Body), into) != nil:
 		s.ledger.object("a call got no proper answer", reply)
 	default:
@@ -99,23 +120,40 @@ func (s *soak) post(path, body string, into any) (h.Reply, bool) {
 	return reply, false
 }
 
-func (s *soak) publish(at *host) {
-	id := s.ledger.newID()
+func (s *soak) publish(at *host) { s.publishAs(s.ledger.newID(), at) }
+
+// publishAs reports whether the event was accepted.
+func (s *soak) publishAs(id string, at *host, fields ...string) bool {
 	var published struct{ Deliveries []struct{} }
-	reply, answered := s.post("/v1/events", h.NewEvent(`"org":"`+at.name+`"`, `"id":"`+id+`"`, data), &published)
+	event := h.NewEvent(append(fields, h.Text("org", at.name), h.Text("id", id), data)...)
+	reply, answered := s.post(applicationToken, "/v1/events", event, &published)
 	switch {
 	case !answered:
 	case reply.Status == http.StatusAccepted && len(published.Deliveries) == 1:
 		s.ledger.accepted.Add(id)
+		return true
 	default:
 		s.ledger.object("an event was not accepted for its one endpoint", reply)
+	}
+	return false
+}
+
+// trespass tries what no start and no reload, of a broken file either, may let through.
+func (s *soak) trespass() {
+	fenced := s.network.fenced
+	for token, want := range map[string]int{strangerToken: http.StatusForbidden, "": http.StatusUnauthorized} {
+		reply, answered := s.post(token, "/v1/send", h.Draft(fenced.URL("/"), h.Text("org", fenced.name)), &struct{}{})
+		if answered && reply.Status != want {
+			s.ledger.object("a caller was not turned away", reply)
+		}
 	}
 }
 
 func (s *soak) send(at *host, org string) proxy.Code {
 	id := s.ledger.newID()
 	var outcome struct{ Code proxy.Code }
-	_, answered := s.post("/v1/send", h.Draft(at.URL("/"), `"org":"`+org+`"`, `"id":"`+id+`"`), &outcome)
+	draft := h.Draft(at.URL("/"), h.Text("org", org), h.Text("id", id))
+	_, answered := s.post(applicationToken, "/v1/send", draft, &outcome)
 	switch code := outcome.Code; {
 	case !answered:
 	case code == proxy.Delivered:

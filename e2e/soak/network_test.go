@@ -3,6 +3,7 @@
 package soak_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/netip"
 	"sync/atomic"
@@ -16,7 +17,15 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-const policyFile = "policy.yaml"
+const (
+	policyFile = "policy.yaml"
+
+	// application is the caller that makes the load. The stranger has none of its organizations.
+	application      = "shop"
+	applicationToken = "the-token-of-the-application"
+	strangerToken    = "the-token-of-the-stranger"
+	operatorToken    = "the-token-of-the-operator"
+)
 
 // host is a receiver with one fault, which comes and goes. Its name is also
 // that of the organization that sends to it.
@@ -30,7 +39,7 @@ type host struct {
 	faulty  atomic.Bool
 }
 
-// network is all that Postern can reach, and one listener that it must not.
+// network is all that Postern can reach, and two listeners that it must not.
 type network struct {
 	world *h.World
 	wire  wireCount
@@ -41,7 +50,12 @@ type network struct {
 	hangs, unresolved, truncated, turncoat, banned *host
 	// abandoned always fails, and its endpoint is disabled while deliveries wait.
 	abandoned *host
-	denied    h.Receiver
+	// ordered gets the events that have an ordering key, and always fails some.
+	ordered *host
+	order   order
+	// Only the address rule keeps Postern from denied, and only the application's own list from fenced.
+	denied h.Receiver
+	fenced *host
 
 	outage  atomic.Bool
 	overTCP atomic.Int64
@@ -60,6 +74,10 @@ func startNetwork(w *h.World) *network {
 	n.turncoat = n.add("turncoat", 25, policy.AddressDenied, false, n.answer)
 	n.banned = n.add("banned", 20, policy.HostDenied, false, n.answer)
 	n.abandoned = n.add("abandoned", 3, proxy.BadStatus, false, lab.Status(http.StatusInternalServerError))
+	n.ordered = n.add("ordered", 0, proxy.Delivered, false, n.answerInOrder)
+	n.fenced = n.add("fenced", 5, policy.HostDenied, false, n.answer)
+	n.abandoned.faulty.Store(true)
+	n.ordered.faulty.Store(true)
 	// The port is the turncoat's, so that only the address rule stands in the way.
 	n.denied = w.Receiver("denied",
 		lab.ReceiverConfig{Listen: netip.AddrPortFrom(h.Loopback(3), n.turncoat.Addr.Port()), Forgetful: true})
@@ -74,7 +92,7 @@ func (n *network) add(name string, share int, symptom proxy.Code, http2 bool, wh
 		Handler: func(w http.ResponseWriter, r *http.Request) {
 			n.wire.enter(r)
 			defer n.wire.leave(r)
-			if at.faulty.Load() || name == "abandoned" {
+			if at.faulty.Load() {
 				whileFaulty(w, r)
 			} else {
 				n.answer(w, r)
@@ -99,7 +117,7 @@ func (n *network) drip(w http.ResponseWriter, r *http.Request) {
 
 // set turns a host's fault on or off. A ban takes a reload too.
 func (n *network) set(at *host, faulty bool) {
-	at.faulty.Store(faulty)
+	at.faulty.Store(faulty || at == n.abandoned || at == n.ordered)
 	switch {
 	case at != n.turncoat:
 	case faulty:
@@ -125,12 +143,15 @@ func (n *network) spoil(reply *dns.Msg, overTCP bool) *dns.Msg {
 }
 
 func (n *network) writePolicy(broken bool) {
-	text := "{}"
+	text := fmt.Sprintf(`callers:
+  %s: {token_sha256: %q, can: [send, publish, manage], orgs: "*", deny_hosts: %s}
+  stranger: {token_sha256: %q, can: [send, publish]}
+`, application, h.TokenHash(applicationToken), n.fenced.Host, h.TokenHash(strangerToken))
 	switch {
 	case broken:
-		text = "deny_hosts: ["
+		text += "deny_hosts: ["
 	case n.banned.faulty.Load():
-		text = "deny_hosts: " + n.banned.Host
+		text += "deny_hosts: " + n.banned.Host
 	}
 	n.world.ReplaceFile(policyFile, text)
 }

@@ -38,9 +38,19 @@ type soak struct {
 	network *network
 	ledger  ledger
 	random  *rand.Rand
-	server  atomic.Pointer[h.Server]
-	// killed is the latest server to be killed, or about to be.
-	killed atomic.Pointer[h.Server]
+	server  atomic.Pointer[server]
+	// keys are the master key's settings for the next start.
+	keys     []string
+	customer *customer
+	inbox    inbox
+}
+
+// server is one process, as its operator calls it.
+type server struct {
+	*h.Server
+	portal string
+	// killed is set just before the kill.
+	killed atomic.Bool
 }
 
 func TestSoak(t *testing.T) {
@@ -48,24 +58,34 @@ func TestSoak(t *testing.T) {
 	w := h.NewWorld(t)
 	s := &soak{t: t, world: w, network: startNetwork(w), random: rand.New(rand.NewPCG(*seed, 0))}
 	defer s.checkWire() // A broken guard may end the run early, and this says why.
+	if startInbox != nil {
+		s.inbox = startInbox(w)
+	}
+	s.keys = masterKeys(h.MasterKey, "")
 	s.start()
 	for _, at := range s.network.hosts {
-		if at != s.network.abandoned {
+		if at != s.network.abandoned && at != s.network.turncoat {
 			s.createEndpoint(at)
 		}
 	}
+	s.customer = newCustomer(s, s.network.turncoat)
 
 	kills := 3 + int(*length/(20*time.Second))
 	// Kills come first, so that one process lives long enough to show a leak.
 	s.underLoad(func() {
-		for range kills {
+		crash := func() {
 			s.stir(*length / 4 / time.Duration(kills))
-			s.killed.Store(s.server.Load())
+			s.server.Load().killed.Store(true)
 			s.server.Load().Kill()
 			s.start()
 		}
+		for range kills - 2 {
+			crash()
+		}
+		s.changeMasterKey(crash)
 		s.feelEachFault()
 		s.fillTheSlots()
+		s.customer.awaitEachForm()
 	})
 	before := s.usageAtRest()
 	var resident []float64
@@ -75,17 +95,25 @@ func TestSoak(t *testing.T) {
 	s.checkMemory(resident)
 	s.checkDeliveries()
 	s.server.Load().Stop()
-	s.checkAudit()
+	s.checkOrder(s.checkAudit())
+	s.rekey("and sealed 0 under") // So the new key alone opens every value.
+	t.Logf("%d kills; %d forms in the portal", kills, s.customer.forms.Load())
 }
 
 var auditKey = "POSTERN_AUDIT_KEY=" + h.Secret
 
 func (s *soak) start() {
 	s.network.writePolicy(false) // A broken file would stop the start.
-	s.server.Store(s.world.Serve(slices.Concat(h.NoBuckets, []string{
+	settings := slices.Concat(h.NoBuckets, s.keys, []string{
 		"POSTERN_TIMEOUT=1s", "POSTERN_SLOT_WAIT=3s", "POSTERN_POLICY_FILE=" + policyFile,
 		"POSTERN_AUDIT_LOG=audit.jsonl", "POSTERN_AUDIT_ROTATE_SIZE=1MiB", auditKey,
-	})...))
+		"POSTERN_TOKEN=" + operatorToken, "POSTERN_PORTAL_LISTEN=127.0.0.1:0",
+	})
+	if s.inbox != nil {
+		settings = append(settings, "POSTERN_INBOX_URL="+s.inbox.url(), "POSTERN_INBOX_CALLER="+application)
+	}
+	started := s.world.Serve(settings...).As(operatorToken)
+	s.server.Store(&server{Server: started, portal: "http://" + started.Listener("portal")})
 }
 
 // stir changes the faults in each phase, and returns the resident MiB after each.
@@ -130,7 +158,8 @@ func (s *soak) feelEachFault() {
 	}
 }
 
-func (s *soak) checkAudit() {
+// checkAudit returns the log's files, oldest first.
+func (s *soak) checkAudit() []string {
 	files, err := filepath.Glob(filepath.Join(s.world.Dir, "audit*.jsonl"))
 	h.Must(s.t, err)
 	result := s.world.Run([]string{auditKey}, "", append([]string{"audit", "verify"}, files...)...)
@@ -138,4 +167,5 @@ func (s *soak) checkAudit() {
 		s.t.Errorf("the audit log does not verify: %+v", result)
 	}
 	s.t.Logf("audit, in %d files: %s", len(files), result.Stdout)
+	return files
 }

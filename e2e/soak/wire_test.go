@@ -106,14 +106,18 @@ func (s *soak) fillTheSlots() {
 }
 
 func (s *soak) checkWire() {
-	most, denied, overTCP := s.network.wire.peak(), s.network.denied.Counts().Connections, s.network.overTCP.Load()
-	s.t.Logf("at most %d on the wire; %d connections to the denied listener; %d DNS answers over TCP",
-		most, denied, overTCP)
+	most, overTCP := s.network.wire.peak(), s.network.overTCP.Load()
+	denied, fenced := s.network.denied.Counts().Connections, s.network.fenced.Counts().Connections
+	s.t.Logf("at most %d on the wire; %d connections to the denied listeners; %d DNS answers over TCP",
+		most, denied+fenced, overTCP)
 	if most > slots {
 		s.t.Errorf("%d attempts were on the wire, with a cap of %d", most, slots)
 	}
 	if denied > 0 {
 		s.t.Error("the denied listener was reached")
+	}
+	if fenced > 0 {
+		s.t.Error("a host that the caller's list denies was reached")
 	}
 	if overTCP == 0 {
 		s.t.Error("no truncated answer was asked for again")
