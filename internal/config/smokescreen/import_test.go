@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/net/idna"
 
 	"github.com/postern/postern/internal/config/policyfile"
 	"github.com/postern/postern/policy"
@@ -77,23 +78,57 @@ func mustLoad(t *testing.T, text []byte) *policy.Policy {
 	return rules
 }
 
-// Whatever is imported loads, and keeps the globally denied hosts from a service that has no domain.
+// respell writes each glob as hosts are compared with it, and returns a host for each.
+func respell(globs []string) (hosts []string) {
+	for i, glob := range globs {
+		domain, isWild := strings.CutPrefix(strings.TrimSpace(glob), "*.")
+		if ascii, err := idna.Lookup.ToASCII(domain); err == nil {
+			domain = ascii
+		}
+		domain = strings.TrimRight(strings.ToLower(domain), ".")
+		if globs[i] = domain; isWild {
+			globs[i] = "*." + domain
+		}
+		hosts = append(hosts, domain, "any."+domain)
+	}
+	return hosts
+}
+
+// Whatever is imported loads, and lets no service reach a host that the ACL keeps from it.
 func FuzzImport(f *testing.F) {
 	f.Add([]byte("version: v1\nservices: [{name: a, action: open}]\nglobal_deny_list: [B.org, '*.c.org']"))
 	f.Add([]byte("version: v1\ndefault: {action: enforce, allowed_domains: [10.0.0.1]}\nservices: [{name: default}]"))
+	f.Add([]byte(`version: v1
+services:
+- {name: a, action: Enforce, allowed_domains: [x.c.org, '*.b.org', bücher.org]}
+- {name: default, action: report, allowed_domains: &same ['*.x.c.org']}
+default: {action: enforce, allowed_domains: *same}
+global_allow_list: ['*.org', d.net.]
+global_deny_list: ['*.c.org', y.b.org]`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		imported, _, err := Import(text)
 		if err != nil {
 			return
 		}
 		a, _ := parse(text)
-		rules := mustLoad(t, imported)
-		for _, s := range a.Services {
-			for _, denied := range a.GlobalDeny {
-				url := "https://" + strings.Replace(strings.TrimSpace(denied), "*", "any", 1)
-				if _, verdict := rules.For(s.Name).CheckURL(url, policy.Tenant{}); verdict.Allowed &&
-					len(s.Domains) == 0 {
-					t.Fatalf("%s may reach %s under\n%s", s.Name, url, imported)
+		rules, services := mustLoad(t, imported), a.Services
+		if a.Default != nil {
+			a.Default.Name = "default"
+			for slices.ContainsFunc(services, func(s service) bool { return s.Name == a.Default.Name }) {
+				a.Default.Name = "other-" + a.Default.Name
+			}
+			services = append(services, *a.Default)
+		}
+		hosts := slices.Concat(respell(a.GlobalDeny), respell(a.GlobalAllow), []string{"unlisted.net"})
+		for _, s := range services {
+			hosts = append(hosts, respell(s.Domains)...)
+		}
+		for _, s := range services {
+			s.Action = strings.ToLower(strings.TrimSpace(s.Action))
+			for _, host := range hosts {
+				_, verdict := rules.For(s.Name).CheckURL("https://"+host, policy.Tenant{})
+				if verdict.Allowed && !a.allows(s, host) {
+					t.Fatalf("%q may reach %s under\n%s", s.Name, host, imported)
 				}
 			}
 		}
