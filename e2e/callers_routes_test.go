@@ -120,7 +120,8 @@ func routeRows(v victim) map[string]routeRow {
 		"POST /v1/endpoints/{id}/recover":       onEndpoint("/recover", `{"since":"2020-01-01T00:00:00Z"}`),
 
 		"POST /v1/portal-links": {"manage", []trespass{
-			{"/v1/portal-links", `{"org":"theirs"}`, 403}, {"/v1/portal-links", `{"org":"mine","account":"theirs"}`, 403},
+			{"/v1/portal-links", `{"org":"theirs"}`, 403},
+			{"/v1/portal-links", `{"org":"mine","account":"theirs"}`, 403},
 			{"/v1/portal-links", `{"org":"mine/*"}`, 400}, {"/v1/portal-links", `{"org":"mine"}`, 201},
 		}},
 		"DELETE /v1/portal-links": {"manage", []trespass{

@@ -61,7 +61,8 @@ func TestPortalBoundsTestsWhateverTheSettings(t *testing.T) {
 	(<-first).want(http.StatusOK, "was delivered")
 
 	sent := 1
-	for ; sent < 90 && v.post(path+"/test").status == http.StatusOK; sent++ {
+	for sent < 90 && v.post(path+"/test").status == http.StatusOK {
+		sent++
 	}
 	if sent < 30 || sent == 90 || shop.Counts().Requests != sent {
 		t.Errorf("%d tests were answered, and %d arrived", sent, shop.Counts().Requests)

@@ -124,7 +124,9 @@ func TestPortalCrawlReachesNothingItShouldNot(t *testing.T) {
 				v.do(http.MethodPost, trespass(action), fields.Encode()).want(http.StatusNotFound).lacks("PRIVATE")
 			}
 			viewer.do(http.MethodPost, action, fields.Encode()).want(http.StatusForbidden, "change nothing")
-			for _, header := range []http.Header{{}, {"Origin": {"http://127.0.0.1:1"}, "Sec-Fetch-Site": {"same-site"}}} {
+			for _, header := range []http.Header{
+				{}, {"Origin": {"http://127.0.0.1:1"}, "Sec-Fetch-Site": {"same-site"}},
+			} {
 				foreign.header = header
 				foreign.do(http.MethodPost, action, fields.Encode()).want(http.StatusForbidden, "nothing was done")
 			}
@@ -144,7 +146,8 @@ func (c crawl) wantEveryFormAndNothingLive(t *testing.T) {
 	for action := range c.forms {
 		kinds[path.Base(action)] = true
 	}
-	const want = "delete edit headers new oauth2 pause rate recover redeliver resume rotate-secret shape test tls verify"
+	const want = "delete edit headers new oauth2 pause rate recover redeliver " +
+		"resume rotate-secret shape test tls verify"
 	if got := strings.Join(slices.Sorted(maps.Keys(kinds)), " "); got != want {
 		t.Fatalf("the crawl found the forms %s", got)
 	}

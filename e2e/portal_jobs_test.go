@@ -62,7 +62,8 @@ func TestPortalJobsInChromium(t *testing.T) {
 			f.replicas.Store(&listeners)
 			j.s.Try(http.MethodPut, "/v1/event-types/order.paid",
 				`{"description":"An order was paid.","example":{"amount":250}}`).Want(200)
-			j.s.Try(http.MethodPut, "/v1/event-types/user.left", `{"description":"A user closed their account."}`).Want(200)
+			j.s.Try(http.MethodPut, "/v1/event-types/user.left",
+				`{"description":"A user closed their account."}`).Want(200)
 			j.customerTab = openCustomerTab(t, f, run.framed)
 			j.inspects = !run.proxied
 

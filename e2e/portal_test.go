@@ -96,7 +96,7 @@ func TestPortalLinkWorksOnceOnAnyReplica(t *testing.T) {
 
 		// Neither token stands for the other, and half of one tells nothing.
 		token, stranger := link.Query().Get("token"), portalStranger(t, r.at(0))
-		session := strings.TrimPrefix(strings.Split(answers[winner].header.Get("Set-Cookie"), ";")[0], "postern_portal=")
+		session := captures(`^postern_portal=(\w+)`, answers[winner].header.Get("Set-Cookie"))[0]
 		stranger.get("/enter?token="+session).want(http.StatusUnauthorized, linkIsSpent).lacks(portalReturn)
 		stranger.header.Set("Cookie", "postern_portal="+token)
 		stranger.get("/").want(http.StatusUnauthorized).lacks(portalReturn)
@@ -158,7 +158,8 @@ func TestPortalFormThatIsSentTwiceActsOnce(t *testing.T) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
 		r := start(portalOn)
 		v := portalCustomer(t, r.at(0))
-		form := []string{"name", "a", "url", shop.URL("/"), "once", v.get("/endpoints/new").find(`"once" value="(\w+)"`)}
+		mark := v.get("/endpoints/new").find(`"once" value="(\w+)"`)
+		form := []string{"name", "a", "url", shop.URL("/"), "once", mark}
 		v.post("/endpoints/new", form...).want(http.StatusSeeOther)
 		v.follow(v.at(r.at(1)).post("/endpoints/new", form...)).want(http.StatusCreated, "whsec_")
 		v.get("/endpoints/new").want(http.StatusOK).lacks("whsec_")
@@ -198,7 +199,8 @@ func TestPortalLinksAndTheCatalogueRefuseBadInput(t *testing.T) {
 			t.Errorf("%s: %s", field, problem.Detail)
 		}
 	}
-	link := h.Decode[wire.PortalLink](s.Post("/v1/portal-links", `{"org":" acme ","profile":"Sent","ttl":"2H"}`).Want(201))
+	link := h.Decode[wire.PortalLink](s.Post("/v1/portal-links",
+		`{"org":" acme ","profile":"Sent","ttl":"2H"}`).Want(201))
 	if left := time.Until(link.ExpiresAt); left > 5*time.Minute || left < 5*time.Minute-h.Patience {
 		t.Errorf("the link lasts %s", left)
 	}
@@ -235,8 +237,9 @@ func TestTheCatalogueKeepsOneEntryForEachType(t *testing.T) {
 func TestPortalListenerServesNothingElse(t *testing.T) {
 	t.Parallel()
 	w := h.NewWorld(t)
-	s := w.Serve(portalOn, "POSTERN_TOKEN=root", "POSTERN_PORTAL_URL=http://localhost/hooks", "POSTERN_PORTAL_NAME=Shop",
-		"POSTERN_PORTAL_COLOR=0AF", "POSTERN_PORTAL_LOGO_FILE="+w.WriteFile("logo.svg", "<svg/>")).As("root")
+	s := w.Serve(portalOn, "POSTERN_TOKEN=root", "POSTERN_PORTAL_URL=http://localhost/hooks",
+		"POSTERN_PORTAL_NAME=Shop", "POSTERN_PORTAL_COLOR=0AF",
+		"POSTERN_PORTAL_LOGO_FILE="+w.WriteFile("logo.svg", "<svg/>")).As("root")
 	v := portalCustomer(t, s)
 	v.header.Set("Authorization", "Bearer root")
 	paths := h.Decode[struct {
@@ -282,17 +285,20 @@ func TestPortalListenerHasTLSAndABoundOnHeaders(t *testing.T) {
 func TestPortalKeepsTheOperatorsChoicesAndNetworkFromCustomers(t *testing.T) {
 	t.Parallel()
 	w := h.NewWorld(t)
-	shop, other := w.Receiver("shop", lab.ReceiverConfig{Handler: answerChallenges}), w.Receiver("other", lab.ReceiverConfig{})
+	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: answerChallenges})
+	other := w.Receiver("other", lab.ReceiverConfig{})
 	s := w.Serve(portalOn, "POSTERN_ENDPOINT_QUOTA=2")
 	v := portalCustomer(t, s, `"profile":"screenshare"`, `"account":"ann"`)
 	id := v.post("/endpoints/new", "name", "a", "url", shop.URL("/"), "verify", "false", "imported", "true",
 		"profile", "standard", "scheme", "github", "org", "other", "account", "bob").
 		want(http.StatusCreated).find(`href="/endpoints/([0-9a-f-]{36})"`)
-	path, stored := "/endpoints/"+id, func() wire.Endpoint { return h.Decode[wire.Endpoint](s.Get("/v1/endpoints/" + id)) }
+	path := "/endpoints/" + id
+	stored := func() wire.Endpoint { return h.Decode[wire.Endpoint](s.Get("/v1" + path)) }
 	v.post(path + "/pause").want(http.StatusSeeOther)
 	v.post(path + "/resume").want(http.StatusSeeOther)
 	v.post(path+"/edit", "name", "a", "url", shop.URL("/"), "verify", "false").want(http.StatusSeeOther)
-	if e := stored(); e.Status != wire.EndpointPending || e.Scheme != "screenshare" || e.Org+"/"+e.Account != "acme/ann" {
+	if e := stored(); e.Status != wire.EndpointPending || e.Scheme != "screenshare" ||
+		e.Org != "acme" || e.Account != "ann" {
 		t.Fatalf("%+v", e)
 	}
 	v.post(path + "/verify").want(http.StatusSeeOther)

@@ -66,9 +66,10 @@ func BenchmarkPortalFlood(b *testing.B) {
 			group.Wait()
 		}
 	}
+	publishing := load{url: s.URL + "/v1/events", body: always(h.NewEvent(`"data":` + payload)), time: 2 * time.Second}
 	throughput := func() float64 {
 		return perSecond(func() int {
-			n := load{url: s.URL + "/v1/events", body: always(h.NewEvent(`"data":` + payload)), time: 2 * time.Second}.run(b)
+			n := publishing.run(b)
 			s.AwaitEmptyBacklog()
 			return n
 		})

@@ -59,7 +59,8 @@ func (p *Portal) Logo() (image []byte, mediaType string, err error) {
 // SiteURL is where browsers find some pages: an origin as they spell it, and a path with no final "/".
 type SiteURL string
 
-var siteURL = regexp.MustCompile(`^(?i)(https?://(?:[a-z0-9_.-]+|\[[0-9a-f:]+\])(?::\d{1,5})?)((?:/[\w~-][\w.~-]*)*)/?$`)
+var siteURL = regexp.MustCompile(
+	`^(?i)(https?://(?:[a-z0-9_.-]+|\[[0-9a-f:]+\])(?::\d{1,5})?)((?:/[\w~-][\w.~-]*)*)/?$`)
 
 // UnmarshalText reads a URL that is safe for a session's cookie.
 func (s *SiteURL) UnmarshalText(text []byte) error {
@@ -84,7 +85,8 @@ type Origins []string
 // UnmarshalText reads the list.
 func (o *Origins) UnmarshalText(text []byte) (err error) {
 	*o, err = parseList(text, func(word string) (string, error) {
-		if match := siteURL.FindStringSubmatch(strings.Replace(word, "://*.", "://", 1)); match == nil || match[2] != "" {
+		match := siteURL.FindStringSubmatch(strings.Replace(word, "://*.", "://", 1))
+		if match == nil || match[2] != "" {
 			return "", errors.New(`is not https:// and a host, which may start with "*."`)
 		}
 		return strings.ToLower(strings.TrimSuffix(word, "/")), nil

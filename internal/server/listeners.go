@@ -110,7 +110,8 @@ func (s *Server) serve(l *listener, handler http.Handler) {
 	case l == s.portalListener:
 		socket = s.tls.BrowsersListener(socket)
 	default:
-		socket, l.server.Handler, l.server.ConnContext = s.tls.Listener(socket), s.tls.Handler(handler), s.tls.ConnContext
+		socket = s.tls.Listener(socket)
+		l.server.Handler, l.server.ConnContext = s.tls.Handler(handler), s.tls.ConnContext
 	}
 	if l == s.portalListener {
 		// The internet must use up neither the application's room for headers nor its processor.

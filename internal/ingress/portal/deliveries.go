@@ -31,7 +31,8 @@ func (v *visit) deliveries() error {
 	}
 	table, err := v.Deliveries(outbox.Query{Org: v.Session.Org, Cursor: v.Query.Get("cursor")})
 	v.fail(err)
-	return show(v, "deliveries", "Deliveries", deliveriesPage{table, v.Field("endpoint_id", "Endpoint", "", options...)})
+	return show(v, "deliveries", "Deliveries",
+		deliveriesPage{table, v.Field("endpoint_id", "Endpoint", "", options...)})
 }
 
 func (v *visit) delivery() error {

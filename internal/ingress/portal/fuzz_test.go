@@ -45,7 +45,7 @@ func FuzzForms(f *testing.F) {
 		"https://10.0.0.1/", "https://" + strings.Repeat("a.", 200), strings.Repeat("(", 5000), "\u202e", "null",
 		"-----BEGIN CERTIFICATE-----\nAA==\n-----END CERTIFICATE-----",
 	}
-	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // Seeded, to be the same in each run.
+	random := rand.New(rand.NewPCG(1, 2))
 	for i, seed := range seeds {
 		f.Add(uint8(i), seed.form)
 		for range 20 {

@@ -139,7 +139,8 @@ func (v *visit) setShape(page *endpointPage) error {
 			return wire.BadField("data", `must be JSON, such as {"amount": 250}`)
 		}
 	}
-	preview, err := v.Outbox.Preview(v.Context(), v.ref(), wire.Sample{Test: test, Filter: filter, Transform: transform})
+	preview, err := v.Outbox.Preview(v.Context(), v.ref(),
+		wire.Sample{Test: test, Filter: filter, Transform: transform})
 	if err != nil {
 		return err
 	}

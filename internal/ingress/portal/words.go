@@ -13,7 +13,7 @@ import (
 )
 
 // labels are those of the controls, by their names, which are the API's.
-var labels = map[string]string{ //nolint:gosec // No credential.
+var labels = map[string]string{
 	"name": "Name", "url": "URL", "event_types": "Event types", "headers": "Headers", "rate": "Rate",
 	"filter": "Filter", "transform": "Transform", "type": "Event type", "data": "Sample data",
 	"overlap": "Overlap", "since": "Since", "period": "Period", "status": "Status", "within": "Created",
