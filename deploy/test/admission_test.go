@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // confinedPod is the example's pod, for a test to change.
@@ -28,6 +29,7 @@ const (
 	noConfinement = "the first init container must be"
 	wrongUser     = "needs a runAsUser"
 	privileges    = "must drop ALL capabilities"
+	notPostern    = "may have no command, hook or exec probe of its own"
 	leadsOut      = "lead out of the pod"
 )
 
@@ -52,6 +54,25 @@ func addInit(at int, image, refusal string) podChange {
 	}}
 }
 
+func addMounts(refusal string, paths ...string) podChange {
+	return podChange{refusal, func(p confinedPod) {
+		for _, path := range paths {
+			mount := core.VolumeMount{Name: "postern-token", MountPath: path}
+			p.postern.VolumeMounts = append(p.postern.VolumeMounts, mount)
+		}
+	}}
+}
+
+func addVolume(source core.VolumeSource, refusal string) podChange {
+	return podChange{refusal, func(p confinedPod) {
+		p.Volumes = append(p.Volumes, core.Volume{Name: "added", VolumeSource: source})
+	}}
+}
+
+func httpGet(host string) *core.HTTPGetAction {
+	return &core.HTTPGetAction{Host: host, Port: intstr.FromInt32(80)}
+}
+
 var podChanges = map[string]podChange{
 	"a listed flag":          addFlag("--allow=10.0.0.5:5432", ""),
 	"an unlisted range":      addFlag("--allow=0.0.0.0/0", "the flag --allow=0.0.0.0/0"),
@@ -64,7 +85,7 @@ var podChanges = map[string]podChange{
 	"no init container":      {noConfinement, func(p confinedPod) { p.InitContainers = nil }},
 	"only the sidecar":       {noConfinement, func(p confinedPod) { p.InitContainers = p.InitContainers[1:] }},
 	"another image confines": {noConfinement, func(p confinedPod) { p.confine.Image = "other" }},
-	"another command":        {noConfinement, func(p confinedPod) { p.confine.Command = []string{"/bin/true"} }},
+	"another command":        {notPostern, func(p confinedPod) { p.confine.Command = []string{"/bin/true"} }},
 	"another user confined":  {noConfinement, func(p confinedPod) { p.confine.Args[1] = "--user=1" }},
 	"confine is not awaited": {noConfinement, func(p confinedPod) {
 		p.confine.RestartPolicy = p.postern.RestartPolicy
@@ -78,14 +99,18 @@ var podChanges = map[string]podChange{
 		p.SecurityContext, p.app.SecurityContext.RunAsUser = &core.PodSecurityContext{RunAsUser: new(int64(7))}, nil
 	}},
 	"another image as Postern": {wrongUser, func(p confinedPod) { p.postern.Image = "other" }},
-	"a mount over the binary":  {wrongUser, func(p confinedPod) { p.postern.VolumeMounts[0].MountPath = "/usr/bin" }},
-	"a mount that climbs": {wrongUser, func(p confinedPod) {
-		p.postern.VolumeMounts[0].MountPath = "/run/postern/../../usr/bin"
-	}},
-	"a probe of its own": {wrongUser, func(p confinedPod) {
+	"a mount over the binary":  addMounts(notPostern, "/usr/bin"),
+	"a mount that climbs":      addMounts(notPostern, "/run/postern/../../usr/bin"),
+	"a mount inside another":   addMounts(notPostern, "/etc/postern", "/etc/postern/link"),
+	"the same, with a slash":   addMounts(notPostern, "/etc/postern/", "/etc/postern/link"),
+	"the same, with two":       addMounts(notPostern, "/etc/postern//a", "/etc/postern/a/link"),
+	"the same, with a dot":     addMounts(notPostern, "/etc/postern/./a", "/etc/postern/a/link"),
+	"mounts side by side":      addMounts("", "/etc/postern/a", "/etc/postern/a.pem", "/var/lib/postern/"),
+	"a command for Postern":    {notPostern, func(p confinedPod) { p.postern.Command = []string{"/run/postern/x"} }},
+	"a probe of its own": {notPostern, func(p confinedPod) {
 		p.postern.LivenessProbe.Exec.Command[0] = "/run/postern/x"
 	}},
-	"a hook": {wrongUser, func(p confinedPod) {
+	"a hook": {notPostern, func(p confinedPod) {
 		p.postern.Lifecycle = &core.Lifecycle{PostStart: &core.LifecycleHandler{Exec: p.postern.LivenessProbe.Exec}}
 	}},
 	"NET_ADMIN":                addCapability("NET_ADMIN"),
@@ -102,6 +127,28 @@ var podChanges = map[string]podChange{
 	"the node's processes": {leadsOut, func(p confinedPod) { p.HostPID = true }},
 	"the node's files": {leadsOut, func(p confinedPod) {
 		p.Volumes[0].VolumeSource = core.VolumeSource{HostPath: &core.HostPathVolumeSource{Path: "/run"}}
+	}},
+	"the node's memory": {leadsOut, func(p confinedPod) { p.HostIPC = true }},
+	"a file server":     addVolume(core.VolumeSource{NFS: &core.NFSVolumeSource{Server: outside4, Path: "/"}}, leadsOut),
+	"a scratch volume":  addVolume(core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{}}, ""),
+	"a probe and a hook of the pod": {"", func(p confinedPod) {
+		p.app.ReadinessProbe = &core.Probe{ProbeHandler: core.ProbeHandler{HTTPGet: httpGet("")}}
+		p.app.Lifecycle = &core.Lifecycle{PreStop: &core.LifecycleHandler{HTTPGet: httpGet("")}}
+	}},
+	"a probe of another host": {leadsOut, func(p confinedPod) {
+		p.app.ReadinessProbe = &core.Probe{ProbeHandler: core.ProbeHandler{HTTPGet: httpGet(outside4)}}
+	}},
+	"Postern's probe of another host": {leadsOut, func(p confinedPod) {
+		p.postern.LivenessProbe.ProbeHandler = core.ProbeHandler{
+			TCPSocket: &core.TCPSocketAction{Host: outside4, Port: intstr.FromInt32(80)},
+		}
+	}},
+	"a hook to another host": {leadsOut, func(p confinedPod) {
+		p.app.Lifecycle = &core.Lifecycle{PostStart: &core.LifecycleHandler{HTTPGet: httpGet(outside4)}}
+	}},
+	"Postern's user for the pod": {wrongUser, func(p confinedPod) {
+		p.SecurityContext = &core.PodSecurityContext{RunAsUser: p.postern.SecurityContext.RunAsUser}
+		p.app.SecurityContext.RunAsUser = nil
 	}},
 	"a name server of its own": {"dnsConfig.nameservers", func(p confinedPod) {
 		p.DNSConfig = &core.PodDNSConfig{Nameservers: []string{outside4}}
@@ -151,6 +198,9 @@ func TestLiveTheAdmissionPolicyRefusesWhatCouldGetOut(t *testing.T) {
 	}
 	must(t, debug(example.Spec.Containers[0].SecurityContext))
 	wantText(t, fmt.Sprint(debug(nil)), "container debug "+wrongUser)
+	withNetAdmin := example.Spec.Containers[0].SecurityContext.DeepCopy()
+	withNetAdmin.Capabilities.Add = []core.Capability{"NET_ADMIN"}
+	wantText(t, fmt.Sprint(debug(withNetAdmin)), "container debug "+privileges)
 	example.Spec.InitContainers[1].Image = "other"
 	wantText(t, fmt.Sprint(c.tryApply("held", podJSON(t, example))), "container postern "+wrongUser)
 }

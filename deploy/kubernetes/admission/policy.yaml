@@ -33,14 +33,17 @@ spec:
       expression: >-
         variables.init + (object.spec.containers + object.spec.?ephemeralContainers.orValue([]))
           .filter(c, !(c.image in variables.trustedImages))
-    # The names of the containers in which nothing but Postern's binary can run.
+    # The names of the containers in which nothing but Postern's binary can run. A mount inside
+    # another follows that volume's links, and so could cover the binary.
     - name: postern
       expression: >-
         variables.containers.filter(c, c.image in variables.images && !has(c.command) && !has(c.lifecycle) &&
           [c.?startupProbe, c.?readinessProbe, c.?livenessProbe].all(probe,
             probe.?exec.?command.orValue([]) in [[], ["/usr/bin/postern", "healthcheck"]]) &&
-          c.?volumeMounts.orValue([]).all(mount, !mount.mountPath.contains("..") &&
-            mount.mountPath.matches("^/(run/postern|etc/postern|var/lib/postern|var/run/secrets)(/|$)"))
+          c.?volumeMounts.orValue([]).all(mount,
+            mount.mountPath.matches("^/(run/postern|etc/postern|var/lib/postern|var/run/secrets)(/[^./][^/]*)*/?$") &&
+            c.volumeMounts.exists_one(outer, (mount.mountPath + "/")
+              .startsWith(outer.mountPath + (outer.mountPath.endsWith("/") ? "" : "/"))))
         ).map(c, c.name)
     - name: serving
       expression: >-
@@ -68,6 +71,24 @@ spec:
       expression: >-
         variables.confined.filter(c, c.?securityContext.?runAsUser
           .orValue(object.spec.?securityContext.?runAsUser.orValue(0)) in variables.freeUsers).map(c, c.name)
+    - name: changedPostern
+      expression: >-
+        variables.containers.filter(c, c.image in variables.images && !(c.name in variables.postern) &&
+          c.name in variables.withFreeUser).map(c, c.name)
+    # The kubelet makes these calls, from outside the pod.
+    - name: withHost
+      expression: >-
+        variables.containers.filter(c,
+          [c.?startupProbe, c.?readinessProbe, c.?livenessProbe].exists(probe,
+            probe.?httpGet.?host.hasValue() || probe.?tcpSocket.?host.hasValue()) ||
+          [c.?lifecycle.?postStart, c.?lifecycle.?preStop].exists(hook, hook.?httpGet.?host.hasValue())
+        ).map(c, c.name)
+    # So it does for nfs, iscsi and the like. These are the kinds of the "restricted" Pod Security level.
+    - name: otherVolumes
+      expression: >-
+        object.spec.?volumes.orValue([]).filter(v, !(has(v.configMap) || has(v.csi) || has(v.downwardAPI) ||
+          has(v.emptyDir) || has(v.ephemeral) || has(v.image) || has(v.persistentVolumeClaim) ||
+          has(v.projected) || has(v.secret))).map(v, v.name)
     - name: withPrivileges
       expression: >-
         variables.containers.filter(c, c.?securityContext.?privileged.orValue(false) ||
@@ -77,6 +98,10 @@ spec:
             !(added == "NET_ADMIN" && variables.confine.exists(d, d.name == c.name)))
         ).map(c, c.name)
   validations:
+    - expression: size(variables.changedPostern) == 0
+      messageExpression: >-
+        "container " + variables.changedPostern[0] + " may have no command, hook or exec probe of its own, and mounts" +
+        " only under /run/postern, /etc/postern, /var/lib/postern and /var/run/secrets, none inside another"
     - expression: size(variables.confine) == 1
       message: >-
         the first init container must be that of the component confine, with an image that the policy
@@ -92,8 +117,14 @@ spec:
         " must drop ALL capabilities, add none but NET_BIND_SERVICE, and set allowPrivilegeEscalation to false"
     - expression: >-
         !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false) &&
-        !object.spec.?hostIPC.orValue(false) && !object.spec.?volumes.orValue([]).exists(v, has(v.hostPath))
-      message: hostNetwork, hostPID, hostIPC and hostPath lead out of the pod
+        !object.spec.?hostIPC.orValue(false)
+      message: hostNetwork, hostPID and hostIPC lead out of the pod
+    - expression: size(variables.otherVolumes) == 0
+      messageExpression: >-
+        "volume " + variables.otherVolumes[0] + " is of a kind that can lead out of the pod; use a claim"
+    - expression: size(variables.withHost) == 0
+      messageExpression: >-
+        "container " + variables.withHost[0] + " names a host in a probe or hook, which would lead out of the pod"
     - expression: size(object.spec.?dnsConfig.?nameservers.orValue([])) == 0
       message: dnsConfig.nameservers would open port 53 of those addresses
 ---
