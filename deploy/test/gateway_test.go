@@ -130,9 +130,32 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"settings: {POSTERN_TOKEN: x}":                 "POSTERN_TOKEN",
 		"settings: {POSTERN_AUDIT_KEY: x}":             "POSTERN_AUDIT_KEY",
 		"settings: {POSTERN_DATABASE_URL_FILE: /x}":    "POSTERN_DATABASE_URL_FILE",
-		"settings: {POSTERN_UPSTREAM_PROXY: a@b}":      "POSTERN_UPSTREAM_PROXY_FILE",
+		"settings: {POSTERN_UPSTREAM_PROXY: a@b}":      "settings.POSTERN_UPSTREAM_PROXY",
 		"settings: {POSTERN_ORG_RATE: off}":            "POSTERN_ORG_RATE",
 		`settings: {POSTERN_ALLOW_PORTS: "1\n- {}"}`:   "POSTERN_ALLOW_PORTS",
+	} {
+		if _, err := tryHelm(t, values); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s: got %v, want an error that names %s", values, err, name)
+		}
+	}
+}
+
+func TestASlipInTheValuesOpensNothing(t *testing.T) {
+	t.Parallel()
+	for values, name := range map[string]string{
+		"clients: {shop: {egress: [{to: }]}}":                          "shop/egress/0/to",
+		"clients: {shop: {egress: [{to: []}]}}":                        "shop/egress/0/to",
+		"networkPolicy: {clientEgress: [{too: [{podSelector: {}}]}]}":  "too",
+		"networkPolicy: {clientEgress: [{ports: []}]}":                 "clientEgress/0/ports",
+		"networkPolicy: {gatewayEgress: [{ports: [{prot: 5432}]}]}":    "prot",
+		"networkPolicy: {apiServerEgress: [{to: [{ipblock: {}}]}]}":    "ipblock",
+		"networkPolicy: {scrapers: [{namespaceSelector: {name: x}}]}":  "'name'",
+		"networkPolicy: {dns: [{namespaceSelector: {matchLabels: }}]}": "matchLabels",
+		"{clients: {shop: {}}, networkPolicy: {enabled: false}}":       "networkPolicy.enabled",
+		`settings: {"POSTERN_AUTHZ_URL ": "https://a:b@c/"}`:           "POSTERN_AUTHZ_URL ",
+		`secretSettings: {" POSTERN_AUTHZ_URL": key}`:                  " POSTERN_AUTHZ_URL",
+		`policy: "deny_hosts: [a"`:                                     "policy: must be",
+		"policy: policy.yaml":                                          "policy: must be",
 	} {
 		if _, err := tryHelm(t, values); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: got %v, want an error that names %s", values, err, name)

@@ -139,7 +139,7 @@ func TestNoSecretLandsInAConfigMap(t *testing.T) {
 	settings := []string{
 		`POSTERN_NOTIFY_URL: "https://app/?token=HIDDEN"`, `OTEL_EXPORTER_OTLP_HEADERS: "api-key=HIDDEN"`,
 		`POSTERN_INBOX_URL: "postgres://db/HIDDEN"`, "POSTERN_OTHER_MASTER_KEYS: HIDDEN",
-		"POSTERN_AUDIT_SIGNING_KEY: HIDDEN",
+		"POSTERN_AUDIT_SIGNING_KEY: HIDDEN", "PGPASSWORD: HIDDEN",
 	}
 	for _, secret := range secrets {
 		settings = append(settings, "POSTERN_"+secret[1]+`: "https://me:HIDDEN@app/"`)

@@ -41,6 +41,7 @@ policy:
 #    billing:
 #      jwt_subjects: ["system:serviceaccount:billing:*"]
 #      can: [send]
+#      orgs: [acme]
 
 # Callers may show a service-account token. The policy says who they are.
 serviceAccountTokens:

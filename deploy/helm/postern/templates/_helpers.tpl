@@ -70,6 +70,12 @@ labels:
 
 {{/* The text of the policy file. */}}
 {{- define "postern.policy" -}}
+{{- /* Running pods would keep their old policy, and the next one would not start. */ -}}
+{{- if kindIs "string" .Values.policy }}
+{{- with (fromYaml .Values.policy).Error }}
+{{- fail (printf "policy: must be the text of a policy file: %s" .) }}
+{{- end }}
+{{- end -}}
 {{ if kindIs "string" .Values.policy }}{{ .Values.policy }}{{ else }}{{ .Values.policy | default dict | toYaml }}{{ end }}
 {{- end }}
 

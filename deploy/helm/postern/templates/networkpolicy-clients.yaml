@@ -1,3 +1,6 @@
+{{- if and .Values.clients (not .Values.networkPolicy.enabled) (ne .Values.mesh "istio") }}
+{{- fail "clients: holds nobody while networkPolicy.enabled is false" }}
+{{- end }}
 {{- if .Values.networkPolicy.enabled }}
 {{- $labelled := include "postern.labelledNamespaces" . | fromJsonArray }}
 {{- $clients := .Values.clients | default dict }}
