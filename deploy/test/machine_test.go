@@ -99,3 +99,28 @@ func TestSystemdUnit(t *testing.T) {
 	s.want(http.StatusUnauthorized, "api", "/metrics", "")
 	s.want(http.StatusOK, "api", "/metrics", token)
 }
+
+func TestTheUnitNeedsASettingForEachCredential(t *testing.T) {
+	line := regexp.MustCompile(`(?s)ExecStartPre=/bin/sh -c '(.*?)'`).
+		FindStringSubmatch(read(t, "../systemd/postern.service"))[1]
+	script := strings.NewReplacer("\\\n", " ", "$$", "$", "%%", "%").Replace(line)
+	shell{t: t, env: []string{"CREDENTIALS_DIRECTORY="}}.run("sh", "-c", script)
+
+	dir := t.TempDir()
+	write(t, dir+"/token", token)
+	write(t, dir+"/token-key", token)
+	for settings, unnamed := range map[string]string{
+		"":                                     "token",
+		"POSTERN_AUDIT_KEY_FILE=DIR/token-key": "token",
+		"POSTERN_TOKEN_FILE=DIR/token":         "token-key",
+		"POSTERN_KEYS_DIR=DIR/":                "",
+		"POSTERN_TOKEN_FILE=DIR/token PGSSLKEY=DIR/token-key":                                      "",
+		"POSTERN_TOKEN_FILE=DIR/token POSTERN_DATABASE_URL=postgres://db?sslkey=DIR/token-key&a=b": "",
+	} {
+		env := strings.Fields(strings.ReplaceAll("CREDENTIALS_DIRECTORY=DIR "+settings, "=DIR", "="+dir))
+		_, err := shell{t: t, env: env}.try("sh", "-c", script)
+		if (err == nil) != (unnamed == "") || err != nil && !strings.Contains(err.Error(), dir+"/"+unnamed+";") {
+			t.Errorf("%s: got %v", settings, err)
+		}
+	}
+}
