@@ -27,7 +27,14 @@ func confineCommand() *cobra.Command {
 			"Confined users reach only loopback, what --allow lists and the name servers of /etc/resolv.conf,\n" +
 			"and can answer those who call them. It needs CAP_NET_ADMIN. Run it before the application starts.",
 		Example: "  postern confine --user 1000 --allow 10.0.0.5:5432\n  postern confine --undo",
-		Args:    cobra.NoArgs, DisableFlagsInUseLine: true,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			return fmt.Errorf("%q belongs to no flag; write a list with commas and no spaces, as in --user 1000,1001",
+				args[0])
+		},
+		DisableFlagsInUseLine: true,
 	}
 	var f confineFlags
 	cmd.Flags().StringArrayVar(&f.users, "user", nil, "confine these `users`, by number or name")

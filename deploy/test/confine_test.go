@@ -166,7 +166,7 @@ func TestLiveAFailedConfineSaysWhyAndChangesNothing(t *testing.T) {
 		"--user 1 --allow db:5432":           `--allow: "db:5432" is not an IP address`,
 		"--user 1 --allow 10.0.0.5:0":        "port from 1 to 65535",
 		"--user 1 --alow 10.0.0.5":           "unknown flag: --alow",
-		"--user 1 2":                         `"2"`,
+		"--user 1 2":                         `"2" belongs to no flag`,
 		"--undo --user 1000":                 "--undo removes the whole table",
 		"--user " + strings.Repeat("1,", 65): "and has 65",
 	} {
