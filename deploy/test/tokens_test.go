@@ -111,7 +111,10 @@ func TestLiveAClusterWhoseIssuerServesNothingIsAskedItself(t *testing.T) {
 	}
 	const issuer = "https://issuer.postern-lab:7"
 	n, c := newNetwork(t), newCluster(t, issuer)
-	n.serve(c.installGateway(n, strings.Replace(forTeams, "serviceAccountTokens: {",
+	// These are the manual's values for several teams.
+	_, values, _ := strings.Cut(read(t, "../README.md"), "```yaml\n")
+	values, _, _ = strings.Cut(values, "```")
+	n.serve(c.installGateway(n, strings.Replace(values, "serviceAccountTokens: {",
 		`serviceAccountTokens: {issuer: "`+issuer+`", `, 1))...)
 	wantText(t, sendToGateway(t, c.tokenOf("billing", "default", "postern")), `"code":"delivered"`)
 }
