@@ -21,6 +21,7 @@ const portalFlooders = 200
 
 // BenchmarkPortalFlood compares the events that are published and delivered in a second with and
 // without a flood of the portal: by strangers with made-up tokens, and by one customer's pages and forms.
+// It also tells how much of the processor the flood alone takes from the server.
 func BenchmarkPortalFlood(b *testing.B) {
 	r := newRig(b)
 	s := r.serve("POSTERN_PORTAL_LISTEN=127.0.0.1:0", "POSTERN_CONCURRENCY=32")
@@ -66,7 +67,7 @@ func BenchmarkPortalFlood(b *testing.B) {
 			group.Wait()
 		}
 	}
-	publishing := load{url: s.URL + "/v1/events", body: always(h.NewEvent(`"data":` + payload)), time: 2 * time.Second}
+	publishing := load{url: s.URL + "/v1/events", body: always(h.NewEvent(`"data":` + payload)), time: time.Second}
 	throughput := func() float64 {
 		return perSecond(func() int {
 			n := publishing.run(b)
@@ -75,9 +76,14 @@ func BenchmarkPortalFlood(b *testing.B) {
 		})
 	}
 
-	var ratios, requests []float64
+	var ratios, requests, cores []float64
 	for range rounds {
 		quiet, stop := throughput(), flood()
+		used := s.ProcessorTime()
+		cores = append(cores, perSecond(func() int {
+			time.Sleep(time.Second)
+			return int(s.ProcessorTime() - used)
+		})/float64(time.Second))
 		requests = append(requests, perSecond(func() int {
 			before := answered.Load()
 			ratios = append(ratios, throughput()/quiet)
@@ -86,5 +92,6 @@ func BenchmarkPortalFlood(b *testing.B) {
 		stop()
 	}
 	b.ReportMetric(median(ratios), "flooded/quiet")
+	b.ReportMetric(median(cores), "flood-cores")
 	b.ReportMetric(median(requests), "portal-requests/s")
 }
