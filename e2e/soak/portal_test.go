@@ -66,7 +66,9 @@ func (c *customer) signIn() bool {
 
 func (c *customer) sendForm(number int64) (answered bool) {
 	// The policy gives the first, and the test's own faults the others.
-	refused := []int{http.StatusForbidden, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
+	refused := []int{
+		http.StatusForbidden, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+	}
 	switch number % formKinds {
 	case 0:
 		name := fmt.Sprint("renamed-", c.ledger.newID(), "-end")
@@ -107,7 +109,8 @@ func (c *customer) fetch(from *server, path string, form url.Values) (status int
 	if form != nil {
 		method = http.MethodPost
 	}
-	request, err := http.NewRequestWithContext(c.t.Context(), method, from.portal+path, strings.NewReader(form.Encode()))
+	content := strings.NewReader(form.Encode())
+	request, err := http.NewRequestWithContext(c.t.Context(), method, from.portal+path, content)
 	if err != nil {
 		return 0, "", err
 	}
