@@ -268,17 +268,20 @@ func TestLinesKeepTheirOrderAndPlaceAcrossBatches(t *testing.T) {
 
 // Whatever is put among the lines of a signed log, no line that Postern did not write counts as signed.
 func FuzzCollectedLog(f *testing.F) {
-	lines := signedChain(f, audit.Config{SigningKey: signingKey}, awkwardOrgs...)
+	// Fuzzing runs this in several processes, and a chain that each wrote would be signed too.
+	lines := slices.Collect(strings.Lines(read(f, "testdata/v1-signed.jsonl")))
+	public, err := audit.ParsePublicKey(read(f, "testdata/v1-signed.pub"))
+	h.Must(f, err)
 	for _, seed := range []string{
-		lines[1], recode(lines[1], nil), "pod | " + lines[6], lines[2][:80],
-		reseal(strings.Replace(lines[0], "204", "500", 1), ""), `{"log":"{\"v\":1}"}`, "\xff\xfe{\x00\"\x00",
+		lines[1], recode(lines[1], nil), "pod | " + lines[len(lines)-1], lines[2][:80],
+		reseal(strings.Replace(lines[1], "acme", "else", 1), ""), `{"log":"{\"v\":1}"}`, "\xff\xfe{\x00\"\x00",
 		`{"v":1,"seq":18446744073709551615,"prev":"","hash":"","hash":""}`,
 	} {
 		f.Add(seed, uint8(len(seed)))
 	}
 	f.Fuzz(func(t *testing.T, put string, at uint8) {
 		text := slices.Insert(slices.Clone(lines), int(at)%len(lines), put+"\n")
-		got, err := verifyText(audit.Expectation{Partial: true, PublicKeys: publicOf(signingKey)}, text...)
+		got, err := verifyText(audit.Expectation{Partial: true, PublicKeys: []ed25519.PublicKey{public}}, text...)
 		if err == nil && got.OK && got.Lines-got.Signed.Uncovered != int64(len(lines)) {
 			t.Fatalf("got %+v, %+v", got, got.Signed)
 		}

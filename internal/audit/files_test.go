@@ -49,7 +49,7 @@ func verifyFiles(t *testing.T, key string, paths ...string) audit.Result {
 	return result
 }
 
-func read(t *testing.T, paths ...string) (text string) {
+func read(t testing.TB, paths ...string) (text string) {
 	t.Helper()
 	for _, path := range paths {
 		content, err := os.ReadFile(path)

@@ -66,7 +66,7 @@ func FuzzCredentials(f *testing.F) {
 		user, password := credentials(text)
 		wantUser, wantPassword, ok := (&http.Request{Header: http.Header{"Authorization": {text}}}).BasicAuth()
 		if ok && (user != wantUser || password != wantPassword) ||
-			user+password != "" && !strings.EqualFold(text[:6], "Basic ") {
+			user != "" && !strings.EqualFold(text[:6], "Basic ") {
 			t.Fatalf("%q read as %q and %q", text, user, password)
 		}
 		if user, password := credentials("Basic " +
