@@ -49,12 +49,16 @@ func timeInto(into *time.Time) func(string) error {
 	}
 }
 
-// nameInto keeps a variable that was not set from choosing everybody.
+// nameInto keeps a variable that was not set from choosing everybody, and a second name from hiding the first.
 func nameInto(into *string) func(string) error {
 	return func(text string) error {
-		if *into = strings.TrimSpace(text); *into == "" {
+		switch text = strings.TrimSpace(text); {
+		case text == "":
 			return errors.New("is empty")
+		case *into != "" && *into != text:
+			return errors.New("takes one value; run the command once for each")
 		}
+		*into = text
 		return nil
 	}
 }

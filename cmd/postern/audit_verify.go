@@ -18,6 +18,7 @@ import (
 
 func auditVerifyCommand() *cobra.Command {
 	var asJSON bool
+	var heads, keys []string
 	cmd := &cobra.Command{
 		Use:   "verify [flags] FILE...",
 		Short: "Name the first edited, removed or reordered line",
@@ -27,7 +28,7 @@ func auditVerifyCommand() *cobra.Command {
 			"  postern audit verify --partial --public-key \"$KEY\" collected.log",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			want, err := readExpectation(cmd)
+			want, err := readExpectation(cmd, heads, keys)
 			if err != nil {
 				return err
 			}
@@ -46,16 +47,17 @@ func auditVerifyCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
-	cmd.Flags().String("head", "", "a `hash` kept from an earlier check, which some line must have")
-	cmd.Flags().StringArray("public-key", nil, "a `key` from audit keygen, whose checkpoints must cover every line; "+
-		"repeat it for several")
+	cmd.Flags().StringArrayVar(&heads, "head", nil, "a `hash` kept from an earlier check, which some line must have; "+
+		"repeat it for several chains")
+	cmd.Flags().StringArrayVar(&keys, "public-key", nil,
+		"a `key` from audit keygen, whose checkpoints must cover every line; repeat it for several")
 	cmd.Flags().Bool("partial", false,
 		"read a collected log: excerpts of several chains, in any order, re-encoded and among other lines")
 	return cmd
 }
 
 // readExpectation lets no empty value, from a variable that was not set, pass for none.
-func readExpectation(cmd *cobra.Command) (want audit.Expectation, err error) {
+func readExpectation(cmd *cobra.Command, heads, keys []string) (want audit.Expectation, err error) {
 	// An auditor may have the server's environment, but not its files.
 	settings, err := config.Load(slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return !strings.HasPrefix(strings.ToUpper(variable), "POSTERN_AUDIT_KEY")
@@ -63,17 +65,13 @@ func readExpectation(cmd *cobra.Command) (want audit.Expectation, err error) {
 	if err != nil {
 		return want, err
 	}
-	head := cmd.Flag("head")
-	want.Key, want.Head = string(settings.AuditKey), strings.ToLower(strings.TrimSpace(head.Value.String()))
-	if sum, err := hex.DecodeString(want.Head); head.Changed && (err != nil || len(sum) != sha256.Size) {
-		return want, errors.New("--head: must be the 64 hex digits that an earlier verify printed")
-	}
-	keys, err := cmd.Flags().GetStringArray("public-key")
-	if err != nil {
-		return want, err
-	}
-	if cmd.Flags().Changed("public-key") && len(keys) == 0 {
-		return want, errors.New("--public-key: is empty")
+	want.Key = string(settings.AuditKey)
+	for _, text := range heads {
+		head := strings.ToLower(strings.TrimSpace(text))
+		if sum, err := hex.DecodeString(head); err != nil || len(sum) != sha256.Size {
+			return want, errors.New("--head: must be the 64 hex digits that an earlier verify printed")
+		}
+		want.Heads = append(want.Heads, head)
 	}
 	for _, text := range keys {
 		key, err := audit.ParsePublicKey(text)
@@ -128,7 +126,10 @@ func describeIntact(text *strings.Builder, result *audit.Result) {
 		fmt.Fprintf(text, "chain    %s, seq %d to %d, head %s", cell(chain.Instance), chain.FirstSeq, chain.LastSeq,
 			chain.Head)
 		if chain.Uncovered > 0 {
-			fmt.Fprintf(text, ", %d lines not covered", chain.Uncovered)
+			fmt.Fprintf(text, ", %d lines not covered:", chain.Uncovered)
+		}
+		for _, span := range chain.UncoveredSeqs {
+			fmt.Fprintf(text, " %d-%d", span.First, span.Last)
 		}
 		text.WriteString("\n")
 	}

@@ -25,15 +25,16 @@ type Chain struct {
 	LastSeq   uint64 `json:"last_seq"`
 	Head      string `json:"head"`
 	Uncovered int64  `json:"uncovered_lines,omitempty"`
+	// UncoveredSeqs need not be a tail: a start goes on from whatever it finds in its file.
+	UncoveredSeqs []Span `json:"uncovered_seqs,omitempty"`
 }
 
 // strand gathers one chain's lines.
 type strand struct {
 	instance string
 	runs     runs
-	// vouched counts the lines that its checkpoints cover, the first being
-	// vouchedFrom. That one may lie before the excerpt.
-	vouched, vouchedFrom int64
+	// vouched are the lines that its checkpoints cover. Some may lie before the excerpt.
+	vouched spans
 }
 
 // collation sorts collected lines back into their chains.
@@ -92,7 +93,7 @@ func (c *collation) add(at Place, line *sealed, record *Record) error {
 	case err != nil:
 		return err
 	case signs:
-		s.vouched, s.vouchedFrom = s.vouched+record.Count+1, min(s.vouchedFrom, asCount(line.seq)-record.Count)
+		s.vouched.add(Span{line.seq - min(uint64(max(record.Count, 0)), line.seq-1), line.seq})
 	}
 	if c.Lines == 0 || record.Time.Before(c.Since) {
 		c.Since = record.Time
@@ -111,7 +112,7 @@ func (c *collation) strandOf(at Place, line *sealed, instance string) *strand {
 		if len(c.strands) > 0 {
 			c.remark(at, "a new chain starts; lines before it may be missing")
 		}
-		s = &strand{instance: instance, vouchedFrom: math.MaxInt64}
+		s = &strand{instance: instance}
 		c.strands = append(c.strands, s)
 	}
 	c.byInstance[instance] = s
@@ -160,8 +161,10 @@ func (c *collation) conclude() error {
 			Head: string(first.last.sum[:]),
 		}
 		if c.Signed != nil {
-			beforeExcerpt := max(0, asCount(chain.FirstSeq)-s.vouchedFrom)
-			chain.Uncovered = asCount(first.last.seq-first.before.seq) - (s.vouched - beforeExcerpt)
+			chain.UncoveredSeqs = s.vouched.leaveOf(Span{chain.FirstSeq, chain.LastSeq})
+			for _, span := range chain.UncoveredSeqs {
+				chain.Uncovered += asCount(span.Last - span.First + 1)
+			}
 			c.Signed.Uncovered += chain.Uncovered
 		}
 		c.Collected.Chains = append(c.Collected.Chains, chain)

@@ -29,7 +29,7 @@ type entry struct {
 
 	shape  shape
 	fields fields
-	// line has covered bytes, and holds is known, only if seals are checked.
+	// A checkpoint has covered bytes, and holds is known, only if seals are checked.
 	line  sealed
 	holds bool
 }
@@ -77,17 +77,31 @@ func looksLikeOurs(text []byte) bool {
 	return found >= 2
 }
 
+// checker has the room in which one line after another is rebuilt.
+type checker struct {
+	*sealer
+	object  bytes.Buffer
+	covered []byte
+}
+
 // check tries the bytes as they came, which may have fields of a later release,
 // and then the line as Postern would write these values.
-func (e *entry) check(seals *sealer) {
-	if asItCame, ok := parseLine(e.object()); ok && seals.holds(&asItCame) {
-		e.line, e.holds = asItCame, true
-		return
+func (c *checker) check(e *entry) bool {
+	if asItCame, ok := parseLine(e.object()); ok && c.holds(&asItCame) {
+		e.line = asItCame
+		return true
 	}
-	if object := e.fields.encode(); len(object) > 0 {
-		e.line.covered = appendCovered(make([]byte, 0, len(e.text)), link{e.line.seq - 1, e.line.prev}, object)
+	c.object.Reset()
+	if json.MarshalWrite(&c.object, &e.fields.Record, spelling) != nil {
+		return false
 	}
-	e.holds = e.line.covered != nil && seals.holds(&e.line)
+	c.covered = appendCovered(c.covered[:0], link{e.line.seq - 1, e.line.prev}, printable(c.object.Bytes()))
+	if e.fields.Kind == KindCheckpoint {
+		e.line.covered = bytes.Clone(c.covered)
+	}
+	rebuilt := e.line
+	rebuilt.covered = c.covered
+	return c.holds(&rebuilt)
 }
 
 // A batch is decoded beside the others, as that takes most of a reader's time.
@@ -112,10 +126,11 @@ func (b *batch) add(at Place, lines *lineReader) (full bool) {
 }
 
 func (b *batch) decode(seals *sealer) {
+	c := checker{sealer: seals}
 	for i := range b.entries {
 		e := &b.entries[i]
 		if e.decode(); e.shape == whole && seals != nil {
-			e.check(seals)
+			e.holds = c.check(e)
 		}
 	}
 }

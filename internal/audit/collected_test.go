@@ -168,9 +168,8 @@ func TestAnyEditOfACollectedLogIsFoundAndPlaced(t *testing.T) {
 func TestRecomputingAChainDoesNotForgeItsCheckpoint(t *testing.T) {
 	lines := signedChain(t, audit.Config{SigningKey: signingKey}, "acme", "acme", "acme")
 	forged := []string{reseal(strings.Replace(lines[0], "acme", "else", 1), "")}
-	sum := func(line string) string { return line[len(line)-67 : len(line)-3] }
 	for n, line := range lines[1:] {
-		forged = append(forged, reseal(strings.Replace(line, sum(lines[n]), sum(forged[n]), 1), ""))
+		forged = append(forged, reseal(strings.Replace(line, sumOf(lines[n]), sumOf(forged[n]), 1), ""))
 	}
 	for _, partial := range []bool{false, true} {
 		if got, err := verifyText(audit.Expectation{Partial: partial}, forged...); err != nil || !got.OK {
@@ -197,7 +196,7 @@ func TestReleasedLogsVerifyWhenCollected(t *testing.T) {
 	for line := range strings.Lines(string(content)) {
 		start, _, _ := strings.Cut(strings.Replace(line, "T20:", "T21:", 1), `"prev"`)
 		twin := reseal(fmt.Sprintf(`%s"prev":%q,"hash":""}`, start, prev), "")
-		prev = twin[len(twin)-67 : len(twin)-3]
+		prev = sumOf(twin)
 		collected = append(collected, recode(line, nil), twin, "a message\n", line)
 	}
 	got, err := verifyText(audit.Expectation{Partial: true}, collected...)
@@ -290,4 +289,63 @@ func FuzzCollectedLog(f *testing.F) {
 			t.Fatalf("it verifies, and cannot be read: %v", readErr)
 		}
 	})
+}
+
+func sumOf(line string) string { return line[len(line)-67 : len(line)-3] }
+
+func TestTheHeadOfEachChainIsLookedFor(t *testing.T) {
+	config := audit.Config{SigningKey: signingKey}
+	first, second := signedChain(t, config, "acme", "acme"), signedChain(t, config, "else")
+	want := audit.Expectation{Partial: true, Heads: []string{sumOf(first[2]), sumOf(second[1])}}
+	if got, err := verifyText(want, slices.Concat(second, first)...); err != nil || !got.OK {
+		t.Errorf("got %+v, %v", got.Fault, err)
+	}
+	for missing, text := range map[string][]string{want.Heads[0]: slices.Concat(first[:2], second), want.Heads[1]: first} {
+		got, err := verifyText(want, text...)
+		if err != nil || got.OK || got.Fault.Kind != audit.Cut || !strings.Contains(got.Fault.Detail, "head "+missing+";") {
+			t.Errorf("got %+v, %v", got.Fault, err)
+		}
+	}
+}
+
+func TestLinesForgedBetweenTwoStartsAreNamed(t *testing.T) {
+	config := fileConfig(t)
+	config.SigningKey = signingKey
+	var lines []string
+	forge := func() {
+		lines = slices.Collect(strings.Lines(read(t, config.Path)))
+		next := strings.NewReplacer(`"seq":1,`, fmt.Sprintf(`"seq":%d,`, len(lines)+1),
+			strings.Repeat("0", 64), sumOf(lines[len(lines)-1])).Replace(lines[0])
+		lines = append(lines, reseal(next, ""))
+		h.Must(t, os.WriteFile(config.Path, []byte(strings.Join(lines, "")), 0o600))
+	}
+	runOnce(t, config, 2)
+	forge()
+	forge()
+	runOnce(t, config, 2)
+	runOnce(t, config, 1)
+	forge()
+	rapid.Check(t, func(t *rapid.T) {
+		excerpt := lines[rapid.IntRange(0, 3).Draw(t, "from"):]
+		got, err := verifyText(audit.Expectation{Partial: true, PublicKeys: publicOf(signingKey)}, collect(t, excerpt)...)
+		if err != nil || !got.OK || got.Signed.Uncovered != 3 ||
+			!slices.Equal(got.Collected.Chains[0].UncoveredSeqs, []audit.Span{{First: 4, Last: 5}, {First: 11, Last: 11}}) {
+			t.Fatalf("got %+v, %+v, %v", got.Fault, got.Collected, err)
+		}
+	})
+}
+
+func TestJoinedFilesMayEachHaveAByteOrderMark(t *testing.T) {
+	lines := chain(t, "", 3)
+	if got, err := verifyText(audit.Expectation{}, "\ufeff", lines[0], lines[1], "\ufeff", lines[2]); err != nil || !got.OK {
+		t.Errorf("got %+v, %v", got.Fault, err)
+	}
+}
+
+func TestAFieldThatACollectorTookOverIsSuspected(t *testing.T) {
+	line := recode(chain(t, "", 1)[0], func(fields map[string]any) { fields["host"] = "node-1" })
+	got, err := verifyText(audit.Expectation{Partial: true}, line)
+	if err != nil || got.OK || !strings.Contains(got.Fault.Detail, "if a collector sets a field") {
+		t.Errorf("got %+v, %v", got.Fault, err)
+	}
 }

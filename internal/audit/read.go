@@ -50,9 +50,7 @@ func (r *lineReader) next() bool {
 			r.err = err
 			return false
 		}
-		if r.number == 1 {
-			text = bytes.TrimPrefix(text, []byte("\uFEFF"))
-		}
+		text = bytes.TrimPrefix(text, []byte("\uFEFF")) // On any line, as files may have been joined.
 		r.text, r.terminated = bytes.TrimSpace(text), err == nil
 		if len(r.text) > 0 || !r.terminated {
 			return len(r.text) > 0

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -9,6 +8,9 @@ import (
 	"time"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/postern/postern/internal/egress/oauth"
 	"github.com/postern/postern/proxy"
@@ -45,7 +47,7 @@ type Record struct {
 
 	Scheme    string       `json:"scheme,omitempty"`
 	Host      string       `json:"host,omitempty"`
-	Port      uint16       `json:"port,omitempty"`
+	Port      uint16       `json:"port,omitzero"`
 	CNAMEs    []string     `json:"cnames,omitempty"`
 	Addresses []netip.Addr `json:"addresses,omitempty"`
 	Address   netip.Addr   `json:"address,omitzero"`
@@ -55,15 +57,15 @@ type Record struct {
 	// WouldRefuse is the refusal that a rule in report mode let through.
 	WouldRefuse proxy.Code `json:"would_refuse,omitempty"`
 	// Status is the receiver's for an attempt, and Postern's own for a call.
-	Status       int    `json:"status,omitempty"`
+	Status       int    `json:"status,omitzero"`
 	DurationMS   int64  `json:"duration_ms"`
 	PolicyDigest string `json:"policy_digest,omitempty"`
 
-	BytesSent     int64 `json:"bytes_sent,omitempty"`
-	BytesReceived int64 `json:"bytes_received,omitempty"`
+	BytesSent     int64 `json:"bytes_sent,omitzero"`
+	BytesReceived int64 `json:"bytes_received,omitzero"`
 	// Count is of lines for [LinesLost], of bytes for [TornLine], and of the lines
 	// before it that a checkpoint vouches for.
-	Count     int64  `json:"count,omitempty"`
+	Count     int64  `json:"count,omitzero"`
 	Signature string `json:"signature,omitempty"`
 
 	// Refusal is for the console, and is not written: why a call that was to send or change
@@ -124,16 +126,26 @@ func note(code proxy.Code, object string, count int64) Record {
 	return Record{Time: time.Now().UTC(), Kind: KindLog, Code: code, Object: object, Count: count}
 }
 
-// encode also escapes what JSON allows but a terminal would obey, such as a
-// change of direction in a tenant's name.
+// spelling is that of encoding/json, which wrote the first logs.
+var spelling = json.JoinOptions(jsontext.EscapeForHTML(true), jsontext.AllowInvalidUTF8(true))
+
 func (r *Record) encode() []byte {
-	object, _ := json.Marshal(r) //nolint:errchkjson // Only a year past 9999 fails.
+	object, err := json.Marshal(r, spelling)
+	if err != nil { // Only a year past 9999 fails.
+		return nil
+	}
+	return printable(object)
+}
+
+// printable escapes what JSON allows but a terminal would obey, such as a
+// change of direction in a tenant's name.
+func printable(object []byte) []byte {
 	if !slices.ContainsFunc(object, func(b byte) bool { return b > '~' }) {
 		return object
 	}
 	var escaped []byte
 	for _, c := range string(object) {
-		// JSON escapes U+FFFD where it stands for a bad byte, and it must read back the same.
+		// U+FFFD is escaped where it stands for a bad byte, and must read back the same.
 		if strconv.IsPrint(c) && c != utf8.RuneError {
 			escaped = utf8.AppendRune(escaped, c)
 			continue

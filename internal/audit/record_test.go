@@ -1,6 +1,8 @@
 package audit
 
 import (
+	"bytes"
+	"encoding/json"
 	"net/netip"
 	"reflect"
 	"strconv"
@@ -33,6 +35,20 @@ func TestARecordReadsBackAsItWasWritten(t *testing.T) {
 		})
 		if !ok || unprintable || line.decode(&got) != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%s read as %+v", written, got)
+		}
+	})
+}
+
+// Collected lines are rebuilt before they are hashed, those of the first release too.
+func TestARecordIsSpelledAsTheFirstReleaseDid(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		record := rapid.SampledFrom([]Record{{}, {Changed: []string{}, CNAMEs: []string{""}}, fullRecord()}).Draw(t, "of")
+		record.Org = rapid.String().Draw(t, "text") + string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes")) +
+			"<>&/\b\f\x7f\u2028\ufffd\xe2\x82"
+		record.Time = record.Time.Add(rapid.SampledFrom([]time.Duration{0, -8, time.Millisecond - 8}).Draw(t, "later"))
+		want, err := json.Marshal(record)
+		if got := record.encode(); err != nil || !bytes.Equal(got, printable(want)) {
+			t.Fatalf("got %s for %s, %v", got, want, err)
 		}
 	})
 }

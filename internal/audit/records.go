@@ -66,5 +66,5 @@ func (s *skips) noLines() error {
 		return errNoLines
 	}
 	return fmt.Errorf("%s: is not an audit line, and %w; if a collector wraps each line in a field, "+
-		"unwrap it, as with jq -r .log", s.first, errNoLines)
+		"unwrap it, as with jq -r .log; if each takes several lines, use jq -c", s.first, errNoLines)
 }

@@ -4,6 +4,9 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -28,8 +31,8 @@ type Expectation struct {
 	Key string
 	// PublicKeys, unless empty, ask that a checkpoint by one of them covers each line.
 	PublicKeys []ed25519.PublicKey
-	// Head, unless empty, is a hash that some line must have, in lower-case hex.
-	Head string
+	// Heads are hashes that some line must each have, in lower-case hex.
+	Heads []string
 	// Partial reads the input as a collector hands it back: excerpts of several
 	// chains, in any order, re-encoded and among other lines.
 	Partial bool
@@ -75,7 +78,10 @@ type Coverage struct {
 
 // Verify checks the chain. An error means that it could not.
 func Verify(in Input, want Expectation) (Result, error) {
-	v := &verifier{want: want, Result: Result{Keyed: want.Key != ""}}
+	v := &verifier{want: want, Result: Result{Keyed: want.Key != ""}, unseen: map[string]bool{}}
+	for _, head := range want.Heads {
+		v.unseen[head] = true
+	}
 	if len(want.PublicKeys) > 0 {
 		v.Signed = new(Coverage)
 	}
@@ -86,10 +92,9 @@ func Verify(in Input, want Expectation) (Result, error) {
 	switch err := read(in); {
 	case err != nil && !errors.Is(err, errEnough):
 		return Result{}, err
-	case v.Fault == nil && want.Head != "" && !v.sawHead:
-		v.Fault = &Fault{
-			v.last, Cut, "no line up to this last one has the given head; the end was cut off, or the chain rewritten",
-		}
+	case v.Fault == nil && len(v.unseen) > 0:
+		v.Fault = &Fault{v.last, Cut, "no line up to this last one has the given head " +
+			strings.Join(slices.Sorted(maps.Keys(v.unseen)), " or ") + "; the end was cut off, or the chain rewritten"}
 	}
 	v.OK = v.Fault == nil
 	return v.Result, nil
@@ -99,9 +104,10 @@ func Verify(in Input, want Expectation) (Result, error) {
 // for a [sequence] or a [collation].
 type verifier struct {
 	Result
-	want    Expectation
-	last    Place
-	sawHead bool
+	want Expectation
+	last Place
+	// unseen are the heads that no line has had yet.
+	unseen map[string]bool
 }
 
 func (v *verifier) checkSeal(at Place, text []byte, line *sealed, holds bool) error {
@@ -115,11 +121,15 @@ func (v *verifier) checkSeal(at Place, text []byte, line *sealed, holds bool) er
 	case line.keyed != v.Keyed:
 		return v.fault(at, Edited, "has another kind of seal than expected; "+
 			"if POSTERN_AUDIT_KEY was set or unset here, verify the files of each key apart")
-	case v.Keyed && (at.Line == 1 || v.Lines == 0):
-		return v.fault(at, Edited,
-			"does not match its seal; it was changed, or POSTERN_AUDIT_KEY is not this file's key")
 	}
-	return v.fault(at, Edited, "does not match its seal")
+	detail := "does not match its seal"
+	if v.Keyed && (at.Line == 1 || v.Lines == 0) {
+		detail += "; it was changed, or POSTERN_AUDIT_KEY is not this file's key"
+	}
+	if v.want.Partial && v.Lines == 0 {
+		detail += "; so would every line if a collector sets a field that Postern has, such as time or host"
+	}
+	return v.fault(at, Edited, detail)
 }
 
 func (v *verifier) malformed(at Place, text []byte, advice string) error {
@@ -145,7 +155,7 @@ func (v *verifier) checkSignature(at Place, line *sealed, record *Record) (bool,
 // accept counts a sound line.
 func (v *verifier) accept(at Place, line *sealed, record *Record) {
 	v.last, v.Lines = at, v.Lines+1
-	v.sawHead = v.sawHead || v.want.Head == string(line.sum[:])
+	delete(v.unseen, string(line.sum[:]))
 	switch {
 	case record.Kind != KindLog:
 	case record.Code == TornLine:

@@ -95,7 +95,7 @@ func TestEachKindOfTamperingIsFound(t *testing.T) {
 			"the tail made a new log":  {splice(4, 8, other...), audit.Restarted, 5},
 			"the whole log made again": {other, audit.Cut, 8},
 		} {
-			got, err := verifyText(audit.Expectation{Key: key, Head: sound.Head}, c.lines...)
+			got, err := verifyText(audit.Expectation{Key: key, Heads: []string{sound.Head}}, c.lines...)
 			if err != nil || got.OK || got.Fault.Kind != c.kind || got.Fault.Line != c.line {
 				t.Errorf("key %q, %s: got %+v, %v", key, name, got.Fault, err)
 			}

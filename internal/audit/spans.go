@@ -1,0 +1,39 @@
+package audit
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Span is the lines of a chain from one seq to another, with both.
+type Span struct {
+	First uint64 `json:"first_seq"`
+	Last  uint64 `json:"last_seq"`
+}
+
+// spans are in order, and do not touch. The checkpoints of one process make one.
+type spans []Span
+
+func (s *spans) add(span Span) {
+	from, _ := slices.BinarySearchFunc(*s, span.First-1, func(s Span, seq uint64) int { return cmp.Compare(s.Last, seq) })
+	to := from
+	for ; to < len(*s) && (*s)[to].First-1 <= span.Last; to++ {
+		span = Span{min(span.First, (*s)[to].First), max(span.Last, (*s)[to].Last)}
+	}
+	*s = slices.Replace(*s, from, to, span)
+}
+
+// leaveOf returns the parts of whole that are in none of the spans, which all end within it.
+func (s *spans) leaveOf(whole Span) (left []Span) {
+	done := whole.First - 1
+	for _, span := range *s {
+		if span.First-1 > done {
+			left = append(left, Span{done + 1, span.First - 1})
+		}
+		done = span.Last
+	}
+	if done < whole.Last {
+		left = append(left, Span{done + 1, whole.Last})
+	}
+	return left
+}
