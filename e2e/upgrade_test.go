@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -171,4 +172,41 @@ func TestAReplicaThatLacksAKeyDropsNothing(t *testing.T) {
 		t.Error(rekey.Stdout(), rekey.Stderr())
 	}
 	db.refusesToStart(db.keys(newKey), "holds values under master key")
+}
+
+func TestARekeyDoesNotMigrateUnderTheRelease(t *testing.T) {
+	onEachStore(t, func(_ *testing.T, db stored) {
+		env := db.keys(h.MasterKey)
+		old := db.ServeReleased(env...)
+		db.rekey(env, 1, "upgrade the servers first")
+		old.Stop()
+		db.ServeReleased(env...).Stop()
+	})
+}
+
+// As the rows grow, SQLite moves them between pages, and leaves copies that secure_delete does not reach.
+func TestARekeyOfAStoppedServerLeavesNoStrayCopies(t *testing.T) {
+	db := newStored(t, "SQLite")
+	env := db.keys(h.MasterKey)
+	old := db.ServeReleased(env...)
+	old.Publish()
+	old.Stop()
+	conn := db.open()
+	_, err := conn.Exec(`PRAGMA secure_delete = ON;
+		CREATE TEMP TABLE copy AS SELECT events.* FROM events, json_each('[0` + strings.Repeat(",0", 3000) + `]');
+		UPDATE copy SET seq = seq + rowid, id = id || rowid,
+			body = CAST(replace(hex(zeroblob(1 + rowid * rowid * 7919 % 97)), '00', 'PRIVATE') AS BLOB);
+		INSERT INTO events SELECT * FROM copy ORDER BY rowid * 7919 % 3001`)
+	h.Must(t, errors.Join(err, conn.Close()))
+
+	s := db.Serve(env...)
+	db.rekey(env, 0, "stop the server and rekey once more")
+	s.Stop()
+	if !strings.Contains(db.atRest(), "PRIVATE") {
+		t.Fatal("these rows leave no stray copy, so the test shows nothing")
+	}
+	if db.rekey(env, 0, "and sealed 0 under"); strings.Contains(db.atRest(), "PRIVATE") {
+		t.Error("a payload is still readable")
+	}
+	db.Serve(env...).Publish()
 }

@@ -54,7 +54,7 @@ func rekeyCommand() *cobra.Command {
 				OtherKeysCanGo bool `json:"other_keys_can_go"`
 			}{done, len(done.StillInUse) == 0})
 		} else {
-			_, err = fmt.Fprint(cmd.OutOrStdout(), describeRekey(done))
+			_, err = fmt.Fprint(cmd.OutOrStdout(), describeRekey(done, settings.Database()))
 		}
 		if err == nil && (len(done.StillInUse) > 0 || done.Unreadable > 0) {
 			return errNo
@@ -64,7 +64,7 @@ func rekeyCommand() *cobra.Command {
 	return cmd
 }
 
-func describeRekey(done store.Rekeyed) string {
+func describeRekey(done store.Rekeyed, database config.Database) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "checked %d values, and sealed %d under key %s\n", done.Checked, done.Sealed, done.KeyID)
 	if done.Unreadable > 0 {
@@ -78,6 +78,10 @@ func describeRekey(done store.Rekeyed) string {
 			"restart it with this POSTERN_MASTER_KEY, and rekey again\n", strings.Join(done.StillInUse, ", "))
 	} else {
 		text.WriteString("the other keys can go; only backups from before now need them\n")
+		if database == config.SQLite && !done.Rewritten {
+			text.WriteString("stray copies of a few old rows may remain in the file; " +
+				"to clear them, stop the server and rekey once more\n")
+		}
 	}
 	return text.String()
 }

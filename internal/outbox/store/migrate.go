@@ -16,12 +16,18 @@ import (
 //go:embed migrations
 var migrations embed.FS
 
+// opening is how a database is opened.
+type opening struct {
+	keys   KeySource
+	others []MasterKey
+	// joins leaves the schema to the servers, which may be of an older version.
+	joins bool
+}
+
 // prepare brings a database up to date. It changes nothing if the database is
 // from a newer version, or a key is missing or wrong. The caller keeps other
 // processes out meanwhile.
-func prepare(
-	ctx context.Context, db *sql.DB, dialect goose.Dialect, folder string, keys KeySource, others []MasterKey,
-) (Sealer, error) {
+func prepare(ctx context.Context, db *sql.DB, dialect goose.Dialect, folder string, how opening) (Sealer, error) {
 	files, err := fs.Sub(migrations, "migrations/"+folder)
 	if err != nil {
 		return nil, err
@@ -40,6 +46,11 @@ func prepare(
 			"run that version, or restore a backup", current, latest)
 	}
 
+	if current < latest && how.joins {
+		return nil, fmt.Errorf("no server of this version has started on it (schema %d, and this one needs %d); "+
+			"check that it is the right database, and upgrade the servers first", current, latest)
+	}
+
 	var check []byte
 	if current > 0 {
 		err := db.QueryRowContext(ctx, `SELECT value FROM meta WHERE name = $1`, keyCheck).Scan(&check)
@@ -47,11 +58,11 @@ func prepare(
 			return nil, err
 		}
 	}
-	master, err := keys(check == nil)
+	master, err := how.keys(check == nil)
 	if err != nil {
 		return nil, err
 	}
-	s := NewSealer(master, others...)
+	s := NewSealer(master, how.others...)
 	if check != nil {
 		if err := checkKeys(ctx, db, s, check); err != nil {
 			return nil, err

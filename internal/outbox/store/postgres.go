@@ -40,7 +40,18 @@ type postgres struct {
 
 // OpenPostgres connects, and creates or migrates the tables. Replicas may do so
 // at the same moment.
-func OpenPostgres(ctx context.Context, url string, key MasterKey, others ...MasterKey) (_ *Store, err error) {
+func OpenPostgres(ctx context.Context, url string, key MasterKey, others ...MasterKey) (*Store, error) {
+	return openPostgres(ctx, url, opening{keys: key.asSource, others: others})
+}
+
+// JoinPostgres connects, and neither creates nor migrates the tables.
+func JoinPostgres(ctx context.Context, url string, key MasterKey, others ...MasterKey) (*Store, error) {
+	return openPostgres(ctx, url, opening{keys: key.asSource, others: others, joins: true})
+}
+
+func (k MasterKey) asSource(bool) (MasterKey, error) { return k, nil }
+
+func openPostgres(ctx context.Context, url string, how opening) (_ *Store, err error) {
 	pool, err := pgpool.Open(ctx, url, postgresConnections)
 	if err != nil {
 		return nil, err
@@ -60,9 +71,7 @@ func OpenPostgres(ctx context.Context, url string, key MasterKey, others ...Mast
 		}
 		db := pool.DB()
 		defer db.Close()
-		s.sealer, err = prepare(ctx, db, goose.DialectPostgres, "postgres", func(bool) (MasterKey, error) {
-			return key, nil
-		}, others)
+		s.sealer, err = prepare(ctx, db, goose.DialectPostgres, "postgres", how)
 		return err
 	})
 	if err != nil {

@@ -27,6 +27,8 @@ type Rekeyed struct {
 	UnreadableRows []UnreadableRow `json:"unreadable_rows"`
 	// StillInUse are the other keys with which a server wrote meanwhile. If there are none, all can go.
 	StillInUse []string `json:"still_in_use"`
+	// Rewritten is set by whoever followed it with [Store.Rewrite].
+	Rewritten bool `json:"-"`
 }
 
 // UnreadableRow names a row as the API does.

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -60,7 +61,7 @@ func OpenSQLite(ctx context.Context, path string, keys KeySource, others ...Mast
 		if locked, err := lock.TryLock(); err != nil || !locked {
 			return nil, cmp.Or(err, ErrInUse)
 		}
-		return openSQLite(ctx, path, lock, keys, others)
+		return openSQLite(ctx, path, lock, opening{keys: keys, others: others})
 	}
 	s, err := open()
 	if reserve := findReserve(path); lacksRoom(err) && reserve.resize(0) == nil {
@@ -72,12 +73,10 @@ func OpenSQLite(ctx context.Context, path string, keys KeySource, others ...Mast
 // JoinSQLite opens a database beside the server that has it. That server sees nobody's claims or
 // changes but its own, so this is only for [Store.Rekey].
 func JoinSQLite(ctx context.Context, path string, keys KeySource, others ...MasterKey) (*Store, error) {
-	return openSQLite(ctx, path, flock.New(path+".lock"), keys, others)
+	return openSQLite(ctx, path, flock.New(path+".lock"), opening{keys: keys, others: others, joins: true})
 }
 
-func openSQLite(
-	ctx context.Context, path string, lock *flock.Flock, keys KeySource, others []MasterKey,
-) (_ *Store, err error) {
+func openSQLite(ctx context.Context, path string, lock *flock.Flock, how opening) (_ *Store, err error) {
 	e := &sqlite{lock: lock, writing: make(turn, 1), reserve: findReserve(path), claims: map[string]map[int64]bool{}}
 	defer func() {
 		if err != nil {
@@ -108,7 +107,7 @@ func openSQLite(
 		}
 	}
 	s := &Store{engine: e, replica: rand.Int64()} //nolint:gosec // It only sets one run's seqs apart from another's.
-	if s.sealer, err = prepare(ctx, e.writer.db, goose.DialectSQLite3, "sqlite", keys, others); err != nil {
+	if s.sealer, err = prepare(ctx, e.writer.db, goose.DialectSQLite3, "sqlite", how); err != nil {
 		return nil, err
 	}
 	var mode string
@@ -200,6 +199,24 @@ func (e *sqlite) emptyJournal() error {
 	if err = errors.Join(r.err, err); err == nil && busy {
 		return ErrReaderInTheWay
 	}
+	return err
+}
+
+// Rewrite builds a SQLite database anew. secure_delete clears a row where it lies, but not the copy
+// that stays in a page's free space when rows move between pages. Writes wait meanwhile, and the
+// journal has the new pages until [Store.Compact]. On PostgreSQL it does nothing.
+func (s *Store) Rewrite(ctx context.Context) error {
+	e, isSQLite := s.engine.(*sqlite)
+	if !isSQLite {
+		return nil
+	}
+	if err := e.writing.take(ctx); err != nil {
+		return err
+	}
+	defer e.writing.end()
+	// The copy would otherwise be in memory. Its folder is the only one that is sure to be writable.
+	folder := strings.ReplaceAll(filepath.Dir(e.lock.Path()), "'", "''")
+	_, err := e.writer.db.ExecContext(ctx, "PRAGMA temp_store = FILE; PRAGMA temp_store_directory = '"+folder+"'; VACUUM")
 	return err
 }
 

@@ -40,6 +40,12 @@ func Rekey(ctx context.Context, settings *config.Outbox, options RekeyOptions) (
 	if done, err = s.Rekey(ctx, options.Progress); err != nil {
 		return done, fmt.Errorf("%w; nothing is lost, but keep the other keys until a rekey has finished", err)
 	}
+	if done.Rewritten = stopped && settings.Database() == config.SQLite; done.Rewritten {
+		if err := s.Rewrite(ctx); err != nil {
+			return done, fmt.Errorf("the database cannot be rewritten, which takes twice its size in free space: %w; "+
+				"nothing is lost, and beside a running server rekey leaves this step out", err)
+		}
+	}
 	for tell := sync.OnceFunc(options.Waiting); ; time.Sleep(time.Second) {
 		if err := s.Compact(ctx); !errors.Is(err, store.ErrReaderInTheWay) {
 			return done, err
@@ -50,7 +56,9 @@ func Rekey(ctx context.Context, settings *config.Outbox, options RekeyOptions) (
 
 func openBesideServers(ctx context.Context, settings *config.Outbox, saidStopped bool) (*store.Store, bool, error) {
 	if settings.Database() == config.Postgres {
-		s, err := Open(ctx, settings)
+		ctx, cancel := context.WithTimeout(ctx, startTimeout)
+		defer cancel()
+		s, err := openPostgres(ctx, settings, store.JoinPostgres)
 		return s, saidStopped, err
 	}
 	if _, err := os.Stat(settings.SQLitePath()); err != nil {

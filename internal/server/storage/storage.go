@@ -27,7 +27,7 @@ func Open(ctx context.Context, settings *config.Outbox) (*store.Store, error) {
 	case config.SQLite:
 		return openSQLite(ctx, settings)
 	case config.Postgres:
-		return openPostgres(ctx, settings)
+		return openPostgres(ctx, settings, store.OpenPostgres)
 	default:
 		return nil, nil
 	}
@@ -42,7 +42,9 @@ func postgresKey(settings *config.Outbox) (store.MasterKey, error) {
 	return key, nil
 }
 
-func openPostgres(ctx context.Context, settings *config.Outbox) (*store.Store, error) {
+type postgresOpener func(context.Context, string, store.MasterKey, ...store.MasterKey) (*store.Store, error)
+
+func openPostgres(ctx context.Context, settings *config.Outbox, open postgresOpener) (*store.Store, error) {
 	key, err := postgresKey(settings)
 	if err != nil {
 		return nil, err
@@ -51,7 +53,7 @@ func openPostgres(ctx context.Context, settings *config.Outbox) (*store.Store, e
 	if err != nil {
 		return nil, err
 	}
-	s, err := store.OpenPostgres(ctx, settings.PostgresURL(), key, others...)
+	s, err := open(ctx, settings.PostgresURL(), key, others...)
 	switch {
 	case errors.Is(err, store.ErrWrongKey):
 		return nil, fmt.Errorf("POSTERN_MASTER_KEY: %w; give every replica the same one, and %s", err, whileChanging)
@@ -149,7 +151,7 @@ func Move(ctx context.Context, settings *config.Outbox) (moved []store.Moved, ke
 	if err != nil {
 		return nil, "", err
 	}
-	to, err := openPostgres(ctx, settings)
+	to, err := openPostgres(ctx, settings, store.OpenPostgres)
 	if err == nil {
 		moved, err = store.Move(ctx, from, to)
 		err = errors.Join(err, to.Close())
