@@ -45,9 +45,9 @@ var wholeCharacters = json.JoinOptions(knownFields,
 		return nil
 	})))
 
-// Decode reads one JSON object strictly. Its problems name a field or a
-// position, and never quote a value.
-func Decode[In any](body []byte, into *In, optional bool) error {
+// Decode reads one JSON object strictly, into what a pointer points to. Its problems name a
+// field or a position, and never quote a value.
+func Decode(body []byte, into any, optional bool) error {
 	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
 	switch text := bytes.TrimSpace(body); {
 	case len(text) == 0 && optional:
@@ -97,7 +97,7 @@ var deepDecodes = make(chan struct{}, runtime.GOMAXPROCS(0))
 
 // unmarshal does on a goroutine of its own what may nest deeply. The stack that
 // this grows would otherwise stay with each caller that waits for a slot.
-func unmarshal[In any](body []byte, into *In) error {
+func unmarshal(body []byte, into any) error {
 	options := knownFields
 	if bytes.Contains(body, []byte(`\u`)) {
 		options = wholeCharacters

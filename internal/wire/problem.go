@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -163,17 +162,17 @@ func (p *Problem) Write(w http.ResponseWriter) {
 }
 
 // WriteJSON answers a request with a document.
-func WriteJSON[T any](w http.ResponseWriter, status int, document T) {
+func WriteJSON(w http.ResponseWriter, status int, document any) {
 	write(w, status, "application/json", document)
 }
 
-func write[T any](w http.ResponseWriter, status int, contentType string, document T) {
-	var body bytes.Buffer
-	_ = json.NewEncoder(&body).Encode(document) // These documents always encode.
+func write(w http.ResponseWriter, status int, contentType string, document any) {
+	body, _ := json.Marshal(document) //nolint:errchkjson // These documents always encode.
+	body = append(body, '\n')
 	header := w.Header()
 	header["Content-Type"], header["X-Content-Type-Options"] = []string{contentType}, []string{"nosniff"}
 	// With its length, an answer is whole even while the handler goes on.
-	header["Content-Length"] = []string{strconv.Itoa(body.Len())}
+	header["Content-Length"] = []string{strconv.Itoa(len(body))}
 	w.WriteHeader(status)
-	_, _ = w.Write(body.Bytes()) // Fails only if the caller has left.
+	_, _ = w.Write(body) // Fails only if the caller has left.
 }

@@ -41,7 +41,9 @@ type call struct {
 	api   *API
 	w     http.ResponseWriter
 	r     *http.Request
+	op    *operation
 	query url.Values
+	body  []byte
 }
 
 func (a *API) newCall(w http.ResponseWriter, r *http.Request, route string) *call {
@@ -60,16 +62,26 @@ func (a *API) handle(pattern string, right auth.Right, serve http.HandlerFunc) {
 }
 
 // route adds a route whose body decodes into In and whose answer is Out, for the callers
-// that have a right.
+// that have a right. The binary holds a copy of it for each route, so the work is in [API.add].
 func route[In, Out any](a *API, right auth.Right, op operation, serve func(c *call, in *In) (Out, error)) {
-	op.in, op.out, op.status = reflect.TypeFor[In](), reflect.TypeFor[Out](), cmp.Or(op.status, http.StatusOK)
+	op.right, op.in, op.out = right, reflect.TypeFor[In](), reflect.TypeFor[Out]()
+	a.add(op, func(c *call) (any, error) {
+		var in In
+		if err := c.decode(&in); err != nil {
+			return nil, err
+		}
+		return serve(c, &in)
+	})
+}
+
+func (a *API) add(op operation, serve func(*call) (document any, err error)) {
+	op.status = cmp.Or(op.status, http.StatusOK)
 	op.optionalBody = op.optionalBody || op.in == reflect.TypeFor[none]()
-	op.right = right
 	a.operations = append(a.operations, op)
-	a.handle(op.pattern, right, func(w http.ResponseWriter, r *http.Request) {
+	a.handle(op.pattern, op.right, func(w http.ResponseWriter, r *http.Request) {
 		c := a.newCall(w, r, op.pattern)
-		c.Noteworthy = op.managing
-		out, err := run(c, op, serve)
+		c.op, c.Noteworthy = &op, op.managing
+		out, err := c.run(serve)
 		if err != nil {
 			c.fail(wire.AsProblem(err))
 			return
@@ -84,24 +96,30 @@ func route[In, Out any](a *API, right auth.Right, op operation, serve func(c *ca
 	})
 }
 
-func run[In, Out any](c *call, op operation, serve func(c *call, in *In) (Out, error)) (out Out, err error) {
-	if c.query, err = wire.ParseQuery(c.r.URL.RawQuery, op.query); err != nil {
-		return out, err
+func (c *call) run(serve func(*call) (any, error)) (_ any, err error) {
+	if c.query, err = wire.ParseQuery(c.r.URL.RawQuery, c.op.query); err != nil {
+		return nil, err
 	}
 	// A byte of a body may take six in JSON, and the other fields need room too.
 	body, release, err := c.api.Intake.Read(c.r, 6*c.api.Composer.MaxBody+64<<10)
 	if err != nil {
-		return out, err
+		return nil, err
 	}
 	defer release()
-	var in In
-	if err := wire.Decode(body, &in, op.optionalBody); err != nil {
-		if encoding := c.r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
-			err = wire.BadField("Content-Encoding", "is not supported; send the JSON without compression")
-		}
-		return out, err
+	c.body = body
+	return serve(c)
+}
+
+// decode lets go of the body, so that a call which waits holds only what was decoded.
+func (c *call) decode(into any) error {
+	err := wire.Decode(c.body, into, c.op.optionalBody)
+	if c.body = nil; err == nil {
+		return nil
 	}
-	return serve(c, &in)
+	if encoding := c.r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+		return wire.BadField("Content-Encoding", "is not supported; send the JSON without compression")
+	}
+	return err
 }
 
 func (c *call) context() context.Context { return c.r.Context() }

@@ -58,15 +58,16 @@ func (v *visit) redirect(to string) error {
 // none is the data of a page that has none.
 type none struct{}
 
-// view is what a template gets.
-type view[T any] struct {
+// view is what a template gets. As a generic type, it would put a copy of every method of a visit
+// into the binary for each page.
+type view struct {
 	*visit
 	Title string
-	Data  T
+	Data  any
 }
 
-func show[T any](v *visit, name, title string, data T) error {
-	return pages.Render(v.Visit, name, view[T]{visit: v, Title: title, Data: data})
+func show(v *visit, name, title string, data any) error {
+	return pages.Render(v.Visit, name, view{visit: v, Title: title, Data: data})
 }
 
 // fail is [pages.Visit.Fail] in a customer's words.
