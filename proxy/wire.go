@@ -68,12 +68,13 @@ func (r *run) timeout() time.Duration { return cmp.Or(r.request.Timeout, r.proxy
 
 func (r *run) signedHeader() (http.Header, error) {
 	header := make(http.Header, len(r.request.Header)+6)
-	header["User-Agent"] = []string{userAgent}
-	header["Accept"] = []string{"*/*"} // Some firewalls refuse a request without it.
-	for name, values := range r.request.Header {
-		header[http.CanonicalHeaderKey(name)] = values
+	values := []string{userAgent, "*/*", cmp.Or(r.request.ContentType, "application/json")}
+	header["User-Agent"] = values[0:1:1]
+	header["Accept"] = values[1:2:2] // Some firewalls refuse a request without it.
+	for name, given := range r.request.Header {
+		header[http.CanonicalHeaderKey(name)] = given
 	}
-	header["Content-Type"] = []string{cmp.Or(r.request.ContentType, "application/json")}
+	header["Content-Type"] = values[2:]
 	return header, r.request.Signer.Sign(header, r.request.message(time.Now()))
 }
 

@@ -1,8 +1,10 @@
 package signer
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
+	"net/http"
 	"strconv"
 	"strings"
 )
@@ -46,7 +48,7 @@ func ParseScheme(name string) (Scheme, error) {
 }
 
 // Rotates reports whether the scheme can carry several signatures at once.
-func (s Scheme) Rotates() bool { return formats[s].separator != "" }
+func (s Scheme) Rotates() bool { return formats[s] != nil && formats[s].separator != "" }
 
 // format is all that tells one scheme from another.
 type format struct {
@@ -59,7 +61,7 @@ type format struct {
 
 	// tag stands before each signature and separator between them.
 	tag, separator string
-	encode         func([]byte) string
+	encode         func(to, signature []byte) []byte
 	decode         func(string) ([]byte, error)
 
 	parseKey        func(secret string) (key, error)
@@ -70,41 +72,63 @@ type format struct {
 	userAgent       string
 }
 
-var formats = map[Scheme]format{
+var formats = map[Scheme]*format{
 	Standard: {
 		prefix: "webhook-", id: "id", timestamp: "timestamp", signature: "signature",
-		tag: "v1,", separator: " ", encode: base64.StdEncoding.EncodeToString,
+		tag: "v1,", separator: " ", encode: base64.StdEncoding.AppendEncode,
 		decode: base64.StdEncoding.Strict().DecodeString, parseKey: decodedKey, signsID: true, signsTime: true,
 	},
 	Screenshare: {
 		prefix: "X-Screenshare-", id: "Event-Id", timestamp: "Timestamp", signature: "Signature",
-		tag: "v1=", encode: hex.EncodeToString, decode: hex.DecodeString,
+		tag: "v1=", encode: hex.AppendEncode, decode: hex.DecodeString,
 		parseKey: wholeKey, signsTime: true, userAgent: "Screenshare-Webhooks/1.0",
 	},
 	Sent: {
 		prefix: "x-webhook-", id: "id", timestamp: "timestamp", signature: "signature",
-		tag: "v1,", encode: base64.StdEncoding.EncodeToString, decode: base64.StdEncoding.Strict().DecodeString,
+		tag: "v1,", encode: base64.StdEncoding.AppendEncode, decode: base64.StdEncoding.Strict().DecodeString,
 		parseKey: decodedKey, signsID: true, signsTime: true, idIsEndpoint: true, eventID: "event-id",
 	},
 	Stripe: {
 		prefix: "Stripe-", signature: "Signature",
-		tag: "v1=", separator: ",", encode: hex.EncodeToString, decode: hex.DecodeString,
+		tag: "v1=", separator: ",", encode: hex.AppendEncode, decode: hex.DecodeString,
 		parseKey: wholeKey, signsTime: true, timeInSignature: true,
 	},
 	GitHub: {
 		prefix: "X-Hub-", signature: "Signature-256",
-		tag: "sha256=", encode: hex.EncodeToString, decode: hex.DecodeString,
+		tag: "sha256=", encode: hex.AppendEncode, decode: hex.DecodeString,
 		parseKey: wholeKey,
 	},
 	Ed25519: {
 		prefix: "webhook-", id: "id", timestamp: "timestamp", signature: "signature",
-		tag: "v1a,", separator: " ", encode: base64.StdEncoding.EncodeToString,
+		tag: "v1a,", separator: " ", encode: base64.StdEncoding.AppendEncode,
 		decode: base64.StdEncoding.Strict().DecodeString, parseKey: ed25519Key, signsID: true, signsTime: true,
 	},
 }
 
+// names are a scheme's canonical header names. timestampHeader and eventHeader may be empty.
+type names struct{ idHeader, timestampHeader, signatureHeader, eventHeader string }
+
+// usualNames are those under each scheme's own prefix. A Signer is made for every send.
+var usualNames = func() map[Scheme]names {
+	usual := map[Scheme]names{}
+	for scheme, f := range formats {
+		usual[scheme] = f.namesUnder(f.prefix)
+	}
+	return usual
+}()
+
+func (f *format) namesUnder(prefix string) names {
+	name := func(rest string) string {
+		if rest == "" {
+			return ""
+		}
+		return http.CanonicalHeaderKey(prefix + rest)
+	}
+	return names{cmp.Or(name(f.id), "Webhook-Id"), name(f.timestamp), name(f.signature), name(f.eventID)}
+}
+
 // headerID returns the id that travels in the scheme's id header.
-func (f format) headerID(m Message) string {
+func (f *format) headerID(m Message) string {
 	if f.idIsEndpoint {
 		return m.EndpointID
 	}
@@ -112,8 +136,8 @@ func (f format) headerID(m Message) string {
 }
 
 // preamble returns what is signed before the body.
-func (f format) preamble(m Message) []byte {
-	var signed []byte
+func (f *format) preamble(m Message) []byte {
+	signed := make([]byte, 0, 64)
 	if f.signsID {
 		signed = append(append(signed, f.headerID(m)...), '.')
 	}

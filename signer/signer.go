@@ -5,7 +5,6 @@
 package signer
 
 import (
-	"cmp"
 	"encoding/base64"
 	"net/http"
 	"regexp"
@@ -29,11 +28,9 @@ type Message struct {
 
 // Signer holds the keys of one receiver. It is safe for concurrent use.
 type Signer struct {
-	format format
+	names
+	format *format
 	keys   []key
-
-	// Canonical header names. timestampHeader and eventHeader may be empty.
-	idHeader, timestampHeader, signatureHeader, eventHeader string
 }
 
 var (
@@ -57,16 +54,9 @@ func New(scheme Scheme, headerPrefix string, secrets ...string) (*Signer, error)
 		return nil, badField("secret", "is missing")
 	}
 
-	prefix := cmp.Or(headerPrefix, f.prefix)
-	s := &Signer{format: f, idHeader: "Webhook-Id", signatureHeader: http.CanonicalHeaderKey(prefix + f.signature)}
-	if f.id != "" {
-		s.idHeader = http.CanonicalHeaderKey(prefix + f.id)
-	}
-	if f.timestamp != "" {
-		s.timestampHeader = http.CanonicalHeaderKey(prefix + f.timestamp)
-	}
-	if f.eventID != "" {
-		s.eventHeader = http.CanonicalHeaderKey(prefix + f.eventID)
+	s := &Signer{format: f, names: usualNames[scheme]}
+	if headerPrefix != "" {
+		s.names = f.namesUnder(headerPrefix)
 	}
 	for _, secret := range secrets {
 		secret = strings.TrimSpace(secret)
@@ -117,21 +107,10 @@ func (s *Signer) Sign(header http.Header, m Message) error {
 	}
 	f := s.format
 	timestamp := strconv.FormatInt(m.Time.Unix(), 10)
-	var parts []string
-	if f.timeInSignature {
-		parts = append(parts, "t="+timestamp)
-	}
-	preamble := f.preamble(m)
-	for _, k := range s.keys {
-		parts = append(parts, f.tag+f.encode(k.sign(preamble, m.Body)))
-		if f.separator == "" {
-			break
-		}
-	}
-	header[s.signatureHeader] = []string{strings.Join(parts, f.separator)}
-	header[s.idHeader] = []string{f.headerID(m)}
+	values := []string{s.signatures(m, timestamp), f.headerID(m), timestamp}
+	header[s.signatureHeader], header[s.idHeader] = values[0:1:1], values[1:2:2]
 	if s.timestampHeader != "" {
-		header[s.timestampHeader] = []string{timestamp}
+		header[s.timestampHeader] = values[2:]
 	}
 	if s.eventHeader != "" && header[s.eventHeader] == nil { // A sender's own stays.
 		header[s.eventHeader] = []string{m.ID}
@@ -140,6 +119,24 @@ func (s *Signer) Sign(header http.Header, m Message) error {
 		header["User-Agent"] = []string{f.userAgent}
 	}
 	return nil
+}
+
+// signatures returns the value of the signature header.
+func (s *Signer) signatures(m Message, timestamp string) string {
+	f := s.format
+	text, preamble := make([]byte, 0, 128), f.preamble(m)
+	if f.timeInSignature {
+		text = append(text, "t="+timestamp...)
+	}
+	for _, k := range s.keys {
+		if len(text) > 0 {
+			text = append(text, f.separator...)
+		}
+		if text = f.encode(append(text, f.tag...), k.sign(preamble, m.Body)); f.separator == "" {
+			break
+		}
+	}
+	return string(text)
 }
 
 // Sets reports whether [Signer.Sign] sets the named header, whatever it held.

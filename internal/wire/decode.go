@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"net/http"
 	"net/url"
 	"reflect"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -113,10 +115,17 @@ func unmarshal(body []byte, into any) error {
 	return <-done
 }
 
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
 // checkObject finds broken syntax, deep nesting, and a field that is given twice.
 func checkObject(body []byte) error {
 	const maxFields = 64
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), anyJSON) // It reads a Buffer in place.
+	decoder, _ := decoders.Get().(*jsontext.Decoder)
+	decoder.Reset(bytes.NewBuffer(body), anyJSON) // It reads a Buffer in place.
+	defer func() {
+		decoder.Reset(http.NoBody) // The pool must not keep the body.
+		decoders.Put(decoder)
+	}()
 	names := make([]string, 0, 8)
 	_, err := decoder.ReadToken()
 	for err == nil && decoder.PeekKind() != '}' {

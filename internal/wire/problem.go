@@ -170,9 +170,10 @@ func write(w http.ResponseWriter, status int, contentType string, document any) 
 	body, _ := json.Marshal(document) //nolint:errchkjson // These documents always encode.
 	body = append(body, '\n')
 	header := w.Header()
-	header["Content-Type"], header["X-Content-Type-Options"] = []string{contentType}, []string{"nosniff"}
+	values := []string{contentType, "nosniff", strconv.Itoa(len(body))}
+	header["Content-Type"], header["X-Content-Type-Options"] = values[0:1:1], values[1:2:2]
 	// With its length, an answer is whole even while the handler goes on.
-	header["Content-Length"] = []string{strconv.Itoa(len(body))}
+	header["Content-Length"] = values[2:]
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // Fails only if the caller has left.
 }

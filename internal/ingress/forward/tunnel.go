@@ -23,8 +23,10 @@ const (
 
 const established = "HTTP/1.1 200 Connection established\r\nProxy-Status: postern\r\n\r\n"
 
-// copyBytes is the buffer of each direction of a tunnel.
-const copyBytes = 16 << 10
+// copyBuffer is for one direction of a tunnel.
+type copyBuffer [16 << 10]byte
+
+var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
 
 func (h *Handler) reserveTunnel(share ratelimit.Share) error {
 	h.mu.Lock()
@@ -127,7 +129,9 @@ func (t *tunnel) watch(ctx context.Context) {
 // copy passes on a clean end as a half-close where it can, so that an answer
 // still gets back.
 func (t *tunnel) copy(to net.Conn, from io.Reader) int64 {
-	n, err := io.CopyBuffer(struct{ io.Writer }{to}, activity{from, t}, make([]byte, copyBytes))
+	buffer, _ := copyBuffers.Get().(*copyBuffer)
+	defer copyBuffers.Put(buffer)
+	n, err := io.CopyBuffer(struct{ io.Writer }{to}, activity{from, t}, buffer[:])
 	half, ok := to.(interface{ CloseWrite() error })
 	if err != nil || !ok || half.CloseWrite() != nil {
 		t.end(endClosed)
