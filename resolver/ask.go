@@ -17,7 +17,7 @@ const doubtFor = time.Second
 type verdict struct {
 	server int
 	answer Answer
-	// unknown is NXDOMAIN.
+	// unknown is NXDOMAIN, or no A record.
 	unknown bool
 	err     error
 }

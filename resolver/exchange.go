@@ -42,7 +42,9 @@ func (r *Resolver) askServer(ctx context.Context, server netip.AddrPort, questio
 	if err != nil {
 		return verdict{err: fmt.Errorf("server %s: %w", server, err)}
 	}
-	return verdict{answer: answer, unknown: reply.Rcode == dns.RcodeNameError}
+	// Signed zones often deny a name with an empty answer (RFC 9824). For AAAA that is too usual to doubt.
+	empty := question.Qtype == dns.TypeA && len(answer.Addrs) == 0
+	return verdict{answer: answer, unknown: empty || reply.Rcode == dns.RcodeNameError}
 }
 
 // refusesEDNS follows RFC 6891, section 7: a server that knows EDNS uses it in its errors too.

@@ -95,6 +95,17 @@ func TestAStandInsNoSuchNameIsPutToTheFirstServer(t *testing.T) {
 	})
 }
 
+func TestALaterServersEmptyAnswerIsDoubtedToo(t *testing.T) {
+	simtime.Test(t, func(t *testing.T) {
+		second := newServer(edit(func(m *dns.Msg) { m.Answer = nil }))
+		r := asking(t, newServer(late(900*time.Millisecond)), second)
+		for range 2 { // The second time, that server may be the stand-in.
+			wantAddrs(t, r, v4)
+		}
+		time.Sleep(2 * time.Second) // The first is still answering the repeats.
+	})
+}
+
 func TestACacheThatHasLostItsUpstreamIsOurOutage(t *testing.T) {
 	for _, fault := range []lab.Intercept{lab.ServerFailure, silence} {
 		simtime.Test(t, func(t *testing.T) {
