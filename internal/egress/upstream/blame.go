@@ -42,6 +42,7 @@ func (p *Proxy) refusal(
 		if own, alive := p.probe(ctx, step); alive && own != status {
 			return errTarget
 		}
+		fallthrough // Some proxies answer 500 to whatever they cannot serve, the probe too.
 	case status >= http.StatusInternalServerError: // An overloaded proxy may well answer a probe.
 		if p.refusals.singledOut(addr) {
 			return errTarget

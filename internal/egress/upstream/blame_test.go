@@ -58,16 +58,18 @@ func TestA500IsTheReceiversOnlyIfTheProxyIsWell(t *testing.T) {
 	}
 }
 
-func TestABare503IsTheReceiversOnlyWhileOthersGetThrough(t *testing.T) {
-	p := through(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.RequestURI == down.String() {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	})
-	wantBlame(t, p, up, nil)
-	wantBlame(t, p, down, proxy.ErrUnavailable)
-	wantBlame(t, p, down, proxy.ErrUnavailable)
-	wantBlame(t, p, up, nil)
-	wantBlame(t, p, down, errTarget)
-	wantBlame(t, p, down, proxy.ErrUnavailable)
+func TestABareErrorIsTheReceiversOnlyWhileOthersGetThrough(t *testing.T) {
+	for _, status := range []int{http.StatusInternalServerError, http.StatusServiceUnavailable} {
+		p := through(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.RequestURI != up.String() {
+				w.WriteHeader(status)
+			}
+		})
+		wantBlame(t, p, up, nil)
+		wantBlame(t, p, down, proxy.ErrUnavailable)
+		wantBlame(t, p, down, proxy.ErrUnavailable)
+		wantBlame(t, p, up, nil)
+		wantBlame(t, p, down, errTarget)
+		wantBlame(t, p, down, proxy.ErrUnavailable)
+	}
 }
