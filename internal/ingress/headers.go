@@ -55,7 +55,7 @@ func (in *Intake) Serve(server *http.Server, socket net.Listener) error {
 	next := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if metered, ok := r.Context().Value(connKey{}).(meter); ok && metered.admit(r) {
-			next.ServeHTTP(w, r)
+			next.ServeHTTP(w, metered.withoutTrailer(r))
 		}
 	})
 	return server.Serve(meteredListener{socket, in.headers, server})
@@ -64,6 +64,7 @@ func (in *Intake) Serve(server *http.Server, socket net.Listener) error {
 type meter interface {
 	awaitHeader()
 	admit(r *http.Request) bool
+	withoutTrailer(r *http.Request) *http.Request
 }
 
 type meteredListener struct {
@@ -97,6 +98,8 @@ type meteredConn struct {
 	// latest is the cost of what last filled the buffer, where the next header may begin.
 	latest int
 	taken  int // of shared
+	// chunked is the request being served, if it can have a trailer.
+	chunked *http.Request
 }
 
 func (c *meteredConn) Read(into []byte) (n int, err error) {
@@ -142,7 +145,7 @@ func costOfText(text []byte) int {
 }
 
 func (c *meteredConn) admit(r *http.Request) bool {
-	cost := len(r.Method) + len(r.RequestURI) + len(r.Host) + fieldBytes*len(r.Trailer)
+	cost := len(r.Method) + len(r.RequestURI) + len(r.Host)
 	for name, values := range r.Header {
 		for _, value := range values {
 			cost += len(name) + len(value) + fieldBytes
@@ -161,7 +164,7 @@ func (c *meteredConn) admit(r *http.Request) bool {
 func (c *meteredConn) awaitHeader() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.serving, c.header = false, c.latest
+	c.serving, c.header, c.chunked = false, c.latest, nil
 	c.hold(0)
 }
 

@@ -155,3 +155,39 @@ func TestAHeaderThatDoesNotFitIsNeverHandedOn(t *testing.T) {
 		t.Errorf("the server was given %d bytes to parse: %v", n, err)
 	}
 }
+
+func TestATrailerIsNotKeptWhileItsRequestWaits(t *testing.T) {
+	for name, handle := range map[string]http.HandlerFunc{
+		"in the handler": func(_ http.ResponseWriter, r *http.Request) {
+			if body, err := io.ReadAll(r.Body); err != nil || string(body) != "{}" || len(r.Trailer) > 0 {
+				t.Errorf("the handler got %q, %v and %v", body, r.Trailer, err)
+			}
+			<-r.Context().Done()
+		},
+		"for the caller to take a refusal": func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusUnauthorized)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simtime.Test(t, func(t *testing.T) {
+				socket, served := pipes{make(chan net.Conn)}, make(chan *meteredConn, 1)
+				server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					conn, _ := r.Context().Value(connKey{}).(*meteredConn)
+					served <- conn
+					handle(w, r)
+				})}
+				go func() { _ = NewIntake().Serve(server, socket) }()
+				defer server.Close()
+				ours, theirs := net.Pipe()
+				defer ours.Close()
+				socket.conns <- theirs
+				_, _ = io.WriteString(ours, "POST / HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n"+
+					"Trailer: A\r\n\r\n2\r\n{}\r\n0\r\nA: 1\r\nB: 2\r\n\r\n")
+				synctest.Wait()
+				if kept := (<-served).chunked.Trailer; len(kept) > 0 {
+					t.Errorf("%v was kept", kept)
+				}
+			})
+		})
+	}
+}
