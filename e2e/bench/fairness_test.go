@@ -77,10 +77,24 @@ func (r *rig) timeAcme(scenes ...*scene) {
 	}
 }
 
-// BenchmarkBesideACrowd times a quick organization beside 50 that hang: as they first appear,
-// and after a restart and a crash with their backlog on disk. Then a new one arrives behind them.
-func BenchmarkBesideACrowd(b *testing.B) {
+// BenchmarkBesideHangingHosts times a quick organization beside a crowd, and beside flaky hosts once
+// each has hung twice. With the default timeout those hangs take about a minute, which the crowd uses.
+func BenchmarkBesideHangingHosts(b *testing.B) {
 	r := newRig(b)
+	flaky, counts := r.flakyScenes()
+	r.timeBesideACrowd()
+	for _, timeouts := range counts {
+		for seen := range int64(2) {
+			h.Eventually(b, "a host has hung again", func() bool { return timeouts.Load() > seen })
+		}
+	}
+	r.timeAcme(flaky...)
+}
+
+// timeBesideACrowd has 50 organizations hang: as they first appear, and after a restart and a crash
+// with their backlog on disk. Then a new one arrives behind them.
+func (r *rig) timeBesideACrowd() {
+	r.b.Helper()
 	unseen, restart, crash := r.scene("unseen"), r.scene("restart"), r.scene("crash")
 	for n := range 5 * crowd {
 		for _, s := range []*scene{restart, crash} {
@@ -100,16 +114,13 @@ func BenchmarkBesideACrowd(b *testing.B) {
 
 	start := time.Now()
 	unseen.Send(r.url("shop", ""), `"org":"newcomer"`).Want(http.StatusOK)
-	b.ReportMetric(time.Since(start).Seconds(), "newcomer-s")
+	r.b.ReportMetric(time.Since(start).Seconds(), "newcomer-s")
 }
 
-// BenchmarkBesideFlakyHosts times a quick organization beside five whose hosts hang one time in
-// so many, once each has hung twice. With the default timeout, that wait alone is about a minute.
-func BenchmarkBesideFlakyHosts(b *testing.B) {
+// flakyScenes each have five organizations whose hosts hang one time in so many, and count their timeouts.
+func (r *rig) flakyScenes() (scenes []*scene, counts []*atomic.Int64) {
+	r.b.Helper()
 	const hosts = 5
-	r := newRig(b)
-	var scenes []*scene
-	var counts []*atomic.Int64
 	for _, oneIn := range []int{2, 4, 10, 50} {
 		s := r.scene(fmt.Sprint("one-in-", oneIn))
 		for n := range hosts {
@@ -119,10 +130,5 @@ func BenchmarkBesideFlakyHosts(b *testing.B) {
 		}
 		scenes = append(scenes, s)
 	}
-	for _, timeouts := range counts {
-		for seen := range int64(2) {
-			h.Eventually(b, "a host has hung again", func() bool { return timeouts.Load() > seen })
-		}
-	}
-	r.timeAcme(scenes...)
+	return scenes, counts
 }

@@ -24,6 +24,8 @@ const (
 	floodBytes   = 1 << 20
 	// floodMiB is the memory limit that a flood must fit in.
 	floodMiB = 256
+	// floodLull is how long no caller has an answer before those that are left count as held.
+	floodLull = 2 * time.Second
 
 	requestLineEnd = " HTTP/1.1\r\nHost: localhost\r\n"
 )
@@ -36,6 +38,8 @@ type flood struct {
 	listener, head, body string
 	// slow callers send a byte a second, and so never finish.
 	slow bool
+	// lingers has callers that the server holds until a timeout, which shows nothing more and is not waited for.
+	lingers bool
 }
 
 // capped is a server past whose limit the kernel refuses memory, so that it dies.
@@ -55,7 +59,8 @@ func newCapped(b *testing.B) capped {
 	return capped{s, r}
 }
 
-// servesAnotherUntil has "other" send and publish the largest bodies while a flood lasts.
+// servesAnotherUntil has "other" send and publish the largest bodies while a flood lasts, and
+// once more. Then it kills the server.
 func (c capped) servesAnotherUntil(over <-chan struct{}) {
 	c.b.Helper()
 	var slowest time.Duration
@@ -81,12 +86,14 @@ func (c capped) servesAnotherUntil(over <-chan struct{}) {
 func (c capped) outlives(f flood) {
 	c.b.Helper()
 	address, over := c.Listener(f.listener), make(chan struct{})
+	var callers sync.WaitGroup
 	go func() {
 		defer close(over)
-		f.run(c.b, address)
+		f.run(c.b, address, &callers)
 	}()
 	defer func() { <-over }()
 	c.servesAnotherUntil(over)
+	callers.Wait()
 }
 
 // BenchmarkFlood shows what callers get when one organization has far too many.
@@ -119,6 +126,7 @@ func BenchmarkFlood(b *testing.B) {
 					return []string{org, name + shape.value}
 				}
 				f := flood{listener: "api", head: "POST /v1/" + route + requestLineEnd, slow: shape.slow}
+				f.lingers = shape.slow || shape.receiver == "hang"
 				switch route {
 				case "send":
 					f.body = h.Draft(url, fields(`"payload":`)...)
@@ -142,7 +150,7 @@ func BenchmarkFloodOfHeaders(b *testing.B) {
 	} {
 		for _, listener := range []string{"api", "proxy", "portal", "metrics"} {
 			b.Run(listener+"/"+name, func(b *testing.B) {
-				newCapped(b).outlives(flood{listener: listener, head: "POST /" + requestLineEnd + fields})
+				newCapped(b).outlives(flood{listener: listener, head: "POST /" + requestLineEnd + fields, lingers: true})
 			})
 		}
 	}
@@ -178,29 +186,32 @@ func (f flood) framed(chunked bool) flood {
 	return f
 }
 
-func (f flood) run(b *testing.B, address string) {
+// run returns when every caller has its outcome, or is held. Those stay until the server ends.
+func (f flood) run(b *testing.B, address string, callers *sync.WaitGroup) {
 	b.Helper()
-	body := []byte(f.body)
-	var mu sync.Mutex
-	var slowest time.Duration
-	outcomes := map[string]int{}
-	var group sync.WaitGroup
+	body, start, ended := []byte(f.body), time.Now(), make(chan string, floodCallers)
 	for range floodCallers {
-		group.Go(func() {
-			start := time.Now()
-			outcome := f.call(address, body)
-			took := time.Since(start)
-			mu.Lock()
-			defer mu.Unlock()
-			if outcomes[outcome]++; outcome != "served" {
-				slowest = max(slowest, took)
-			}
-		})
+		callers.Go(func() { ended <- f.call(address, body) })
 	}
-	group.Wait()
+	var slowest time.Duration
+	var lull <-chan time.Time
+	outcomes := map[string]int{}
+	for left := floodCallers; left > 0; left-- {
+		select {
+		case outcome := <-ended:
+			if outcomes[outcome]++; outcome != "served" {
+				slowest = time.Since(start)
+			}
+			if f.lingers {
+				lull = time.After(floodLull)
+			}
+		case <-lull:
+			outcomes["held"], left = left, 0
+		}
+	}
 	for outcome, count := range outcomes {
 		switch outcome {
-		case "served", "400s", "503s", "504s", "resets":
+		case "served", "held", "400s", "503s", "504s", "resets":
 			b.ReportMetric(float64(count), outcome)
 		default:
 			b.Errorf("%d callers got neither service nor a refusal: %s", count, outcome)
