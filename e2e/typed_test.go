@@ -43,7 +43,8 @@ func TestAListThatCannotBeReadNeverPassesAsRefused(t *testing.T) {
 	for _, list := range []string{
 		"# only a comment\n", utf16(unicode.LittleEndian, unicode.IgnoreBOM, allowed), "- " + allowed,
 		"url\n" + refused, `["` + allowed + `"]`, `"` + allowed + `",`, "https://shop.postern-lab," + allowed,
-		allowed + "\r" + allowed,
+		allowed + "\r" + allowed, allowed + "/caf\xe9", "https://caf\xe9.postern-lab/", "https://shop.postern-lab|acme",
+		"urls.txt:12:" + allowed,
 	} {
 		check(list, 2)
 	}

@@ -16,8 +16,11 @@ var (
 	// listComment needs a space before it, as a # inside a URL starts a fragment.
 	listComment = regexp.MustCompile(`(?:^|\s)#.*`)
 	inQuotes    = regexp.MustCompile(`^["'“‘](.*)["'”’]$`)
-	// oneURL has a scheme, and nothing that separates the entries of some other format.
-	oneURL = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:/*[^/\s\pZ\pC"',;<>]+(?:/[^\s\pZ\pC]*)?$`)
+	// oneURL has a scheme, and nothing that separates the entries of some other format. U+FFFD matches
+	// the bytes of another encoding.
+	oneURL = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:/*[^/\pZ\pC\x{FFFD}"',;<>|]+(?:/[^\pZ\pC\x{FFFD}]*)?$`)
+	// labelled has something ahead of its URL that passes for a scheme.
+	labelled = regexp.MustCompile(`^[^/]*:(?i:https?)://`)
 )
 
 // eachListedURL visits the URL on each line. If strict, a line that is not plainly
@@ -32,7 +35,7 @@ func eachListedURL(list io.Reader, strict bool, visit func(url string) error) er
 		if url == "" {
 			continue
 		}
-		if none = nil; strict && !oneURL.MatchString(url) {
+		if none = nil; strict && (!oneURL.MatchString(url) || labelled.MatchString(url)) {
 			return fmt.Errorf("line %d of standard input is not one URL, so its refusal would prove nothing; "+
 				"give a URL with its scheme on each line, in UTF-8", number)
 		}
