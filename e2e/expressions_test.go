@@ -18,7 +18,7 @@ func TestAFilterChoosesEventsAndSaysWhyItFails(t *testing.T) {
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
 		r := start()
-		e := r.at(0).CreateEndpoint(shop.URL("/"), h.Text("filter", " data.amount > 100\r\n"))
+		e := r.at(0).CreateEndpoint(shop.URL("/"), h.Text("filter", "\uFEFF data.amount > 100\r\n"))
 		wantMatches := func(matches map[string]int) {
 			t.Helper()
 			for data, want := range matches {

@@ -5,6 +5,7 @@ package bench_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -103,4 +104,21 @@ func BenchmarkGrowingExpressions(b *testing.B) {
 	b.ReportMetric(median(beside), "neighbour-ms")
 	b.ReportMetric(slices.Max(beside), "neighbour-worst-ms")
 	b.ReportMetric(s.PeakMiB(), "all-MiB")
+}
+
+// BenchmarkDenseEvents reports the memory while two organizations at once run loops over events
+// that have as many values as 900 KB can hold.
+func BenchmarkDenseEvents(b *testing.B) {
+	r, orgs := newRig(b), []string{`"org":"a"`, `"org":"b"`}
+	s := r.serve()
+	for _, org := range orgs {
+		s.CreateEndpoint(r.url("shop", ""), org, h.Text("filter", `data.map(a, data.map(b, {"a": b})) == []`))
+	}
+	for _, member := range []string{`1`, `[1]`, `{}`, strings.Repeat("[", 200) + strings.Repeat("]", 200)} {
+		data := `"data":[` + strings.Repeat(member+",", 900_000/(len(member)+1)) + member + `]`
+		load{url: s.URL + "/v1/events", clients: len(orgs), count: 10, body: func(n int) []byte {
+			return []byte(h.NewEvent(orgs[n%len(orgs)], data))
+		}}.run(b)
+	}
+	b.ReportMetric(s.PeakMiB(), "MiB")
 }

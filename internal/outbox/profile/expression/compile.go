@@ -3,7 +3,9 @@ package expression
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
+	"unicode"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common"
@@ -60,7 +62,7 @@ func compile(t text) (*program, error) {
 	}
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, failureAt(first.Location, "%.200s", first.Message)
+		return nil, failureAt(first.Location, "%.200s%s", first.Message, advice(first.Message))
 	}
 	if gives := tree.OutputType(); t.kind == Filter && !gives.IsAssignableType(cel.BoolType) {
 		return nil, notACondition(gives.String())
@@ -73,6 +75,21 @@ func compile(t text) (*program, error) {
 		err = &Failure{fmt.Sprintf("%.200v", err)}
 	}
 	return p, err
+}
+
+// advice adds to the library's message what someone who is used to another language needs to know.
+func advice(message string) string {
+	switch {
+	case strings.HasPrefix(message, "undeclared reference") && !strings.Contains(message, "did you mean"):
+		return "; the variables are data, event.type, event.id and event.timestamp, and a text or a key needs quotes"
+	case strings.Contains(message, "token recognition error"):
+		for _, r := range message {
+			if r > unicode.MaxASCII {
+				return fmt.Sprintf("; %U may only stand inside quotes, so type plain quotes and spaces", r)
+			}
+		}
+	}
+	return ""
 }
 
 // untypeLoops makes each loop's variables dyn. Otherwise a chain of .map(a, {a: a}) doubles a type

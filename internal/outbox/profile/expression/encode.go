@@ -60,7 +60,7 @@ func (out *output) add(value ref.Val) (err error) {
 		}
 		return out.add(v.GetValue())
 	case *object:
-		err = out.addObject(*v)
+		err = out.addObject(v)
 	case traits.Lister:
 		err = out.addList(v)
 	default:
@@ -76,20 +76,21 @@ func (out *output) tooLong() error {
 	return &Failure{fmt.Sprintf("gives more than %d bytes, which is the most that a body may have", out.maxBytes)}
 }
 
-func (out *output) addObject(o object) error {
+func (out *output) addObject(o *object) error {
 	out.json = append(out.json, '{')
-	for i, member := range o {
-		if member.key.Type() != types.StringType {
+	for i := range o.count() {
+		key := o.keyAt(i)
+		if key.Type() != types.StringType {
 			return &Failure{"gives a map with a key that is not a string, which JSON cannot hold"}
 		}
 		if i > 0 {
 			out.json = append(out.json, ',')
 		}
-		if err := out.add(member.key); err != nil {
+		if err := out.add(key); err != nil {
 			return err
 		}
 		out.json = append(out.json, ':')
-		if err := out.add(member.val()); err != nil {
+		if err := out.add(o.valAt(i)); err != nil {
 			return err
 		}
 	}

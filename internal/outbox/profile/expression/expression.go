@@ -30,7 +30,7 @@ type Event struct {
 	Body []byte
 
 	// data is a small Body, decoded once for all of the expressions that see it.
-	data ref.Val
+	data *document
 }
 
 // Failure is an expression's own fault. It quotes the expression, and never the event.

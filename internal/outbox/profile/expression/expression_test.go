@@ -80,6 +80,9 @@ func TestMistakesHaveTheirColumn(t *testing.T) {
 		"true &&\n  event.type > 1": "at line 2, column 14: ",
 		`event.type`:                "gives string, and must give true or false",
 		`["a"]` + strings.Repeat(".map(a, a+a+a+a)", 16) + ` == []`: "too much work even on an empty event",
+		`payload.amount > 1`:                    "; the variables are data, event.type, ",
+		"data.amount\u00a0> 1":                  "; U+00A0 may only stand inside quotes",
+		`data.name == “Ann”`:                    "; U+201C may only stand inside quotes",
 		`data.a.matches("(")`:                   "at column 16: error parsing regexp",
 		`data.a.matches(data.b)`:                "must be a text in quotes",
 		`data.a.matches("(abc){1000}")`:         "the pattern is too large",
@@ -141,6 +144,50 @@ func TestGrowthIsBounded(t *testing.T) {
 		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 96<<20 {
 			t.Errorf("%s allocated %d MiB in all", source, allocated>>20)
 		}
+	}
+}
+
+func TestADenseEventTakesLittleMemory(t *testing.T) {
+	for _, member := range []string{
+		`1`, `{}`, `[1]`, `"a"`, `{"b":1,"a":1}`, strings.Repeat("[", 200) + strings.Repeat("]", 200),
+		strings.Repeat(`{"":`, 200) + "1" + strings.Repeat("}", 200),
+	} {
+		body := "[" + strings.Repeat(member+",", 900_000/(len(member)+1)) + "0]"
+		// The second holds a value of each member, if it is allowed to.
+		for source, mostMiB := range map[string]uint64{`data`: 6, `data + []`: 16} {
+			p, err := compile(text{Transform, source})
+			if err != nil {
+				t.Fatal(err)
+			}
+			event, before := eventOf(body), liveBytes()
+			result, err := p.run(event, maxWork)
+			if err != nil && (source == `data` || !errors.Is(err, errTooMuchWork)) {
+				t.Fatal(err)
+			}
+			if after := liveBytes(); after > before+mostMiB<<20 {
+				t.Errorf("%s of many %.20s holds %d MiB", source, member, (after-before)>>20)
+			}
+			runtime.KeepAlive(result)
+		}
+	}
+}
+
+func liveBytes() uint64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
+}
+
+func TestEveryKindOfValueComesThrough(t *testing.T) {
+	const long = "1234567890123456789012345678901234567890"
+	const given = `{"b": [[], {}, [null, true, false], -0.5, 0.5` + long + `, ` + long + `],
+		"\u0061": {"x": 1, "y": [2], "x": ""}}`
+	const want = `{"a":{"x":"","y":[2]},"b":[[],{},[null,true,false],-0.5,0.5123456789012346,` + long + `]}`
+	var r Runner
+	got, err := r.Body(t.Context(), "acme", `data.a == {"x": "", "y": [2]} ? data : {}`, eventOf(given), 1<<20)
+	if err != nil || string(got) != want {
+		t.Errorf("%s, %v", got, err)
 	}
 }
 

@@ -14,6 +14,7 @@ const (
 	maxWork   = 10 << 20
 	stepWork  = 32
 	valueWork = 16
+	listWork  = 160
 	zoneWork  = 16 << 10
 )
 
@@ -22,6 +23,8 @@ var errTooMuchWork = &Failure{"does too much work on this event; use fewer loops
 // meter counts the work of one run, and ends the run when there is too much.
 type meter struct {
 	left int
+	// data is the event's, once it has been decoded.
+	data *document
 	// operands are the latest values of the steps that a surcharge will ask about.
 	operands map[*step]ref.Val
 	// culprit is the node in which failure arose.
@@ -57,9 +60,8 @@ func (m *meter) spendOn(value ref.Val, whole bool) {
 		}
 	case traits.MutableLister: // What a loop has collected was paid for piece by piece.
 	case *object:
-		for i := 0; whole && i < len(*v); i++ {
-			m.spendOnMember((*v)[i].key)
-			m.spendOnMember((*v)[i].value)
+		if whole {
+			m.spendOnObject(v)
 		}
 	case traits.Lister:
 		if whole {
@@ -68,26 +70,41 @@ func (m *meter) spendOn(value ref.Val, whole bool) {
 	}
 }
 
-func (m *meter) spendOnList(list traits.Lister) {
-	if ofTheEvent, is := list.Value().([]any); is {
-		m.spendOnMember(ofTheEvent)
+func (m *meter) spendOnObject(o *object) {
+	if ofTheEvent, is := o.entries.(eventEntries); is {
+		m.spendOnNodes(m.data.membersOf(ofTheEvent.object))
 		return
 	}
-	for members := list.Iterator(); members.HasNext() == types.True; {
-		m.spendOnMember(members.Next())
+	for i := range o.count() {
+		m.spend(2 * valueWork)
+		m.spendOn(o.keyAt(i), true)
+		m.spendOn(o.valAt(i), true)
 	}
 }
 
-// spendOnMember takes the value of an [entry] as it is. To make CEL lists of the event's would
-// take more memory than the event.
-func (m *meter) spendOnMember(member any) {
-	m.spend(valueWork)
-	list, isList := member.([]any)
-	if !isList {
-		m.spendOn(entry{value: member}.val(), true)
+func (m *meter) spendOnList(list traits.Lister) {
+	if ofTheEvent, is := list.Value().([]node); is {
+		m.spendOnNodes(ofTheEvent)
+		return
 	}
-	for _, inner := range list {
-		m.spendOnMember(inner)
+	for members := list.Iterator(); members.HasNext() == types.True; {
+		m.spend(valueWork)
+		m.spendOn(members.Next(), true)
+	}
+}
+
+// spendOnNodes pays for members of the event without making values of them.
+func (m *meter) spendOnNodes(members []node) {
+	for _, n := range members {
+		switch m.spend(valueWork); n.kind() {
+		case aString:
+			m.spend(n.size())
+		case aParsedNumber:
+			m.spendOn(m.data.value(n), true)
+		case aList, anObject:
+			m.spendOnNodes(m.data.membersOf(n))
+		default:
+		}
 	}
 }
 
@@ -120,7 +137,7 @@ func (s *step) pay(m *meter, node int64, value ref.Val) ref.Val {
 	case traits.MutableLister:
 	case traits.Lister:
 		if s.sum {
-			value = flatten(v)
+			value = m.flatten(v)
 		}
 	}
 	m.spendOn(value, s.whole)
@@ -136,10 +153,15 @@ func (s *step) pay(m *meter, node int64, value ref.Val) ref.Val {
 	return value
 }
 
-func flatten(list traits.Lister) ref.Val {
+// flatten pays for the memory of the values that it makes of the event's members.
+func (m *meter) flatten(list traits.Lister) ref.Val {
+	m.spend(sizeOf(list) * stepWork)
 	members := make([]ref.Val, sizeOf(list))
 	for i := range members {
 		members[i] = list.Get(types.Int(i))
+		if t := members[i].Type(); t == types.ListType || t == types.MapType {
+			m.spend(listWork)
+		}
 	}
 	return types.NewRefValList(types.DefaultTypeAdapter, members)
 }

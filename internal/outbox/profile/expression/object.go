@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"sort"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -13,33 +14,40 @@ import (
 
 // object is a CEL map, sorted by key. The library's have a random order, and take ten times the
 // memory when they are small.
-type object []entry
+type object struct{ entries }
 
-type entry struct {
-	key ref.Val
-	// value is a ref.Val, or a []any of such values, which is smaller than a CEL list.
-	value any
+type entries interface {
+	count() int
+	keyAt(i int) ref.Val
+	valAt(i int) ref.Val
 }
 
-func (e entry) val() ref.Val { return types.DefaultTypeAdapter.NativeToValue(e.value) }
+// builtEntries are those of a map that an expression made.
+type builtEntries []entry
 
-// newObject keeps the last entry of a key that is repeated, as JSON's readers do.
-func newObject(entries []entry) *object {
-	slices.Reverse(entries)
-	slices.SortStableFunc(entries, func(a, b entry) int { return compareKeys(a.key, b.key) })
-	return new(object(slices.CompactFunc(entries, func(a, b entry) bool { return compareKeys(a.key, b.key) == 0 })))
+type entry struct{ key, value ref.Val }
+
+func (b builtEntries) count() int          { return len(b) }
+func (b builtEntries) keyAt(i int) ref.Val { return b[i].key }
+func (b builtEntries) valAt(i int) ref.Val { return b[i].value }
+
+// lastOfEach sorts, and of those that compare equal keeps the last.
+func lastOfEach[T any](list []T, compare func(a, b T) int) []T {
+	slices.Reverse(list)
+	slices.SortStableFunc(list, compare)
+	return slices.CompactFunc(list, func(a, b T) bool { return compare(a, b) == 0 })
 }
 
 func inOrder(m traits.Mapper) ref.Val {
-	var entries []entry
+	var built []entry
 	for keys := m.Iterator(); keys.HasNext() == types.True; {
 		key := keys.Next()
 		if t := key.Type(); t != types.StringType && t != types.IntType && t != types.BoolType {
 			return types.NewErrFromString("a key is no string, int or bool")
 		}
-		entries = append(entries, entry{key, m.Get(key)})
+		built = append(built, entry{key, m.Get(key)})
 	}
-	return newObject(entries)
+	return &object{builtEntries(lastOfEach(built, func(a, b entry) int { return compareKeys(a.key, b.key) }))}
 }
 
 func compareKeys(a, b ref.Val) int {
@@ -51,11 +59,11 @@ func compareKeys(a, b ref.Val) int {
 }
 
 func (o *object) Find(key ref.Val) (ref.Val, bool) {
-	i, found := slices.BinarySearchFunc(*o, key, func(e entry, key ref.Val) int { return compareKeys(e.key, key) })
+	i, found := sort.Find(o.count(), func(i int) int { return compareKeys(key, o.keyAt(i)) })
 	if !found {
 		return nil, false
 	}
-	return (*o)[i].val(), true
+	return o.valAt(i), true
 }
 
 func (o *object) Get(key ref.Val) ref.Val {
@@ -71,15 +79,17 @@ func (o *object) Contains(key ref.Val) ref.Val {
 }
 
 func (o *object) Equal(other ref.Val) ref.Val {
-	that, isObject := other.(*object)
-	return types.Bool(isObject && slices.EqualFunc(*o, *that, func(a, b entry) bool {
-		return a.key == b.key && types.Equal(a.val(), b.val()) == types.True
-	}))
+	that, same := other.(*object)
+	same = same && o.count() == that.count()
+	for i := 0; same && i < o.count(); i++ {
+		same = o.keyAt(i) == that.keyAt(i) && types.Equal(o.valAt(i), that.valAt(i)) == types.True
+	}
+	return types.Bool(same)
 }
 
-func (o *object) Iterator() traits.Iterator { return &keys{Val: types.NullValue, left: *o} }
-func (o *object) Size() ref.Val             { return types.Int(len(*o)) }
-func (o *object) IsZeroValue() bool         { return len(*o) == 0 }
+func (o *object) Iterator() traits.Iterator { return &keys{Val: types.NullValue, of: o} }
+func (o *object) Size() ref.Val             { return types.Int(o.count()) }
+func (o *object) IsZeroValue() bool         { return o.count() == 0 }
 func (o *object) Type() ref.Type            { return types.MapType }
 func (o *object) Value() any                { return o }
 
@@ -95,13 +105,13 @@ func (o *object) ConvertToType(to ref.Type) ref.Val {
 // keys walks an object. Its Val is there only because the library's iterators are values.
 type keys struct {
 	ref.Val
-	left []entry
+	of    *object
+	given int
 }
 
-func (k *keys) HasNext() ref.Val { return types.Bool(len(k.left) > 0) }
+func (k *keys) HasNext() ref.Val { return types.Bool(k.given < k.of.count()) }
 
 func (k *keys) Next() ref.Val {
-	key := k.left[0].key
-	k.left = k.left[1:]
-	return key
+	k.given++
+	return k.of.keyAt(k.given - 1)
 }

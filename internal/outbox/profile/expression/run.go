@@ -29,7 +29,7 @@ func (s *scope) ResolveName(name string) (any, bool) {
 		return &s.meter, true
 	case "data":
 		if s.data == nil {
-			s.data = decode(s.event.Body)
+			s.data = s.readData()
 		}
 		return s.data, true
 	case "event.id":
@@ -42,14 +42,24 @@ func (s *scope) ResolveName(name string) (any, bool) {
 	return nil, false
 }
 
+func (s *scope) readData() ref.Val {
+	if s.meter.data == nil {
+		var err error
+		if s.meter.data, err = decode(s.event.Body); err != nil {
+			return types.WrapErr(err)
+		}
+	}
+	return s.meter.data.value(s.meter.data.root)
+}
+
 // Parent implements [interpreter.Activation].
 func (*scope) Parent() interpreter.Activation { return nil }
 
 func (p *program) run(event *Event, work int) (ref.Val, error) {
-	s := &scope{event: event, data: event.data, meter: meter{left: work}}
+	s := &scope{event: event, meter: meter{left: work, data: event.data}}
 	result, _, err := p.plan.Eval(s)
 	if len(event.Body) <= lightBody { // A large one's memory must not outlast its turn.
-		event.data = s.data
+		event.data = s.meter.data
 	}
 	if _, stopped := errors.AsType[interpreter.EvalCancelledError](err); stopped {
 		return nil, errTooMuchWork
