@@ -49,11 +49,20 @@ func eraseSome(tx *store.Tx, org, eventID string) (erased wire.Erased, unblocked
 		events = tx.EventsWithID(org, eventID, store.Chunk)
 	} else {
 		events = tx.EventsAfter(org, 0, store.Chunk)
-		endpoints = tx.Endpoints(policy.Tenant{Org: org}, "", store.Page{Limit: store.Chunk})
 	}
 	found := len(events)
 	events = tx.OneStepOf(events)
-	more = found == store.Chunk || found > len(events) || len(endpoints) == store.Chunk
+	more = found == store.Chunk || found > len(events)
+	// Endpoints go last: should the erasure be cut short, a delivery that is held for its
+	// endpoint's pace can be ended only through that endpoint.
+	switch {
+	case eventID != "":
+	case more:
+		retireEndpoints(tx, org)
+	default:
+		endpoints = tx.Endpoints(policy.Tenant{Org: org}, "", store.Page{Limit: store.Chunk})
+		more = len(endpoints) == store.Chunk
+	}
 	deliveries := tx.DeliveriesOf(events...)
 	tx.DeleteEvents(events, deliveries)
 	for _, e := range endpoints {
@@ -61,6 +70,14 @@ func eraseSome(tx *store.Tx, org, eventID string) (erased wire.Erased, unblocked
 	}
 	erased = wire.Erased{Events: len(events), Deliveries: len(deliveries), Endpoints: len(endpoints)}
 	return erased, dispatch.Advance(tx, deliveries), more
+}
+
+func retireEndpoints(tx *store.Tx, org string) {
+	for _, status := range []store.EndpointStatus{store.EndpointActive, store.EndpointPending} {
+		for _, e := range tx.Endpoints(policy.Tenant{Org: org}, status, store.Page{Limit: store.Chunk}) {
+			dispatch.Retire(tx, e)
+		}
+	}
 }
 
 func (o *Outbox) eraseTraces(tx *store.Tx, org, eventID string) {

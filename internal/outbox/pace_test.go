@@ -11,6 +11,7 @@ import (
 
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/resolver"
@@ -187,6 +188,29 @@ func TestEnablingOrANewURLEndsASlowing(t *testing.T) {
 			s.wantRequestsAfter(time.Minute, 0)
 			end()
 			s.wantRequestsAfter(time.Second, 5)
+		}
+	})
+}
+
+func TestAnErasureThatIsCutShortLeavesNothingWaiting(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.create(`"rate":"1/h"`)
+		s.publishMany(store.Chunk + 1)
+		s.publish(`"ordering_key":"k"`)
+		s.publish(`"ordering_key":"k"`)
+		s.wantRequestsAfter(time.Second, 1)
+		s.config.Dispatcher.Close() // The erasure ends after its first write.
+		if _, err := s.Erase(asAnyone(s.t), wire.Erasure{Org: "acme"}); err == nil {
+			s.t.Fatal("the erasure was not cut short")
+		}
+		s.restartAfter(time.Second)
+		s.wantRequestsAfter(2*time.Hour, 1)
+		if backlog := must(s.Stats(s.t.Context())).Backlog; backlog != 0 {
+			s.t.Errorf("%d still wait", backlog)
+		}
+		erased := must(s.Erase(asAnyone(s.t), wire.Erasure{Org: "acme"}))
+		if erased != (wire.Erased{Events: 3, Deliveries: 3, Endpoints: 1}) {
+			s.t.Errorf("the repeat erased %+v", erased)
 		}
 	})
 }
