@@ -4,7 +4,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/postern/postern/internal/lab"
 	h "github.com/postern/postern/internal/testenv"
@@ -12,44 +14,67 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-// burstOf40 publishes at every replica, waits until each event has had an attempt, and counts those delivered.
-func burstOf40(t *testing.T, r *replicas) (delivered int) {
+// burstOf40 publishes at every replica, and waits until nothing does. It looks at the endpoint meanwhile.
+func burstOf40(t *testing.T, r *replicas, endpointID string) (delivered int, wasSlowed bool) {
 	t.Helper()
 	for n := range 2 {
 		publishBatch(r.at(n), slices.Repeat([]string{h.NewEvent()}, 20)...)
 	}
-	for pending := 40; pending > 0; {
-		before := pending
-		h.Eventually(t, "another has had an attempt", func() bool {
-			pending = len(itemsOf[wire.DeliveryRow](r.at(0), "/v1/deliveries?status=pending"))
-			return pending < before
+	for waiting := 40; waiting > 0; {
+		before := waiting
+		h.Eventually(t, "another has ended", func() bool {
+			waiting, delivered = 0, 0
+			for _, d := range itemsOf[wire.DeliveryRow](r.at(0), "/v1/deliveries") {
+				switch d.Status {
+				case wire.Pending, wire.Retrying:
+					waiting++
+				case wire.Delivered:
+					delivered++
+				default:
+				}
+			}
+			wasSlowed = wasSlowed || r.at(1).Endpoint(endpointID).Slowed
+			return waiting < before
 		})
 	}
-	return len(itemsOf[wire.DeliveryRow](r.at(1), "/v1/deliveries?status=delivered"))
+	return delivered, wasSlowed
 }
 
+// A busy machine may bunch requests on their way, but never makes one early. So this receiver counts
+// from the first publishing, and TestDeliveriesThatWereHeldUpDoNotBunch has each second by itself.
 func TestARateHoldsAcrossReplicas(t *testing.T) {
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
-		shop := w.Receiver("shop", lab.ReceiverConfig{Handler: h.Allowing(12)})
+		var began atomic.Pointer[time.Time]
+		var requests atomic.Int64
+		shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, _ *http.Request) {
+			if earlier := requests.Add(1) - 1; time.Since(*began.Load()) < time.Duration(earlier)*time.Second/12 {
+				w.WriteHeader(http.StatusTooManyRequests)
+			}
+		}})
 		r := start()
-		r.at(0).CreateEndpoint(shop.URL("/"), `"rate":"10/s"`)
-		if delivered := burstOf40(t, r); delivered != 40 || shop.Counts().Requests != 40 {
-			t.Errorf("%d were delivered by %d requests", delivered, shop.Counts().Requests)
+		e := r.at(0).CreateEndpoint(shop.URL("/"), `"rate":"10/s"`, `"retry_schedule":[]`)
+		began.Store(new(time.Now()))
+		if delivered, _ := burstOf40(t, r, e.ID); delivered != 40 || requests.Load() != 40 {
+			t.Errorf("%d were delivered by %d requests", delivered, requests.Load())
 		}
 	})
 }
 
+// How many leave before the first refusal is back depends on the machine, so the profile's three
+// retries come sooner here. TestASlowedEndpointFindsItsReceiversPace counts first attempts.
 func TestAReceiverThatAsksForLessGetsLess(t *testing.T) {
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{Handler: h.Allowing(4)})
 		r := start()
-		at := "/v1/endpoints/" + r.at(0).CreateEndpoint(shop.URL("/"), `"profile":"sent"`).ID
-		delivered, shown := burstOf40(t, r), r.at(1).Get(at)
-		if e := h.Decode[wire.Endpoint](shown); delivered < 30 || e.Status != wire.EndpointActive || !e.Slowed {
-			t.Errorf("%d were delivered at their first attempt to %+v", delivered, e)
+		id := r.at(0).CreateEndpoint(shop.URL("/"), `"profile":"sent"`, `"retry_schedule":["1s","1s","1s"]`).ID
+		delivered, wasSlowed := burstOf40(t, r, id)
+		shown, refused := r.at(1).Get("/v1/endpoints/"+id), int(shop.Counts().Requests)-delivered
+		if e := h.Decode[wire.Endpoint](shown); delivered < 30 || e.Status != wire.EndpointActive ||
+			refused > 20 || wasSlowed != (refused > 0) {
+			t.Errorf("%d were delivered and %d refused, slowed: %t, at %+v", delivered, refused, wasSlowed, e)
 		}
-		t.Log(delivered, "were delivered at their first attempt")
-		r.at(0).Try(http.MethodPatch, at, shown.Body).Want(http.StatusOK)
+		t.Log(refused, "requests were refused")
+		r.at(0).Try(http.MethodPatch, "/v1/endpoints/"+id, shown.Body).Want(http.StatusOK)
 	})
 }
 
