@@ -68,7 +68,7 @@ func (r *run) judgeError(ctx context.Context, err error) {
 			"a receiver should answer first and do its work afterwards", host, r.timeout()))
 	case certificateErr != nil:
 		r.fail(TLSFailed, fmt.Sprintf("the certificate of %s is not valid (%.200v); "+
-			"mend it, or add its authority with POSTERN_CA_FILE", host, certificateErr.Err))
+			"mend it, or add its authority with POSTERN_CA_FILE or an endpoint's tls.ca", host, certificateErr.Err))
 	case pool.IsAlert(err):
 		r.fail(TLSFailed, fmt.Sprintf("%s refused the handshake (%v); "+
 			"check its TLS versions, and whether it wants a client certificate", host, socketErr.Err))
