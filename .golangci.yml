@@ -44,6 +44,7 @@ linters:
           list-mode: lax
           deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
           allow:
+            - github.com/postern/postern/internal/recent
             - github.com/postern/postern/internal/kit
             - github.com/postern/postern/internal/ingress
             - github.com/postern/postern/internal/outbox
@@ -106,6 +107,7 @@ linters:
           list-mode: lax
           deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
           allow:
+            - github.com/postern/postern/internal/recent
             - github.com/postern/postern/internal/outbox
             - github.com/postern/postern/internal/egress
             - github.com/postern/postern/internal/auth
@@ -115,6 +117,7 @@ linters:
           list-mode: lax
           deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
           allow:
+            - github.com/postern/postern/internal/recent
             - github.com/postern/postern/internal/egress
             - github.com/postern/postern/internal/auth
             - github.com/postern/postern/internal/config
@@ -131,6 +134,7 @@ linters:
           list-mode: lax
           deny: [{pkg: github.com/postern/postern/internal/, desc: imports point one way}]
           allow:
+            - github.com/postern/postern/internal/recent
             - github.com/postern/postern/internal/auth
             - github.com/postern/postern/internal/config
             - github.com/postern/postern/internal/wire

@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -18,7 +19,9 @@ var (
 	inQuotes    = regexp.MustCompile(`^["'“‘](.*)["'”’]$`)
 	// oneURL has a scheme, and nothing that separates the entries of some other format. U+FFFD matches
 	// the bytes of another encoding.
-	oneURL = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:/*[^/\pZ\pC\x{FFFD}"',;<>|]+(?:/[^\pZ\pC\x{FFFD}]*)?$`)
+	oneURL = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:/*[^/\pZ\pC\x{FFFD}"',;<>|]+(?:/[^\pZ\pC\x{FFFD}]*)?$`)
+	})
 	// labelled has something ahead of its URL that passes for a scheme.
 	labelled = regexp.MustCompile(`^[^/]*:(?i:https?)://`)
 )
@@ -35,7 +38,7 @@ func eachListedURL(list io.Reader, strict bool, visit func(url string) error) er
 		if url == "" {
 			continue
 		}
-		if none = nil; strict && (!oneURL.MatchString(url) || labelled.MatchString(url)) {
+		if none = nil; strict && (!oneURL().MatchString(url) || labelled.MatchString(url)) {
 			return fmt.Errorf("line %d of standard input is not one URL, so its refusal would prove nothing; "+
 				"give a URL with its scheme on each line, in UTF-8", number)
 		}

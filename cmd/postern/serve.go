@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -35,6 +36,7 @@ func serve(cmd *cobra.Command, _ []string) error {
 	if err := heedMemoryLimit(); err != nil {
 		return err
 	}
+	runtime.MemProfileRate = 0 // Nothing reads the samples, and their table grows to a megabyte.
 	stops := make(chan os.Signal, 2)
 	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
 	reloads := make(chan os.Signal, 1)

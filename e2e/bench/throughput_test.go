@@ -50,6 +50,7 @@ func report(b *testing.B, direct *contender, others []*contender) {
 		b.ReportMetric(median(c.rates), c.name+"/s")
 		b.ReportMetric(c.over(direct), c.name+":direct")
 		b.ReportMetric(c.process.PeakMiB(), c.name+"-MiB")
+		b.ReportMetric(c.process.CodeMiB(), c.name+"-code-MiB")
 		b.ReportMetric(float64(c.process.ProcessorTime().Microseconds())/float64(c.made), c.name+"-cpu-µs")
 		if c.rival != nil {
 			b.ReportMetric(c.over(c.rival), c.name+":"+c.rival.name)

@@ -9,8 +9,7 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 
 	"github.com/postern/postern/internal/config/policyfile"
-
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/postern/postern/internal/recent"
 )
 
 const (
@@ -30,7 +29,7 @@ var asymmetric = []jose.SignatureAlgorithm{
 type JWTs struct {
 	expected jwt.Expected
 	keys     *IssuerKeys
-	verified *lru.Cache[policyfile.TokenHash, verifiedJWT]
+	verified recent.Cache[policyfile.TokenHash, verifiedJWT]
 }
 
 // verifiedJWT holds for as long as the keys are the same.
@@ -41,7 +40,7 @@ type verifiedJWT struct {
 
 // NewJWTs returns the verifier of an issuer's tokens for one audience.
 func NewJWTs(issuer, audience string, keys *IssuerKeys) *JWTs {
-	verified, _ := lru.New[policyfile.TokenHash, verifiedJWT](maxVerified) // Fails only for a size below 1.
+	verified := recent.New[policyfile.TokenHash, verifiedJWT](maxVerified)
 	return &JWTs{
 		expected: jwt.Expected{Issuer: issuer, AnyAudience: jwt.Audience{audience}}, keys: keys, verified: verified,
 	}

@@ -8,11 +8,10 @@ import (
 	"context"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/recent"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -46,16 +45,16 @@ type Outbox struct {
 	store      *store.Store
 	dispatcher *dispatch.Dispatcher
 	// filterHints has the filters that the latest event of each kind met.
-	filterHints *lru.Cache[eventKind, []string]
+	filterHints recent.Cache[eventKind, []string]
 	// unfinished is by organization.
-	unfinished *lru.Cache[string, unfinishedSieve]
+	unfinished recent.Cache[string, unfinishedSieve]
 }
 
 // New returns an Outbox.
 func New(config Config) *Outbox {
 	o := &Outbox{config: config, store: config.Store, dispatcher: config.Dispatcher}
-	o.filterHints, _ = lru.New[eventKind, []string](maxHints) // These fail only for a size below 1.
-	o.unfinished, _ = lru.New[string, unfinishedSieve](maxUnfinished)
+	o.filterHints = recent.New[eventKind, []string](maxHints)
+	o.unfinished = recent.New[string, unfinishedSieve](maxUnfinished)
 	return o
 }
 

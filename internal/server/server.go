@@ -53,6 +53,7 @@ type Server struct {
 
 	// ballast is never touched, and so takes no memory. With so small a heap the
 	// collector would run twenty times a second; GOGC would also swell a large one.
+	// Sends alone make too little garbage to be worth the 6 MiB that this lets it grow.
 	ballast []byte
 
 	intake   *ingress.Intake
@@ -85,10 +86,12 @@ type Server struct {
 // Start returns once the server is listening.
 func Start(ctx context.Context, options Options) (*Server, error) {
 	s := &Server{
-		ballast: make([]byte, 6<<20),
 		Options: options, intake: ingress.NewIntake(), metrics: telemetry.NewMetrics(options.Version),
 		failed:   make(chan error, 1),
 		composer: egress.Composer{Keys: egress.Keys(options.Settings.KeysDir), MaxBody: int(options.Settings.MaxBody)},
+	}
+	if s.Settings.Database() != config.NoDatabase {
+		s.ballast = make([]byte, 6<<20) // First, as memory that has been used would be cleared, and so touched.
 	}
 	for _, step := range []func(context.Context) error{
 		s.requireGuards, s.prepareCallers, s.openListeners, s.startTracing, s.reachApplication, s.openStore,

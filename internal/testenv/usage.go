@@ -12,11 +12,17 @@ import (
 )
 
 // PeakMiB returns the most memory that the process has had resident. It needs Linux.
-func (p *Process) PeakMiB() float64 {
+func (p *Process) PeakMiB() float64 { return p.mib("VmHWM") }
+
+// CodeMiB returns the part of its resident memory that is files, such as the program's own. The
+// kernel shares that between processes, and may drop it.
+func (p *Process) CodeMiB() float64 { return p.mib("RssFile") }
+
+func (p *Process) mib(field string) float64 {
 	p.T.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
 	Must(p.T, err)
-	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	kib, err := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
 	Must(p.T, err)
 	return kib / 1024
 }

@@ -11,8 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
+	"github.com/postern/postern/internal/recent"
 	"github.com/postern/postern/proxy"
 )
 
@@ -54,7 +53,7 @@ type Pipeline interface {
 // Tokens is safe for concurrent use.
 type Tokens struct {
 	pipeline Pipeline
-	kept     *lru.Cache[key, *holder]
+	kept     recent.Cache[key, *holder]
 }
 
 type key struct {
@@ -64,7 +63,7 @@ type key struct {
 
 // New returns Tokens that has none yet.
 func New(pipeline Pipeline) *Tokens {
-	kept, _ := lru.New[key, *holder](maxKept) // Fails only for a size below 1.
+	kept := recent.New[key, *holder](maxKept)
 	return &Tokens{pipeline: pipeline, kept: kept}
 }
 
@@ -119,7 +118,7 @@ func (t *Tokens) holderOf(k key) *holder {
 	h, found := t.kept.Get(k)
 	if !found {
 		h = &holder{turn: make(chan struct{}, 1)}
-		if first, raced, _ := t.kept.PeekOrAdd(k, h); raced {
+		if first, raced := t.kept.PeekOrAdd(k, h); raced {
 			return first
 		}
 	}

@@ -11,17 +11,19 @@ import (
 
 // stored adds a route that needs the outbox. Each with an {id} takes ?org=.
 func stored[In, Out any](a *API, right auth.Right, op operation, serve func(c *call, in *In) (Out, error)) {
-	if op.hasID() {
-		op.query = []string{"org"}
+	op.stored = true
+	route(a, right, op, serve)
+}
+
+func (c *call) reachOutbox() error {
+	if c.api.Outbox == nil {
+		return wire.Problemf(wire.NotFound, "this route needs a database, and POSTERN_DATABASE_URL is off; "+
+			"use /v1/send, or turn it on")
 	}
-	route(a, right, op, func(c *call, in *In) (out Out, err error) {
-		if a.Outbox == nil {
-			return out, wire.Problemf(wire.NotFound, "this route needs a database, and POSTERN_DATABASE_URL is off; "+
-				"use /v1/send, or turn it on")
-		}
-		c.Concerns(c.query.Get("org"), "")
-		return serve(c, in)
-	})
+	if org := c.query.Get("org"); org != "" {
+		c.Concerns(org, "")
+	}
+	return nil
 }
 
 func listQuery(more ...string) []string {

@@ -24,6 +24,8 @@ type operation struct {
 	managing bool
 	// optionalBody lets a caller send no body at all.
 	optionalBody bool
+	// stored routes need the outbox.
+	stored bool
 
 	right   auth.Right
 	in, out reflect.Type
@@ -67,7 +69,7 @@ func route[In, Out any](a *API, right auth.Right, op operation, serve func(c *ca
 	op.right, op.in, op.out = right, reflect.TypeFor[In](), reflect.TypeFor[Out]()
 	a.add(op, func(c *call) (any, error) {
 		var in In
-		if err := c.decode(&in); err != nil {
+		if err := c.prepare(&in); err != nil {
 			return nil, err
 		}
 		return serve(c, &in)
@@ -77,6 +79,9 @@ func route[In, Out any](a *API, right auth.Right, op operation, serve func(c *ca
 func (a *API) add(op operation, serve func(*call) (document any, err error)) {
 	op.status = cmp.Or(op.status, http.StatusOK)
 	op.optionalBody = op.optionalBody || op.in == reflect.TypeFor[none]()
+	if op.stored && op.hasID() {
+		op.query = []string{"org"}
+	}
 	a.operations = append(a.operations, op)
 	a.handle(op.pattern, op.right, func(w http.ResponseWriter, r *http.Request) {
 		c := a.newCall(w, r, op.pattern)
@@ -108,6 +113,13 @@ func (c *call) run(serve func(*call) (any, error)) (_ any, err error) {
 	defer release()
 	c.body = body
 	return serve(c)
+}
+
+func (c *call) prepare(in any) error {
+	if err := c.decode(in); err != nil || !c.op.stored {
+		return err
+	}
+	return c.reachOutbox()
 }
 
 // decode lets go of the body, so that a call which waits holds only what was decoded.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/postern/postern/signer"
@@ -151,7 +152,7 @@ func (t trial) otherEncoding() *Verdict {
 		return nil
 	}
 	for _, name := range signatureHeaders(t.Header) {
-		stamp := t.Header.Get(signatureName.FindStringSubmatch(name)[1] + "Timestamp")
+		stamp := t.Header.Get(signatureName().FindStringSubmatch(name)[1] + "Timestamp")
 		if inside := stampInside.FindStringSubmatch(t.Header.Get(name)); inside != nil {
 			stamp = inside[1]
 		}
@@ -172,14 +173,18 @@ var spellings = map[signer.Scheme]string{
 }
 
 var (
-	signatureName = regexp.MustCompile(`(?i)^([a-z0-9_-]{0,63}[_-])signature(?:-256)?$`)
-	stampInside   = regexp.MustCompile(`\bt=(\d+)`)
-	digestSyntax  = regexp.MustCompile(`[0-9a-fA-F]{64}|[A-Za-z0-9+/_-]{43}`)
+	signatureName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^([a-z0-9_-]{0,63}[_-])signature(?:-256)?$`)
+	})
+	stampInside  = regexp.MustCompile(`\bt=(\d+)`)
+	digestSyntax = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`[0-9a-fA-F]{64}|[A-Za-z0-9+/_-]{43}`)
+	})
 )
 
 func signatureHeaders(header http.Header) []string {
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(header)), func(name string) bool {
-		return !signatureName.MatchString(name)
+		return !signatureName().MatchString(name)
 	})
 	return names[:min(len(names), maxSignatureHeaders)]
 }
@@ -187,7 +192,7 @@ func signatureHeaders(header http.Header) []string {
 func signaturePrefixes(header http.Header) []string {
 	names := signatureHeaders(header)
 	for i, name := range names {
-		names[i] = signatureName.FindStringSubmatch(name)[1]
+		names[i] = signatureName().FindStringSubmatch(name)[1]
 	}
 	return names
 }
@@ -195,7 +200,7 @@ func signaturePrefixes(header http.Header) []string {
 // digests returns all that looks like a SHA-256 in a signature header.
 func digests(header http.Header) (all [][]byte) {
 	for _, name := range signatureHeaders(header) {
-		for _, text := range digestSyntax.FindAllString(header.Get(name), maxDigests) {
+		for _, text := range digestSyntax().FindAllString(header.Get(name), maxDigests) {
 			all = append(all, fromHex(text), fromBase64(text))
 		}
 	}

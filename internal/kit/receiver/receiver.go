@@ -14,8 +14,7 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
+	"github.com/postern/postern/internal/recent"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/signer"
 )
@@ -78,7 +77,7 @@ func (r Receipt) reject(status int, err error) Receipt {
 type Handler struct {
 	config   Config
 	verifier *signer.Signer
-	seen     *lru.Cache[[sha256.Size]byte, struct{}]
+	seen     recent.Cache[[sha256.Size]byte, struct{}]
 
 	observing sync.Mutex
 }
@@ -93,8 +92,7 @@ func New(config Config) (*Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	seen, err := lru.New[[sha256.Size]byte, struct{}](remembered)
-	return &Handler{config: config, verifier: verifier, seen: seen}, err
+	return &Handler{config: config, verifier: verifier, seen: recent.New[[sha256.Size]byte, struct{}](remembered)}, nil
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -158,7 +156,7 @@ func (h *Handler) receive(w http.ResponseWriter, request *http.Request) Receipt 
 		return r
 	}
 	r.Outcome, r.Status = Accepted, http.StatusNoContent
-	if seen, _ := h.seen.ContainsOrAdd(h.identity(message), struct{}{}); seen {
+	if _, seen := h.seen.PeekOrAdd(h.identity(message), struct{}{}); seen {
 		r.Outcome = Duplicate
 	}
 	return r

@@ -10,13 +10,13 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/egress/oauth"
 	"github.com/postern/postern/internal/outbox/profile/expression"
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/recent"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
@@ -58,8 +58,8 @@ type Dispatcher struct {
 
 	config         Config
 	store          *store.Store
-	knownEndpoints *lru.Cache[string, knownEndpoint]
-	stalls         *lru.Cache[store.Lane, stall]
+	knownEndpoints recent.Cache[string, knownEndpoint]
+	stalls         recent.Cache[store.Lane, stall]
 
 	finder        *finder
 	recorder      *recorder
@@ -80,8 +80,8 @@ func Start(config Config) *Dispatcher {
 	dp := &Dispatcher{
 		config: config, store: config.Store, noticed: newSignal(), uncompacted: newSignal(), admitting: newSignal(),
 	}
-	dp.knownEndpoints, _ = lru.New[string, knownEndpoint](maxKnownEndpoints) // Fails only for a size below 1.
-	dp.stalls, _ = lru.New[store.Lane, stall](maxStalledLanes)
+	dp.knownEndpoints = recent.New[string, knownEndpoint](maxKnownEndpoints)
+	dp.stalls = recent.New[store.Lane, stall](maxStalledLanes)
 	dp.tokens = oauth.New(config.Pipeline)
 	dp.stallWarnings.Interval = 10 * time.Second
 	dp.life, dp.endLife = context.WithCancel(context.Background())

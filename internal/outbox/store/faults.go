@@ -8,8 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
+
+	"github.com/postern/postern/internal/recent"
 )
 
 const cannotRead = "the database cannot be read"
@@ -20,8 +21,8 @@ const maxBadRows = 1 << 12
 // faults tells the operator what is wrong with the database, and with single rows.
 type faults struct {
 	logger   *slog.Logger
-	warnings *lru.Cache[string, *rate.Sometimes]
-	badRows  *lru.Cache[badRow, struct{}]
+	warnings recent.Cache[string, *rate.Sometimes]
+	badRows  recent.Cache[badRow, struct{}]
 	badCount atomic.Int64
 }
 
@@ -33,8 +34,8 @@ func (d *Delivery) asBadRow() badRow { return badRow{"delivery", d.Org, d.ID} }
 // name its user and address, go to the log, and callers get errors that only point there.
 func (s *Store) ReportTo(logger *slog.Logger) {
 	s.faults.logger = logger
-	s.faults.warnings, _ = lru.New[string, *rate.Sometimes](64) // Fails only for a size below 1.
-	s.faults.badRows, _ = lru.New[badRow, struct{}](maxBadRows)
+	s.faults.warnings = recent.New[string, *rate.Sometimes](64)
+	s.faults.badRows = recent.New[badRow, struct{}](maxBadRows)
 }
 
 // UnreadableRows counts the rows that were reported because they do not open.
@@ -51,7 +52,7 @@ func (s *Store) fault(what string, cause error) error {
 		return fmt.Errorf("%s: %w", what, cause)
 	case !errors.Is(cause, context.Canceled): // Or else the caller left.
 		often := &rate.Sometimes{Interval: 10 * time.Second}
-		if known, found, _ := f.warnings.PeekOrAdd(cause.Error(), often); found {
+		if known, found := f.warnings.PeekOrAdd(cause.Error(), often); found {
 			often = known
 		}
 		often.Do(func() { f.logger.Error(what, "error", cause) })
@@ -71,7 +72,7 @@ func (e loggedError) Unwrap() error { return e.cause }
 // other. The error is not logged, as one from decoding may quote what was sealed.
 func (r *Reader) unreadable(row badRow, err error) bool {
 	if f := &r.store.faults; err != nil && f.logger != nil {
-		if known, _ := f.badRows.ContainsOrAdd(row, struct{}{}); !known {
+		if _, known := f.badRows.PeekOrAdd(row, struct{}{}); !known {
 			f.badCount.Add(1)
 			f.logger.Error("a row does not open: it is damaged, or its key is not in POSTERN_OTHER_MASTER_KEYS",
 				"kind", row.kind, "org", row.org, "id", row.id)

@@ -7,8 +7,7 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
+	"github.com/postern/postern/internal/recent"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -21,7 +20,7 @@ const maxCachedRevocations = 1 << 14
 type RevocationCache struct {
 	store *Store
 	// cached serves SQLite, where this process sees every change.
-	cached *lru.Cache[policy.Tenant, cachedRevocation]
+	cached recent.Cache[policy.Tenant, cachedRevocation]
 
 	// next holds, for each subject with a query under way, the query after it.
 	mu   sync.Mutex
@@ -41,7 +40,7 @@ type revocationQuery struct {
 
 // NewRevocationCache returns an empty cache, of at most 16,384 tenants.
 func NewRevocationCache(s *Store) *RevocationCache {
-	cached, _ := lru.New[policy.Tenant, cachedRevocation](maxCachedRevocations) // Fails only for a size below 1.
+	cached := recent.New[policy.Tenant, cachedRevocation](maxCachedRevocations)
 	return &RevocationCache{store: s, cached: cached, next: map[policy.Tenant]*revocationQuery{}}
 }
 

@@ -23,8 +23,9 @@ import (
 const (
 	// FULL, because NORMAL may lose acknowledged commits with the power.
 	// secure_delete, because an erasure must not leave its bytes in free pages.
+	// The cache is small, because the driver's allocator doubles each page and the kernel has them too.
 	writerPragmas = "_pragma=busy_timeout(5000)&_pragma=synchronous(FULL)&_pragma=secure_delete(ON)&_pragma=temp_store(MEMORY)" +
-		"&_pragma=cache_size(-8192)&_pragma=wal_autocheckpoint(4096)&_pragma=journal_size_limit(33554432)"
+		"&_pragma=cache_size(-2048)&_pragma=wal_autocheckpoint(4096)&_pragma=journal_size_limit(33554432)"
 	readerPragmas = "_pragma=busy_timeout(5000)&_pragma=query_only(ON)&_pragma=temp_store(MEMORY)&_pragma=cache_size(-1024)"
 	// readOnlyPragmas are for another process than the server.
 	readOnlyPragmas = "mode=ro&_pragma=busy_timeout(5000)"
