@@ -88,10 +88,13 @@ func (r *run) awaitTurn(ctx context.Context, bodies bodyBudget) *slots.Slot {
 		return nil
 	}
 	defer share.Return(size)
-	ctx, cancel := r.proxy.untilClosing(ctx)
-	defer cancel()
 	lane := slots.Key{Org: r.request.Org, Host: r.target.Host}
-	if r.ticket == nil { // Pulled work comes in batches already.
+	if r.ticket != nil { // Pulled work has no caller who could leave, and comes in batches already.
+		ctx = r.proxy.closing
+	} else {
+		var cancel context.CancelFunc
+		ctx, cancel = r.proxy.untilClosing(ctx)
+		defer cancel()
 		r.proxy.slots.Gather(ctx, lane)
 	}
 	if !r.clear(ctx) {

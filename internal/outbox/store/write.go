@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,17 +97,18 @@ func (s *Store) Write(ctx context.Context, locks Locks, fn func(*Tx) error) erro
 	if err := s.submit(j); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
+	patience := time.NewTimer(writeTimeout)
+	defer patience.Stop()
 	select {
 	case err := <-j.done:
 		return err
 	case <-ctx.Done():
-		if j.taken.CompareAndSwap(false, true) {
-			return fmt.Errorf("the database did not get to this write: %w", ctx.Err())
-		}
-		return <-j.done
+	case <-patience.C:
 	}
+	if j.taken.CompareAndSwap(false, true) {
+		return fmt.Errorf("the database did not get to this write: %w", cmp.Or(ctx.Err(), context.DeadlineExceeded))
+	}
+	return <-j.done
 }
 
 func (s *Store) submit(j *job) error {
