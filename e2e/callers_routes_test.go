@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -186,7 +187,8 @@ func TestNoCallerReachesAnothersThingsByAnyRoute(t *testing.T) {
 		for path, methods := range h.Decode[struct {
 			Paths map[string]map[string]struct{}
 		}](admin.Get("/openapi.json")).Paths {
-			for method := range methods {
+			// GET goes ahead of POST, since a list of events repeats the endpoint ids that its caller made up.
+			for _, method := range slices.Sorted(maps.Keys(methods)) {
 				method = strings.ToUpper(method)
 				row, found := rows[method+" "+path]
 				if !found {
