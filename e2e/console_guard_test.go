@@ -65,7 +65,9 @@ func TestConsoleSignIn(t *testing.T) {
 	for token, status := range map[string]int{consoleToken: http.StatusOK, "another-token": http.StatusUnauthorized} {
 		replica := *v
 		replica.url = w.Serve("POSTERN_TOKEN="+token, "POSTERN_DATABASE_URL=off").URL
-		replica.get("/ui").want(status)
+		if page := replica.get("/ui").want(status); status != http.StatusOK {
+			page.want(status, `src="/ui/forget"`) // So that Back shows nothing of the session.
+		}
 	}
 
 	v.follow(v.post("/ui/sign-out")).want(http.StatusUnauthorized)

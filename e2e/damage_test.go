@@ -58,7 +58,7 @@ func TestAMovedValueDoesNotOpenAndHoldsUpNoOther(t *testing.T) {
 		status.Store(200)
 		sentBefore := len(shop.Requests())
 
-		s = db.Serve(env...)
+		s = db.Serve(append(env, portalOn)...)
 		for _, name := range []string{"good", "good_direct", "both", "bad_answer"} {
 			s.AwaitDelivery(ids[name], wire.Delivered, 2)
 		}
@@ -74,6 +74,9 @@ func TestAMovedValueDoesNotOpenAndHoldsUpNoOther(t *testing.T) {
 		s.Get("/v1/deliveries/"+ids["bad_body"]+"/payload").WantProblem(409, wire.WrongState)
 		s.Post("/v1/events", h.NewEvent(`"id":"bad_body"`, `"data":"good"`)).WantProblem(409, wire.IDConflict)
 		s.Try("PATCH", "/v1/endpoints/"+bad.ID, `{"name":"x"}`).WantProblem(409, wire.WrongState)
+		customer := portalCustomer(t, s)
+		customer.get("/deliveries/"+ids["bad_body"]).want(200, "cannot be read").lacks("master key")
+		customer.post("/endpoints/"+bad.ID+"/test").want(409, "cannot be read").lacks("master key")
 		endpoints := itemsOf[wire.Endpoint](s, "/v1/endpoints")
 		if len(endpoints) != 2 || !endpoints[0].Unreadable || endpoints[0].URL != "" || endpoints[1].Unreadable ||
 			len(itemsOf[wire.DeliveryRow](s, "/v1/deliveries")) != len(ids) {

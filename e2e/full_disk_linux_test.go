@@ -45,10 +45,13 @@ func TestAFullDiskGivesNoFalse202(t *testing.T) {
 	if s.Send(shop.URL("/"), `"id":"now"`).Want(200); s.Metric("postern_store_failing") != 1 || arrived.Len() > 15 {
 		t.Errorf("%d arrived while commits failed", arrived.Len())
 	}
+	operator := consoleVisit(t, s.URL)
+	operator.await("/ui", "The database takes no writes").want(200, "Deliveries waiting: 20.")
 
 	limitFiles(unix.RLIM_INFINITY)
 	s.AwaitEmptyBacklog()
 	publish("after").Want(202)
+	operator.get("/ui").want(200).lacks("takes no writes")
 	s.AwaitEmptyBacklog()
 	if lost, extra := accepted.NotIn(&arrived), arrived.NotIn(&accepted); len(lost) > 0 ||
 		fmt.Sprint(extra) != "[now]" || arrived.Repeats() > 0 {

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -34,7 +35,7 @@ func TestPortalBoundsEachSessionsRequests(t *testing.T) {
 			page = v.do(method, path, "")
 			return page.status == http.StatusTooManyRequests
 		})
-		page.want(http.StatusTooManyRequests, "Try again in")
+		page.want(http.StatusTooManyRequests, "Try again in").wantRetryAfter()
 	}
 	colleague.get("/").want(http.StatusOK)
 }
@@ -56,7 +57,8 @@ func TestPortalBoundsTestsWhateverTheSettings(t *testing.T) {
 	go func() { first <- v.post(path + "/test") }()
 	h.Eventually(t, "the test has arrived", func() bool { return shop.Counts().Active == 1 })
 	colleague.post(path+"/test").want(http.StatusTooManyRequests, "Another test is under way")
-	colleague.post(path+"/verify").want(http.StatusTooManyRequests, "Another test is under way")
+	colleague.follow(colleague.post(path+"/verify", "once", "mark")).
+		want(http.StatusTooManyRequests, "Another test is under way").wantRetryAfter()
 	close(release)
 	(<-first).want(http.StatusOK, "was delivered")
 
@@ -68,4 +70,32 @@ func TestPortalBoundsTestsWhateverTheSettings(t *testing.T) {
 		t.Errorf("%d tests were answered, and %d arrived", sent, shop.Counts().Requests)
 	}
 	colleague.post(path + "/test").want(http.StatusOK)
+}
+
+func (p consolePage) wantRetryAfter() {
+	p.t.Helper()
+	if seconds, err := strconv.Atoi(p.header.Get("Retry-After")); err != nil || seconds < 1 {
+		p.t.Errorf("got the headers %v", p.header)
+	}
+}
+
+func TestPortalBoundsPausedEndpoints(t *testing.T) {
+	t.Parallel()
+	onEachDatabase(t, func(t *testing.T, w *h.World, serve func(env ...string) *h.Server) {
+		shop := w.Receiver("shop", lab.ReceiverConfig{})
+		s := serve(portalOn, "POSTERN_ENDPOINT_QUOTA=1")
+		s.CreateEndpoint(shop.URL("/"), `"org":"other"`)
+		v := portalCustomer(t, s)
+		add := func() consolePage { return v.post("/endpoints/new", "name", "a", "url", shop.URL("/")) }
+		var path string
+		for range 10 {
+			path = add().want(http.StatusCreated).find(`href="(/endpoints/[0-9a-f-]{36})"`)
+			v.post(path + "/pause").want(http.StatusSeeOther)
+		}
+		add().want(http.StatusConflict, "too many paused endpoints")
+		v.get("/limits").find(`(?s)with paused ones</b>[^\n]*>10</td>\s*<td[^>]*>(0)<`)
+		v.post(path + "/delete").want(http.StatusSeeOther)
+		v.post(add().find(`href="(/endpoints/[0-9a-f-]{36})"`) + "/pause").want(http.StatusSeeOther)
+		s.CreateEndpoint(shop.URL("/")) // The application is not bound.
+	})
 }

@@ -69,7 +69,7 @@ func TestPortalJobsInChromium(t *testing.T) {
 
 			for _, job := range []func(){
 				j.addByKeyboard, j.testAndRedeliver, j.pauseAndRecover, j.rotate, j.shape, j.setAccess, j.lookUp,
-				j.ignoreAnotherSitesForm, j.passTheChallengeAndDelete, j.signOut,
+				j.ignoreAnotherSitesForm, j.passTheChallengeAndDelete, j.beSignedOutByTheApplication, j.signOut,
 			} {
 				job()
 			}
@@ -299,6 +299,15 @@ func (j *journey) passTheChallengeAndDelete() {
 	if rows := j.on("tbody", "e.rows.length"); rows != "1" {
 		j.t.Errorf("%s endpoints are left", rows)
 	}
+}
+
+func (j *journey) beSignedOutByTheApplication() {
+	j.arrive(j.link(), "Billing, production")
+	j.follow(`nav [href$="/deliveries"]`, "order.paid")
+	j.follow("td a", "Paid: 101")
+	j.s.Try(http.MethodDelete, "/v1/portal-links?org=acme", "").Want(http.StatusNoContent)
+	j.follow(`nav [href$="/limits"]`, sessionIsOver)
+	j.leadsTo(func() { j.on("html", "(history.back(), true)") }, sessionIsOver)
 }
 
 func (j *journey) signOut() {

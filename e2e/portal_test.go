@@ -137,7 +137,7 @@ func TestPortalSessionsEndOnEveryReplica(t *testing.T) {
 			v, unopened := portalCustomer(t, s, fields...), portalLink(s, fields...)
 			v.at(r.at(1)).get("/").want(http.StatusOK, org)
 			end(v)
-			v.at(r.at(1)).get("/limits").want(http.StatusUnauthorized, sessionIsOver, portalReturn)
+			v.at(r.at(1)).get("/limits").want(http.StatusUnauthorized, sessionIsOver, portalReturn, `src="/forget"`)
 			v.at(r.at(1)).post("/endpoints/new", "name", "late").want(http.StatusUnauthorized, "was not carried out")
 			if org != "out" {
 				portalStranger(t, s).get(unopened.RequestURI()).want(http.StatusUnauthorized, linkIsSpent)

@@ -33,7 +33,9 @@ const (
 type Caller struct {
 	name string
 	// declared is set for a caller of the policy file.
-	declared             bool
+	declared bool
+	// customer is set for a session of the portal.
+	customer             bool
 	rights               []Right
 	orgs, accounts, keys grant
 }
@@ -150,5 +152,5 @@ func (c *Caller) MayCarryCredentials() error {
 		return nil
 	}
 	return wire.Problemf(policy.Forbidden, "is on another host, which would get the endpoint's stored credentials; "+
-		"set them again in the same call, or clear them with null").In("url")
+		"set them again in the same call, or clear them with null").In("url").Because(wire.CarriesCredentials)
 }

@@ -21,7 +21,7 @@ func (c *Caller) ForCustomer(who policy.Tenant, readOnly bool) (*Caller, error) 
 	if who.Org == "" || strings.HasSuffix(who.Org, "*") || strings.HasSuffix(who.Account, "*") {
 		return nil, wire.Invalidf(`the portal is for one organization, and no name may end in "*"`).In("org", "account")
 	}
-	customer := &Caller{name: c.name, declared: true, rights: []Right{Read}, orgs: newGrant(who.Org)}
+	customer := &Caller{name: c.name, declared: true, customer: true, rights: []Right{Read}, orgs: newGrant(who.Org)}
 	if customer.accounts = c.accounts; who.Account != "" {
 		customer.accounts = newGrant(who.Account)
 	}
@@ -30,6 +30,9 @@ func (c *Caller) ForCustomer(who policy.Tenant, readOnly bool) (*Caller, error) 
 	}
 	return customer, nil
 }
+
+// IsCustomer reports whether c came from [Caller.ForCustomer].
+func (c *Caller) IsCustomer() bool { return c != nil && c.customer }
 
 // LinkMaker is [Directory.Named] for who made a link to the portal. One from before there were
 // callers is nobody's once there are.

@@ -94,7 +94,7 @@ func (c Composer) Address(ctx context.Context, e *wire.Envelope, field string, b
 func (c Composer) CheckSize(field string, body []byte) error {
 	if len(body) > c.MaxBody {
 		return wire.Problemf(wire.TooLarge, "has %d bytes, and POSTERN_MAX_BODY allows %d; send less, or raise it",
-			len(body), c.MaxBody).In(field)
+			len(body), c.MaxBody).In(field).Because(wire.BodyTooLarge)
 	}
 	return nil
 }

@@ -30,6 +30,8 @@ func (a Allowance) tighter(other Allowance) Allowance {
 // Allowances are a tenant's. Where its organization and its account each have one, it is the tighter.
 type Allowances struct {
 	Endpoints, Backlog, StoredBytes Allowance
+	// Kept counts disabled endpoints too, and binds only a customer.
+	Kept Allowance
 	// Verifying and Managing are those of [Config.VerifyLimits] and [Config.ManageLimits].
 	Verifying, Managing Allowance
 	// Redeliveries is for each delivery, so none of it is used.
@@ -47,6 +49,7 @@ func (o *Outbox) Allowances(ctx context.Context, who policy.Tenant) (all Allowan
 		}
 		all = Allowances{
 			Endpoints:   endpointsOf(policy.Tenant{Org: who.Org}),
+			Kept:        o.kept(r, who.Org),
 			Backlog:     Allowance{Most: int64(o.config.MaxBacklog), Used: int64(r.StoredBacklog(who.Org))},
 			StoredBytes: Allowance{Most: o.config.MaxHoldings.All, Used: r.StoredHoldings(who.Org).All},
 			Verifying:   o.verifying().allowance(r, o.store.Now(), who),

@@ -22,7 +22,8 @@ const (
 	testType           = "webhook.test"
 )
 
-var errDisabled = wire.Problemf(wire.WrongState, "the endpoint is disabled; enable it first")
+var errDisabled = wire.Problemf(wire.WrongState, "the endpoint is disabled; enable it first").
+	Because(wire.EndpointIsDisabled)
 
 // VerifyEndpoint sends the ownership challenge, and activates the endpoint if
 // the receiver answers it.

@@ -70,7 +70,7 @@ func (o *Outbox) addEndpoint(
 		if stored, err = findRepeat(ctx, &tx.Reader, wanted); err != nil || stored != nil {
 			return err
 		}
-		if err := o.checkQuota(tx, wanted.Owner()); err != nil {
+		if err := cmp.Or(o.checkKept(ctx, tx, wanted.Org), o.checkQuota(tx, wanted.Owner())); err != nil {
 			return err
 		}
 		if !imported {

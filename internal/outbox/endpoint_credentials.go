@@ -49,7 +49,7 @@ func parseOAuth2(in wire.OAuth2, before *store.OAuth2) (*store.OAuth2, error) {
 	for _, field := range [...]struct{ name, value, ifMissing string }{
 		{tokenURLField, in.TokenURL, "give the https:// URL that hands out tokens"},
 		{"oauth2.client_id", in.ClientID, "give the id that the token server knows you by"},
-		{"oauth2.client_secret", in.ClientSecret, "a new token_url needs it"},
+		{"oauth2.client_secret", in.ClientSecret, "a new token URL needs it"},
 		{"oauth2.scopes", scopes, ""},
 		{"oauth2.audience", in.Audience, ""},
 	} {

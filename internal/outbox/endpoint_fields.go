@@ -97,6 +97,9 @@ func between(field string, value, least, most int) error {
 
 // checkSendable finds now what would otherwise fail every attempt.
 func checkSendable(e *store.Endpoint) error {
+	if slices.Contains(headerNames(e), "Content-Type") { // The proxy would point to a field that no endpoint has.
+		return wire.BadField("headers", "Content-Type may not be set; an endpoint always gets application/json")
+	}
 	request, err := dispatch.RequestTo(e, time.Time{})
 	if err != nil {
 		return err

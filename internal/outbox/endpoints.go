@@ -23,7 +23,7 @@ func findEndpoint(ctx context.Context, r *store.Reader, ref Ref) (*store.Endpoin
 // unreadable is the problem of a row that does not open.
 func unreadable(what, wayOut string) error {
 	return wire.Problemf(wire.WrongState, "what is stored of this %s is damaged, or under a master key that Postern "+
-		"lacks; if the operator cannot mend that, %s", what, wayOut)
+		"lacks; if the operator cannot mend that, %s", what, wayOut).Because(wire.RowUnreadable)
 }
 
 func (o *Outbox) loadEndpoint(ctx context.Context, ref Ref) (e *store.Endpoint, err error) {

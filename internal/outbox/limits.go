@@ -1,10 +1,12 @@
 package outbox
 
 import (
+	"context"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -71,15 +73,33 @@ func (g group) spend(tx *store.Tx, who policy.Tenant) error {
 }
 
 func (o *Outbox) checkQuota(tx *store.Tx, who policy.Tenant) error {
-	const full = "this %s has %d endpoints that are not disabled, which is all that POSTERN_ENDPOINT_QUOTA allows; disable or delete one"
+	const full = "this %s has %d endpoints that are not disabled, " +
+		"which is all that POSTERN_ENDPOINT_QUOTA allows; disable or delete one"
 	if count := tx.EnabledEndpoints(policy.Tenant{Org: who.Org}); count >= o.config.EndpointQuota {
-		return wire.Problemf(wire.QuotaExceeded, full, "organization", count)
+		return wire.Problemf(wire.QuotaExceeded, full, "organization", count).Because(wire.EndpointsFull)
 	}
 	if who.Account == "" {
 		return nil
 	}
 	if count := tx.EnabledEndpoints(policy.Tenant{Account: who.Account}); count >= o.config.EndpointQuota {
-		return wire.Problemf(wire.QuotaExceeded, full, "account", count)
+		return wire.Problemf(wire.QuotaExceeded, full, "account", count).Because(wire.EndpointsFull)
+	}
+	return nil
+}
+
+// keptPerEnabled is how many endpoints a customer may bring an organization to, for each that may be enabled.
+const keptPerEnabled = 10
+
+// kept counts disabled endpoints too, which a customer could otherwise pile up without end.
+func (o *Outbox) kept(r *store.Reader, org string) Allowance {
+	return Allowance{Most: keptPerEnabled * int64(o.config.EndpointQuota), Used: int64(r.AllEndpoints(org))}
+}
+
+// checkKept does not bind the application, which may disable endpoints in place of deleting them.
+func (o *Outbox) checkKept(ctx context.Context, tx *store.Tx, org string) error {
+	if auth.From(ctx).IsCustomer() && o.kept(&tx.Reader, org).Left() == 0 {
+		return wire.Problemf(wire.QuotaExceeded, "this organization has too many disabled endpoints; delete one").
+			Because(wire.KeptEndpointsFull)
 	}
 	return nil
 }
@@ -91,7 +111,7 @@ func (o *Outbox) checkBacklog(tx *store.Tx, org string, adding int) error {
 	problem := wire.Problemf(wire.QuotaExceeded,
 		"this organization has %d deliveries waiting, and POSTERN_MAX_BACKLOG allows %d; "+
 			"let them drain, or disable the endpoint that holds them up",
-		tx.Backlog(org), o.config.MaxBacklog)
+		tx.Backlog(org), o.config.MaxBacklog).Because(wire.BacklogFull)
 	problem.Retryable = true
 	return problem
 }

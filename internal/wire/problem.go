@@ -100,6 +100,7 @@ type Problem struct {
 	// Fields are those at fault, by their JSON names. Detail starts with them.
 	Fields     []string      `json:"-"`
 	RetryAfter time.Duration `json:"-"`
+	Cause      Cause         `json:"-"`
 	// Check is the grounds of a [Refusal], for the audit log.
 	Check *proxy.Attempt `json:"-"`
 }
@@ -152,11 +153,18 @@ func (p *Problem) After(wait time.Duration) *Problem {
 
 func (p *Problem) Error() string { return p.Detail }
 
+// RetryAfterHeader is that header's value, or "" for a status that has none.
+func (p *Problem) RetryAfterHeader() string {
+	if p.Status != http.StatusTooManyRequests && p.Status != http.StatusServiceUnavailable {
+		return ""
+	}
+	return strconv.FormatInt(int64(max(1, (p.RetryAfter+time.Second-1)/time.Second)), 10)
+}
+
 // Write answers a request with the problem.
 func (p *Problem) Write(w http.ResponseWriter) {
-	if p.Status == http.StatusTooManyRequests || p.Status == http.StatusServiceUnavailable {
-		seconds := max(1, (p.RetryAfter+time.Second-1)/time.Second)
-		w.Header().Set("Retry-After", strconv.FormatInt(int64(seconds), 10))
+	if seconds := p.RetryAfterHeader(); seconds != "" {
+		w.Header().Set("Retry-After", seconds)
 	}
 	write(w, p.Status, "application/problem+json", p)
 }

@@ -64,6 +64,9 @@ func (v *visit) admitAs(id auth.Identity) error {
 
 // askForToken shows the sign-in page in place of the one that was asked for.
 func (v *visit) askForToken() error {
+	if len(v.Request.CookiesNamed(sessionCookie)) > 0 { // However that session ended, Back must not show its pages.
+		v.ForgetPages()
+	}
 	switch refusal := wire.AsProblem(v.refusal); {
 	case refusal.Code == policy.Forbidden:
 		v.Fail(refusal)

@@ -11,12 +11,13 @@ import (
 )
 
 // harmless are the codes whose details speak only of a customer's own input and receiver. The
-// others may name a rule, an address, a setting or a server of the operator's.
+// others may name a rule, an address, a setting or a server of the operator's. So may a certificate that
+// fails, if a name was made to lead into an allowed range.
 var harmless = []proxy.Code{
-	proxy.InvalidRequest, wire.Unauthorized, wire.NotFound, wire.TooLarge, wire.CallerRefused, wire.QuotaExceeded,
+	proxy.InvalidRequest, wire.Unauthorized, wire.NotFound, wire.TooLarge, wire.CallerRefused,
 	wire.IDConflict, wire.WrongState, wire.RedeliveryLimit, wire.ChallengeFailed, proxy.RateLimited,
 	policy.URLInvalid, policy.CredentialsInURL, policy.FragmentInURL,
-	proxy.BadStatus, proxy.RedirectRefused, proxy.Timeout, wire.TransformFailed,
+	proxy.BadStatus, proxy.RedirectRefused, proxy.Timeout, proxy.ConnectionFailed, wire.TransformFailed,
 }
 
 const notAllowed = "Webhooks may not be sent to this host. Use a name that is reachable from the internet, " +
@@ -52,6 +53,16 @@ var advices = map[proxy.Code]string{
 	proxy.Unavailable: "The fault is on the sending side, not yours. Try again shortly.",
 }
 
+// causeWords replace the API's, which name settings and calls that a customer does not have.
+var causeWords = map[wire.Cause]string{
+	wire.EndpointIsDisabled: "The endpoint is paused. Resume it first.",
+	wire.RowUnreadable:      "What is stored of it cannot be read. Ask support.",
+	wire.EndpointsFull:      "You have as many endpoints as you may. Pause or delete one first.",
+	wire.KeptEndpointsFull:  "You have too many paused endpoints. Delete one first.",
+	wire.BacklogFull:        "Too many deliveries are waiting. Try again once they have gone out.",
+	wire.BodyTooLarge:       "That is more data than an event may have. Use a smaller sample.",
+}
+
 // advice says in plain words what to do about a code, if there is anything to say.
 func advice(code proxy.Code) string { return advices[code] }
 
@@ -78,7 +89,9 @@ func (s *Site) discloseProblem(problem *wire.Problem) *wire.Problem {
 	if shown.Check = nil; shown.Attempt != nil {
 		shown.Attempt = new(s.disclose(*shown.Attempt))
 	}
-	if !slices.Contains(harmless, shown.Code) {
+	if words, known := causeWords[shown.Cause]; known {
+		shown.Detail = words
+	} else if !slices.Contains(harmless, shown.Code) {
 		shown.Detail = cmp.Or(advice(shown.Code), "That did not work. Ask support if it happens again.")
 	}
 	return &shown

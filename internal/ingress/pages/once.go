@@ -29,6 +29,7 @@ const (
 type answer struct {
 	Location, Notice string
 	Status           int
+	RetryAfter       string
 	Page             []byte
 }
 

@@ -20,6 +20,11 @@ func (v *Visit) Recovery(e *wire.Endpoint) (wire.Recovery, error) {
 		if since, err = time.Parse(localTime, given); err != nil {
 			return wire.Recovery{}, wire.BadField("since", "must be a date and a time in UTC, such as 2026-09-25T03:00")
 		}
+		// East of Greenwich a local time gives this, and would recover nothing without a word.
+		if now := time.Now(); since.After(now) {
+			return wire.Recovery{}, wire.BadField("since", "is in the future; times are in UTC, and it is now %s",
+				stamp(now))
+		}
 	} else if start, err := v.StartOf("period"); err != nil {
 		return wire.Recovery{}, err
 	} else if start.After(since) {

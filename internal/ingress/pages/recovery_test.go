@@ -2,6 +2,7 @@ package pages_test
 
 import (
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,4 +23,11 @@ func TestARecoveryReachesBackToTheEndpointsCreation(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestARecoveryFromTheFutureIsRefused(t *testing.T) {
+	v := pages.Visit{Form: url.Values{"since": {time.Now().UTC().Add(time.Hour).Format("2006-01-02T15:04")}}}
+	if got, err := v.Recovery(&wire.Endpoint{}); err == nil || !strings.Contains(err.Error(), "times are in UTC") {
+		t.Errorf("got %v, %v", got, err)
+	}
 }

@@ -64,7 +64,11 @@ func Render[View any](v *Visit, name string, view View) error {
 	if err := v.site.templates().ExecuteTemplate(&page, name, view); err != nil {
 		return err
 	}
-	v.send(answer{Status: v.Status, Page: page.Bytes()})
+	a := answer{Status: v.Status, Page: page.Bytes()}
+	if v.Problem != nil {
+		a.RetryAfter = v.Problem.RetryAfterHeader()
+	}
+	v.send(a)
 	return nil
 }
 
@@ -81,6 +85,9 @@ func (v *Visit) send(a answer) {
 	case a.Page == nil:
 		http.Redirect(v.Writer, v.Request, a.Location, http.StatusSeeOther)
 	default:
+		if a.RetryAfter != "" {
+			v.Writer.Header().Set("Retry-After", a.RetryAfter)
+		}
 		v.Writer.Header().Set("Content-Type", "text/html; charset=utf-8")
 		v.Writer.WriteHeader(a.Status)
 		_, _ = v.Writer.Write(a.Page) // Fails only if the browser has left.

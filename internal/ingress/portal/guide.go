@@ -89,6 +89,7 @@ func (v *visit) limits() error {
 	}
 	size := func(n int64) string { return humanize.IBytes(uint64(n)) } //nolint:gosec // It is never negative.
 	add("Endpoints", "Paused ones do not count.", all.Endpoints, humanize.Comma)
+	add("Endpoints, with paused ones", "Delete those that you no longer need.", all.Kept, humanize.Comma)
 	add("Waiting deliveries", "Those that are queued, or wait for a retry.", all.Backlog, humanize.Comma)
 	add("Stored events", "They make room as they grow old.", all.StoredBytes, size)
 	add("Tests", "Verifying and rotating a secret count too. One session may send "+

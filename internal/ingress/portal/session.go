@@ -49,6 +49,9 @@ func withSession(serve handler) handler {
 	return func(v *visit) error {
 		s, err := v.cookieSession()
 		if !v.admit(s) {
+			if s.ID != "" { // However it ended, Back must not show its pages.
+				v.ForgetPages()
+			}
 			return v.turnAway(err, "Your session has ended")
 		}
 		if err := v.bounds.admit(v.Request, &v.Session); err != nil {

@@ -2,13 +2,11 @@ package portal
 
 import (
 	"encoding/json"
-	"errors"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/postern/postern/internal/wire"
-	"github.com/postern/postern/policy"
 	"github.com/postern/postern/ratelimit"
 )
 
@@ -38,10 +36,8 @@ func (v *visit) change(change wire.EndpointChange) (wire.Endpoint, error) {
 	return v.call.Leaves(v.Outbox.ChangeEndpoint(v.Context(), v.ref(), change))
 }
 
-// wouldCarryCredentials knows that refusal by its naming a field, while no check of a URL is behind it.
 func wouldCarryCredentials(err error) bool {
-	problem, ok := errors.AsType[*wire.Problem](err)
-	return ok && problem.Code == policy.Forbidden && len(problem.Fields) > 0 && problem.Check == nil
+	return err != nil && wire.AsProblem(err).Cause == wire.CarriesCredentials
 }
 
 func (v *visit) save(page *endpointPage, options wire.EndpointOptions) error {
@@ -115,7 +111,7 @@ func (v *visit) setRate(page *endpointPage) error {
 	}
 	err := v.save(page, wire.EndpointOptions{Rate: wire.Some(rate)})
 	if err != nil && slices.Contains(wire.AsProblem(err).Fields, "rate") {
-		return wire.BadField("rate", "must be a whole number above 0, such as 10, or empty for no limit")
+		return wire.BadField("rate", "must be a whole number from 1 to a billion, in digits alone, or empty for no limit")
 	}
 	return err
 }

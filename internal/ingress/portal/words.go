@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
@@ -30,20 +32,18 @@ func reworded(err error) *wire.Problem {
 	switch {
 	case problem.Code == wire.NotFound && len(problem.Fields) == 0:
 		problem.Detail = "There is nothing here. It may have been deleted, or be too old to be kept."
-	case problem.Code == wire.QuotaExceeded && problem.Retryable:
-		problem.Detail = "Too many deliveries are waiting. Try again once they have gone out."
-	case problem.Code == wire.QuotaExceeded:
-		problem.Detail = "You have as many endpoints as you may. Pause or delete one first."
 	case problem.Code == proxy.RateLimited && problem.RetryAfter > 0:
 		problem.Detail = fmt.Sprintf("That is too many in a short time. Try again in %s.",
 			problem.RetryAfter.Truncate(time.Second)+time.Second)
-	case problem.Code == wire.WrongState:
-		problem.Detail = strings.NewReplacer("disabled", "paused", "enable", "resume").Replace(problem.Detail)
-	}
-	if rest, found := strings.CutPrefix(problem.Detail, "the "); found {
-		problem.Detail = "The " + rest + "."
+	case len(problem.Fields) == 0 && (problem.Attempt == nil || problem.Code == wire.ChallengeFailed):
+		problem.Detail = sentence(problem.Detail) // The others start with a label or a host.
 	}
 	return &problem
+}
+
+func sentence(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[size:], ".") + "."
 }
 
 func titleOf(problem *wire.Problem) string {

@@ -109,6 +109,11 @@ func (r *Reader) EnabledEndpoints(of policy.Tenant) int {
 	return first(rows(r, column[int], `SELECT count(*) FROM endpoints`+where.String(), where.args...))
 }
 
+// AllEndpoints counts an organization's, in any status.
+func (r *Reader) AllEndpoints(org string) int {
+	return first(rows(r, column[int], `SELECT count(*) FROM endpoints WHERE org = ?`, org))
+}
+
 // ActiveEndpoints lists all of an organization's active endpoints. The caller
 // must not change them.
 func (tx *Tx) ActiveEndpoints(org string) []*Endpoint {

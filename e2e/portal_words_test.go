@@ -1,0 +1,41 @@
+package e2e_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/postern/postern/internal/lab"
+	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
+)
+
+func TestPortalSaysWhyInACustomersWords(t *testing.T) {
+	t.Parallel()
+	w := h.NewWorld(t)
+	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(http.ResponseWriter, *http.Request) {
+		panic(http.ErrAbortHandler)
+	}})
+	s := w.Serve(portalOn, "POSTERN_MAX_BODY=1KiB", "POSTERN_MAX_BACKLOG=1")
+	path := "/endpoints/" + s.CreateEndpoint(shop.URL("/"), `"retry_schedule":["1h"]`).ID
+	v := portalCustomer(t, s)
+
+	v.post(path+"/test").want(http.StatusBadGateway, "closed the connection without an answer")
+	v.post(path+"/shape", "do", "preview", "data", `"`+strings.Repeat("x", 2<<10)+`"`).
+		want(http.StatusRequestEntityTooLarge, "smaller sample").lacks("POSTERN_")
+	v.post(path+"/headers", "headers", "content-type: text/plain").
+		want(http.StatusBadRequest, "always gets application/json").lacks("content_type")
+
+	cancelled := s.Publish().Deliveries[0].ID
+	s.AwaitDelivery(cancelled, wire.Retrying, 1)
+	v.post(path + "/pause").want(http.StatusSeeOther)
+	redeliver := "/deliveries/" + cancelled + "/redeliver"
+	for _, action := range []string{path + "/verify", path + "/recover", redeliver} {
+		v.post(action).want(http.StatusConflict, "The endpoint is paused. Resume it first.")
+	}
+	v.post(path + "/resume").want(http.StatusSeeOther)
+	s.Publish()
+	v.post(redeliver).want(http.StatusConflict, "Too many deliveries are waiting").lacks("POSTERN_")
+	v.post(path + "/delete").want(http.StatusSeeOther)
+	v.post(redeliver).want(http.StatusConflict, "The endpoint has been deleted.")
+}
