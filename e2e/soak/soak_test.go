@@ -118,7 +118,8 @@ func (s *soak) start() {
 
 // stir changes the faults in each phase, and returns the resident MiB after each.
 func (s *soak) stir(length time.Duration) (resident []float64) {
-	for range max(1, length/phase) {
+	// By the clock, as a phase takes longer on a busy machine.
+	for end := time.Now().Add(length); len(resident) == 0 || time.Now().Before(end); {
 		for _, at := range s.network.hosts {
 			if s.random.IntN(3) == 0 {
 				s.network.set(at, !at.faulty.Load())
