@@ -111,7 +111,7 @@ func (v *visit) setRate(page *endpointPage) error {
 	}
 	err := v.save(page, wire.EndpointOptions{Rate: wire.Some(rate)})
 	if err != nil && slices.Contains(wire.AsProblem(err).Fields, "rate") {
-		return wire.BadField("rate", "must be a whole number from 1 to a billion, in digits alone, or empty for no limit")
+		return wire.BadField("rate", "must be a whole number from 1 to a billion, in digits, or empty for no limit")
 	}
 	return err
 }
