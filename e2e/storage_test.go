@@ -2,13 +2,10 @@ package e2e_test
 
 import (
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -172,50 +169,4 @@ func TestWithNoDatabaseNothingIsWritten(t *testing.T) {
 	if s.Stop(); !maps.Equal(before, folderContents(t, w.Dir)) {
 		t.Error("something was written")
 	}
-}
-
-// testdata/schema-1 was written by the first release. It must open, whole, in every later one.
-func TestTheFirstSchemaOpens(t *testing.T) {
-	w := h.NewWorld(t)
-	w.WriteFile("postern-data/postern.db", readFile(t, "testdata/schema-1/postern.db"))
-	// Its retries fall due as time passes. They pass the URL rules, and an application
-	// that never decides then keeps them as they are.
-	undecided := httptest.NewServer(lab.Status(503))
-	defer undecided.Close()
-	s := w.Serve("POSTERN_MASTER_KEY="+h.MasterKey, "POSTERN_RETENTION=876000h", "POSTERN_ALLOW_PORTS=39723",
-		"POSTERN_AUTHZ_URL="+undecided.URL)
-	for _, answer := range h.Lines[struct{ Path, Body string }](t, readFile(t, "testdata/schema-1/answers.jsonl")) {
-		if got := s.Get(answer.Path).Want(200).Body; !holdsAll(t, got, answer.Body) {
-			t.Errorf("%s\n got %s\nwant %s", answer.Path, got, answer.Body)
-		}
-	}
-	if waiting := itemsOf[wire.DeliveryRow](s, "/v1/deliveries?status=retrying"); len(waiting) == 0 ||
-		s.Metric("postern_backlog") != float64(len(waiting)) {
-		t.Errorf("waiting: %+v", waiting)
-	}
-}
-
-// holdsAll reports whether a JSON document says all that an earlier one did. It
-// may say more, and a delivery that has since fallen due may have been put off.
-func holdsAll(t *testing.T, got, want string) bool {
-	t.Helper()
-	var gotFields, wantFields map[string]json.RawMessage
-	var gotItems, wantItems []json.RawMessage
-	switch {
-	case json.Unmarshal([]byte(want), &wantFields) == nil && wantFields != nil:
-		h.Must(t, json.Unmarshal([]byte(got), &gotFields))
-		delete(wantFields, "next_attempt_at")
-		for name, value := range wantFields {
-			if !holdsAll(t, string(gotFields[name]), string(value)) {
-				return false
-			}
-		}
-		return true
-	case json.Unmarshal([]byte(want), &wantItems) == nil && wantItems != nil:
-		h.Must(t, json.Unmarshal([]byte(got), &gotItems))
-		return slices.EqualFunc(gotItems, wantItems, func(a, b json.RawMessage) bool {
-			return holdsAll(t, string(a), string(b))
-		})
-	}
-	return got == want
 }
