@@ -3,6 +3,7 @@
 package bench_test
 
 import (
+	"database/sql"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -77,11 +78,30 @@ func (r *rig) seed(c contents) string {
 			tx.SaveDelivery(d)
 		}
 	})
-	inChunks(c.blocked, func(tx *store.Tx, n int) {
+	inChunks(min(c.blocked, 2), func(tx *store.Tx, n int) {
 		if d := add(tx, endpoints[0], n, "1", "stuck"); dispatch.PutOff.Apply(d, tx.Now.Add(24*time.Hour)) {
 			tx.SaveDelivery(d)
 		}
 	})
 	h.Must(r.b, db.Close())
+	if c.blocked > 2 {
+		r.lengthenLine(filepath.Join(dir, "postern.db"), c.blocked-2)
+	}
 	return "POSTERN_DATA_DIR=" + dir
+}
+
+// lengthenLine puts copies of the latest delivery behind it, which share its event. One statement
+// does it, since the store would take minutes for a million.
+func (r *rig) lengthenLine(path string, copies int) {
+	db := must(sql.Open("sqlite", path+"?_pragma=journal_mode(OFF)&_pragma=synchronous(OFF)&_pragma=cache_size(-65536)"))
+	const same = `event_seq, event_id, event_type, org, account, endpoint_id, origin, profile, trace_parent,
+		created_at, host, status, due_at, parked, ordering_key, line`
+	must(db.ExecContext(r.b.Context(), `
+		WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)
+		INSERT OR FAIL INTO deliveries (seq, id, place, `+same+`)
+		SELECT seq + n, printf('dlv_%016x%016x', seq + n, 0), place + n, `+same+`
+		FROM (SELECT * FROM deliveries ORDER BY seq DESC LIMIT 1) CROSS JOIN copies`, copies))
+	must(db.ExecContext(r.b.Context(), `UPDATE backlogs SET waiting =
+		(SELECT count(*) FROM deliveries WHERE org = backlogs.org AND due_at IS NOT NULL)`))
+	h.Must(r.b, db.Close())
 }
