@@ -68,7 +68,7 @@ func TestAReceiverThatAsksForLessGetsLess(t *testing.T) {
 		r := start()
 		id := r.at(0).CreateEndpoint(shop.URL("/"), `"profile":"sent"`, `"retry_schedule":["1s","1s","1s"]`).ID
 		delivered, wasSlowed := burstOf40(t, r, id)
-		shown, refused := r.at(1).Get("/v1/endpoints/"+id), int(shop.Counts().Requests)-delivered
+		shown, refused := r.at(1).Get("/v1/endpoints/"+id), shop.Counts().Requests-delivered
 		if e := h.Decode[wire.Endpoint](shown); delivered < 30 || e.Status != wire.EndpointActive ||
 			refused > 20 || wasSlowed != (refused > 0) {
 			t.Errorf("%d were delivered and %d refused, slowed: %t, at %+v", delivered, refused, wasSlowed, e)
