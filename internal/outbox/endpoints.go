@@ -10,6 +10,7 @@ import (
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
+	"github.com/postern/postern/proxy"
 )
 
 func findEndpoint(ctx context.Context, r *store.Reader, ref Ref) (*store.Endpoint, error) {
@@ -237,6 +238,9 @@ func (o *Outbox) DeleteEndpoint(ctx context.Context, ref Ref) error {
 	}
 	if err == nil {
 		_, err = o.withEndpoint(context.WithoutCancel(ctx), ref, func(tx *store.Tx, e *store.Endpoint) error {
+			if len(tx.HeldForPace(e, 1)) > 0 { // Without their endpoint nothing would end them.
+				return wire.Problemf(proxy.Busy, "the endpoint was enabled while it was being deleted; try again")
+			}
 			tx.DeleteEndpoint(e)
 			return nil
 		})

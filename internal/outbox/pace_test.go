@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/proxy"
 	"github.com/postern/postern/resolver"
 )
 
@@ -211,6 +213,30 @@ func TestAnErasureThatIsCutShortLeavesNothingWaiting(t *testing.T) {
 		erased := must(s.Erase(asAnyone(s.t), wire.Erasure{Org: "acme"}))
 		if erased != (wire.Erased{Events: 3, Deliveries: 3, Endpoints: 1}) {
 			s.t.Errorf("the repeat erased %+v", erased)
+		}
+	})
+}
+
+func TestEnablingDuringADeletionLeavesNothingWaiting(t *testing.T) {
+	simulate(t, func(s *sim) {
+		endpoint := s.create(`"rate":"1/h"`)
+		s.publishMany(2)
+		s.wantRequestsAfter(time.Second, 1)
+		s.stop()
+		var enabled atomic.Bool
+		s.background.Finished = func(wire.Status) { // The deletion has cancelled what waited.
+			if !enabled.Swap(true) {
+				must(s.EnableEndpoint(asAnyone(s.t), endpoint))
+				s.publishMany(2)
+			}
+		}
+		s.start()
+		if err := s.DeleteEndpoint(asAnyone(s.t), endpoint); codeOf(0, err) != proxy.Busy {
+			s.t.Errorf("the first deletion gave %v", err)
+		}
+		h.Must(s.t, s.DeleteEndpoint(asAnyone(s.t), endpoint))
+		if backlog := must(s.Stats(s.t.Context())).Backlog; backlog != 0 {
+			s.t.Errorf("%d still wait", backlog)
 		}
 	})
 }
