@@ -27,7 +27,7 @@ default_pool_size = %d
 server_login_retry = 1
 `, p.port, port, mode, connections)
 	Must(t, os.WriteFile(file, settings, 0o644)) //nolint:gosec // Another user reads it.
-	program := "/usr/sbin/pgbouncer" // Debian keeps it off a user's PATH.
+	program := "/usr/sbin/pgbouncer"             // Debian keeps it off a user's PATH.
 	if _, err := os.Stat(program); err != nil {
 		program = "pgbouncer"
 	}
