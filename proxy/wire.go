@@ -51,7 +51,7 @@ func (r *run) transmit() {
 		conn, r.attempt.Address, err = connections.Connect(ctx, origin, r.attempt.Addresses, &terms)
 		r.attempt.Phases.Connect = since(start)
 		if err == nil {
-			err = r.exchange(ctx, conn, header)
+			err = terms.Cause(r.exchange(ctx, conn, header))
 		}
 	}
 	if ctx.Err() != nil {

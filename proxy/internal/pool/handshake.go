@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -21,6 +22,15 @@ type Terms struct {
 	latest *session
 }
 
+// Cause returns the alert behind the latest connection's failure, or else err. Where the alert
+// ends an HTTP/2 connection before its first request, net/http says only that it is unusable.
+func (t *Terms) Cause(err error) error {
+	if err == nil || t.latest == nil {
+		return err
+	}
+	return cmp.Or(t.latest.heard().alert, err)
+}
+
 // Amend is for after a failure. It reports whether the receiver said that it had
 // not processed the request, and other terms are left to try. It does so three times at most.
 func (t *Terms) Amend() bool {
@@ -30,7 +40,7 @@ func (t *Terms) Amend() bool {
 	heard := t.latest.heard()
 	t.latest = nil
 	switch {
-	case heard.alert && heard.showedUnlisted: // The certificate may have been optional.
+	case heard.alert != nil && heard.showedUnlisted: // The certificate may have been optional.
 		t.onlyListed = true
 	case heard.wantsHTTP1:
 		t.onlyHTTP1 = true

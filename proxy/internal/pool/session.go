@@ -26,7 +26,8 @@ type session struct {
 // heard describes the first request of a connection.
 type heard struct {
 	// alert is a TLS alert that came before any data.
-	alert, showedUnlisted bool
+	alert          error
+	showedUnlisted bool
 	// wantsHTTP1 and unprocessed are as in RFC 9113, sections 7 and 8.7.
 	wantsHTTP1, unprocessed bool
 }
@@ -66,7 +67,7 @@ func (s *session) Write(data []byte) (int, error) {
 
 func (s *session) noteFailure(err error) {
 	if IsAlert(err) {
-		s.note(func(h *heard) { h.alert = true })
+		s.note(func(h *heard) { h.alert = err })
 	}
 }
 
