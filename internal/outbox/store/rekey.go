@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	codes "modernc.org/sqlite/lib"
 )
 
 const (
@@ -14,6 +16,8 @@ const (
 	rekeyRows, rekeyBytes = 2 * Chunk, 1 << 20
 	// maxNamedRows bounds the unreadable rows that a rekey names.
 	maxNamedRows = 20
+	// maxLockWaits are of 5 s each.
+	maxLockWaits = 24
 )
 
 // Rekeyed is what a rekey has done.
@@ -44,7 +48,7 @@ func (s *Store) Rekey(ctx context.Context, progress func(Rekeyed)) (done Rekeyed
 	done = Rekeyed{KeyID: s.KeyID(), UnreadableRows: []UnreadableRow{}, StillInUse: []string{}}
 	// A later rekey takes over, and this one must then not drop what that one has marked.
 	run := []byte(newID("", s.nextSeq(s.Now())))
-	if err := s.Write(ctx, Locks{Other: "keys"}, func(tx *Tx) error { return tx.beginRekey(run) }); err != nil {
+	if err := s.writeWhenFree(ctx, Locks{Other: "keys"}, func(tx *Tx) error { return tx.beginRekey(run) }); err != nil {
 		return done, err
 	}
 	for _, c := range sealedColumns {
@@ -54,8 +58,18 @@ func (s *Store) Rekey(ctx context.Context, progress func(Rekeyed)) (done Rekeyed
 			}
 		}
 	}
-	err = s.Write(ctx, Locks{Other: "keys"}, func(tx *Tx) error { return tx.endRekey(run, &done) })
+	err = s.writeWhenFree(ctx, Locks{Other: "keys"}, func(tx *Tx) error { return tx.endRekey(run, &done) })
 	return done, err
+}
+
+// writeWhenFree outwaits a server that is so busy that SQLite's one lock is seldom found free.
+func (s *Store) writeWhenFree(ctx context.Context, locks Locks, fn func(*Tx) error) (err error) {
+	for range maxLockWaits {
+		if err = s.Write(ctx, locks, fn); sqliteCode(err) != codes.SQLITE_BUSY {
+			break
+		}
+	}
+	return err
 }
 
 const latestRekey = "rekey"
@@ -122,7 +136,7 @@ func (s *Store) rekeyStep(ctx context.Context, c sealedColumn, after int64, done
 	}
 
 	began, before := time.Now(), *done
-	err = s.Write(ctx, locks, func(tx *Tx) error {
+	err = s.writeWhenFree(ctx, locks, func(tx *Tx) error {
 		*done = before
 		tx.reseal(c, seqs, done)
 		return nil

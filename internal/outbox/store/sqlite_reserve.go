@@ -89,7 +89,14 @@ func (e *sqlite) makeRoom(failure error) bool {
 
 // lacksRoom includes I/O errors, which is how SQLite reports a quota, or no room for the journal's index.
 func lacksRoom(err error) bool {
-	failure, ok := errors.AsType[*driver.Error](err)
+	return sqliteCode(err) == codes.SQLITE_FULL || sqliteCode(err) == codes.SQLITE_IOERR
+}
+
+// sqliteCode returns the primary result code of an error, or 0 if it is not SQLite's.
+func sqliteCode(err error) int {
 	const primary = 0xff
-	return ok && (failure.Code()&primary == codes.SQLITE_FULL || failure.Code()&primary == codes.SQLITE_IOERR)
+	if failure, ok := errors.AsType[*driver.Error](err); ok {
+		return failure.Code() & primary
+	}
+	return 0
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
@@ -71,4 +72,26 @@ func TestSQLiteIsNewEnough(t *testing.T) {
 	if slices.Compare(version, []int{3, 51, 3}) < 0 {
 		t.Errorf("SQLite %s", text)
 	}
+}
+
+func TestARekeyOutwaitsABusyServer(t *testing.T) {
+	t.Parallel()
+	path, key := filepath.Join(t.TempDir(), "db"), store.MasterKey{1}
+	server, err := sqliteAt(t, path)(key)
+	h.Must(t, err)
+	defer server.Close()
+	joined, err := store.JoinSQLite(t.Context(), path, func(bool) (store.MasterKey, error) { return key, nil })
+	h.Must(t, err)
+	defer joined.Close()
+
+	rekeyed := make(chan error, 1)
+	_ = server.Write(t.Context(), store.Locks{}, func(*store.Tx) error { // Only its hold on the lock matters.
+		go func() {
+			_, err := joined.Rekey(t.Context(), func(store.Rekeyed) {})
+			rekeyed <- err
+		}()
+		time.Sleep(6 * time.Second) // Longer than SQLite itself waits.
+		return nil
+	})
+	h.Must(t, <-rekeyed)
 }
