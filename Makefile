@@ -13,6 +13,10 @@ GO_TEST_FLAGS := -count=1 -timeout=45m $(TEST_FLAGS)
 lint test-deploy test-live: export CGO_ENABLED := 0
 lint test-deploy test-live: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
+# SQLite is C translated to Go. Its memory is outside Go's heap, and watching it for races makes it ten times slower.
+UNWATCHED := -gcflags=modernc.org/sqlite/lib=-race=false -gcflags=modernc.org/libc=-race=false
+test: export GOFLAGS := $(shell go env GOFLAGS) $(if $(RACE),$(UNWATCHED))
+
 .PHONY: build dist image test test-all test-deploy test-live lint bench soak
 
 build:
