@@ -123,8 +123,8 @@ func TestNoIDCrossesOrganizations(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve serveFunc) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
 		s := serve()
-		ids := map[string]string{"endpoints": s.CreateEndpoint(shop.URL("/")).
-			ID, "deliveries": s.Publish().Deliveries[0].ID}
+		ids := map[string]string{"endpoints": s.CreateEndpoint(shop.URL("/")).ID, "events": "evt_1"}
+		ids["deliveries"] = s.Publish(`"id":"evt_1"`).Deliveries[0].ID
 		ids["revocations"] = h.Decode[wire.Revocation](s.Post("/v1/revocations", `{"org":"acme","account":"ann"}`).
 			Want(201)).ID
 		document := h.Decode[struct {
@@ -138,8 +138,10 @@ func TestNoIDCrossesOrganizations(t *testing.T) {
 				if routes++; !strings.Contains(path, "{id}") {
 					continue
 				}
-				body := map[bool]string{true: `{"since":"2020-01-01T00:00:00Z"}`, false: `{}`}[strings.HasSuffix(path,
-					"recover")]
+				body := `{}`
+				if strings.HasSuffix(path, "recover") {
+					body = `{"since":"2020-01-01T00:00:00Z"}`
+				}
 				at := strings.Replace(path, "{id}", ids[strings.Split(path, "/")[2]], 1)
 				s.Try(strings.ToUpper(method), at+"?org=other", body).WantProblem(404, wire.NotFound)
 				s.Try(strings.ToUpper(method), at+"?org=", body).WantProblem(400, proxy.InvalidRequest)
@@ -147,10 +149,10 @@ func TestNoIDCrossesOrganizations(t *testing.T) {
 					WantProblem(404, wire.NotFound)
 			}
 		}
-		if document.OpenAPI != "3.1.0" || routes != 29 {
+		if document.OpenAPI != "3.1.0" || routes != 38 {
 			t.Errorf("OpenAPI %s has %d routes", document.OpenAPI, routes)
 		}
-		for _, list := range []string{"endpoints", "deliveries", "revocations", "event-types"} {
+		for _, list := range []string{"endpoints", "events", "deliveries", "revocations", "event-types"} {
 			if own, other := s.Get("/v1/"+list+"?org=acme").Want(200), s.Get("/v1/"+list+"?org=other").
 				Want(200); own.Body == other.Body ||
 				other.Body != `{"items":[],"next_cursor":null}`+"\n" {

@@ -19,7 +19,7 @@ func auditReportCommand() *cobra.Command {
 		Short: "Sum up or list destinations, refusals and calls",
 		Long:  "Sum up destinations, refusals and calls, or list them. It does not check the chain; verify does.",
 		Example: "  postern audit report --caller billing --since 2026-12-01 --until 2026-12-08 audit*.jsonl\n" +
-			"  postern audit report --list --id ep_123 audit*.jsonl",
+			"  postern audit report --list --id ENDPOINT_ID audit*.jsonl",
 		Args: cobra.MinimumNArgs(1),
 	}
 	filter := addFilterFlags(cmd)
