@@ -28,9 +28,9 @@ type hostLists struct {
 
 type patternSet struct {
 	field string
-	exact map[string]bool
+	exact map[string]string
 	// parents holds "example.com" for "*.example.com".
-	parents map[string]bool
+	parents map[string]string
 	globs   []string
 }
 
@@ -86,16 +86,16 @@ func parsePattern(text string) (string, error) {
 }
 
 func newPatternSet(field string, patterns []string) patternSet {
-	set := patternSet{field: field, exact: map[string]bool{}, parents: map[string]bool{}}
+	set := patternSet{field: field}
 	for _, pattern := range patterns {
 		parent, isSubtree := strings.CutPrefix(pattern, "*.")
 		switch {
 		case strings.Contains(parent, "*"):
 			set.globs = append(set.globs, pattern)
 		case isSubtree:
-			set.parents[parent] = true
+			put(&set.parents, parent, field+":"+pattern)
 		default:
-			set.exact[pattern] = true
+			put(&set.exact, pattern, field+":"+pattern)
 		}
 	}
 	return set
@@ -108,12 +108,12 @@ func (s patternSet) match(host string) (rule string, found bool) {
 	if s.empty() {
 		return "", false
 	}
-	if s.exact[host] {
-		return s.field + ":" + host, true
+	if rule, found := s.exact[host]; found {
+		return rule, true
 	}
 	for domain := range domainsOf(host) {
-		if domain != host && s.parents[domain] {
-			return s.field + ":*." + domain, true
+		if rule, found := s.parents[domain]; found && domain != host {
+			return rule, true
 		}
 	}
 	for _, glob := range s.globs {

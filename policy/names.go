@@ -15,12 +15,13 @@ type Names[T any] struct {
 
 // NewNames indexes entries.
 func NewNames[T any](entries map[string]T) Names[T] {
-	names := Names[T]{exact: map[string]T{}, prefixes: map[string]T{}}
+	var names Names[T]
 	for key, entry := range entries {
 		if prefix, isPattern := strings.CutSuffix(key, "*"); isPattern {
-			names.prefixes[prefix], names.lengths = entry, append(names.lengths, len(prefix))
+			put(&names.prefixes, prefix, entry)
+			names.lengths = append(names.lengths, len(prefix))
 		} else {
-			names.exact[key] = entry
+			put(&names.exact, key, entry)
 		}
 	}
 	slices.SortFunc(names.lengths, func(a, b int) int { return b - a })
@@ -40,4 +41,13 @@ func (n Names[T]) Find(name string) (entry T, found bool) {
 		}
 	}
 	return entry, found
+}
+
+// put makes a map at its first entry. Most of a policy's stay empty, and with a thousand callers
+// the collector would spend its time on them.
+func put[T any](into *map[string]T, key string, value T) {
+	if *into == nil {
+		*into = map[string]T{}
+	}
+	(*into)[key] = value
 }
