@@ -42,6 +42,9 @@ func Move(ctx context.Context, from, to *Store) (moved []Moved, err error) {
 		}
 		return moveKeys(ctx, from, tx)
 	})
+	if err == nil {
+		_ = source.reserve.resize(0) // It only holds space, for a database that is no longer written.
+	}
 	return moved, err
 }
 
