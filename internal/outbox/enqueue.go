@@ -51,7 +51,8 @@ func (o *Outbox) Enqueue(ctx context.Context, in wire.NewDelivery, traceParent s
 
 	var d *store.Delivery
 	var view wire.Delivery
-	err = o.store.Write(ctx, store.LockOrg(event.Org, ""), func(tx *store.Tx) error {
+	locks := store.Locks{Orgs: []string{event.Org}, OrderingKey: event.OrderingKey}
+	err = o.store.Write(ctx, locks, func(tx *store.Tx) error {
 		if tx.Revoked(owner) {
 			return errRevoked
 		}

@@ -103,7 +103,7 @@ func (b *batch) publish(ctx context.Context) error {
 
 // write stores nothing if a publication lacks a filter's verdict.
 func (b *batch) write(ctx context.Context, valid []*publication) error {
-	var locks store.Locks
+	locks := store.Locks{OrderingKey: valid[0].event.OrderingKey}
 	for _, p := range valid {
 		locks.Orgs = append(locks.Orgs, p.event.Org)
 	}

@@ -29,11 +29,9 @@ func Add(tx *store.Tx, event *store.Event, d *store.Delivery) {
 
 // AddAll is Add for many, in order.
 func AddAll(tx *store.Tx, additions []Addition) {
-	deliveries := make([]*store.Delivery, len(additions))
-	for i, a := range additions {
-		a.Delivery.Line, deliveries[i] = lineOf(a.Event, a.Delivery), a.Delivery
+	for _, a := range additions {
+		a.Delivery.Line = a.lineFor(a.Event.OrderingKey)
 	}
-	lastPlaces := tx.LastPlaces(deliveries...)
 	holding := map[*store.Endpoint]bool{}
 	for _, a := range additions {
 		d := a.Delivery
@@ -41,11 +39,11 @@ func AddAll(tx *store.Tx, additions []Addition) {
 		if d.Line != 0 {
 			d.Place = a.Event.Seq
 			// One that is recovered has the place that it missed. A new one is last, whatever the clocks say.
-			if last, found := lastPlaces[d.Line]; found && (d.Origin != store.Recovered || last < d.Place) {
+			last := tx.LastPlace(d.Line, func() []store.Line { return likelyLines(tx, additions) })
+			if last != 0 && (d.Origin != store.Recovered || last < d.Place) {
 				d.Place = max(d.Place, last+1)
 				Block.Apply(d, tx.Now)
 			}
-			lastPlaces[d.Line] = max(lastPlaces[d.Line], d.Place)
 		}
 		if a.Endpoint != nil && paced(a.Endpoint, tx.Now) && Hold.Apply(d, tx.Now) {
 			holding[a.Endpoint] = true
@@ -57,16 +55,30 @@ func AddAll(tx *store.Tx, additions []Addition) {
 	}
 }
 
-// lineOf is a hash. Two lines that shared one would only wait for each other.
-func lineOf(event *store.Event, d *store.Delivery) store.Line {
-	if event.OrderingKey == "" {
+// likelyLines are those of the additions, and those that other writes of the commit will add to if
+// they have the same receivers. A query for each would cost PostgreSQL a third of its speed.
+func likelyLines(tx *store.Tx, additions []Addition) (lines []store.Line) {
+	for _, a := range additions {
+		lines = append(lines, a.Delivery.Line)
+		if a.Event == additions[0].Event {
+			for _, key := range tx.OrderingKeys(a.Delivery.Org) {
+				lines = append(lines, a.lineFor(key))
+			}
+		}
+	}
+	return lines
+}
+
+// lineFor is a hash. Two lines that shared one would only wait for each other.
+func (a Addition) lineFor(key string) store.Line {
+	if key == "" {
 		return 0
 	}
-	receiver := d.EndpointID
-	if d.Origin == store.Direct {
-		receiver = event.Scope
+	receiver := a.Delivery.EndpointID
+	if a.Delivery.Origin == store.Direct {
+		receiver = a.Event.Scope
 	}
-	sum := sha256.Sum256([]byte(strings.Join([]string{d.Org, receiver, event.OrderingKey}, "\x00")))
+	sum := sha256.Sum256([]byte(strings.Join([]string{a.Delivery.Org, receiver, key}, "\x00")))
 	return store.Line(binary.BigEndian.Uint64(sum[:]) | 1) //nolint:gosec // Any value but 0 will do.
 }
 

@@ -230,6 +230,9 @@ func (tx *Tx) AddDelivery(e *Event, d *Delivery) {
 	d.OrderingKey = e.OrderingKey
 	sealed := tx.sealedPart(d)
 	tx.countBacklog(d)
+	if last, known := tx.lastPlaces[d.Line]; known && d.Waiting() {
+		tx.lastPlaces[d.Line] = max(last, d.Place)
+	}
 	tx.exec(`INSERT INTO deliveries (seq, id, event_seq, event_id, event_type, org, account, endpoint_id, origin,
 		profile, trace_parent, created_at, host, status, due_at, sealed, parked, ordering_key, line, place)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
@@ -261,6 +264,7 @@ func (tx *Tx) saveDelivery(d *Delivery, attemptLine, alsoSet string) {
 		tx.fail(err)
 	}
 	tx.countBacklog(d)
+	delete(tx.lastPlaces, d.Line)
 	tx.exec(`UPDATE deliveries SET host = ?, status = ?, due_at = ?, prior_status = ?, parked = ?, step = ?, attempt_count = ?,
 		last_code = ?, last_status = ?, redeliveries = ?, cancelled_for = ?,
 		attempts = attempts || ?`+alsoSet+` WHERE seq = ?`,

@@ -131,6 +131,7 @@ func (tx *Tx) DeleteEvents(events []*Event, deliveries []*Delivery) {
 			tx.backlog(d.Org).change--
 		}
 	}
+	clear(tx.lastPlaces)
 	tx.exec(`DELETE FROM deliveries WHERE seq IN (...)`, seqsOf(deliveries, func(d *Delivery) int64 { return d.Seq }))
 	tx.unhold(events)
 	tx.exec(`DELETE FROM events WHERE seq IN (...)`, seqsOf(events, func(e *Event) int64 { return e.Seq }))

@@ -14,13 +14,32 @@ const waitingInLine = ` FROM deliveries WHERE line = value AND line <> 0 AND due
 
 // Fronts returns the id of the earliest waiting delivery in each line that these are in.
 func (r *Reader) Fronts(of ...*Delivery) map[Line]string {
-	return byLine[string](r, of, `SELECT id`+waitingInLine+` ORDER BY place, seq LIMIT 1`)
+	lines := make([]Line, len(of))
+	for i, d := range of {
+		lines[i] = d.Line
+	}
+	return byLine[string](r, lines, `SELECT id`+waitingInLine+` ORDER BY place, seq LIMIT 1`)
 }
 
-// LastPlaces returns the place of the latest waiting delivery in each line that these are in.
-func (r *Reader) LastPlaces(of ...*Delivery) map[Line]int64 {
-	return byLine[int64](r, of, `SELECT place`+waitingInLine+` ORDER BY place DESC LIMIT 1`)
+// LastPlace returns the place of the latest waiting delivery in a line, or 0. If it has to ask the
+// database, it asks about the lines that are likely to come next too.
+func (tx *Tx) LastPlace(line Line, likely func() []Line) int64 {
+	if _, known := tx.lastPlaces[line]; !known {
+		lines := append(likely(), line)
+		found := tx.readLastPlaces(lines)
+		for _, line := range lines {
+			tx.lastPlaces[line] = found[line]
+		}
+	}
+	return tx.lastPlaces[line]
 }
+
+func (r *Reader) readLastPlaces(lines []Line) map[Line]int64 {
+	return byLine[int64](r, lines, `SELECT place`+waitingInLine+` ORDER BY place DESC LIMIT 1`)
+}
+
+// OrderingKeys returns the [Locks.OrderingKey] of an organization's writes in this transaction.
+func (tx *Tx) OrderingKeys(org string) []string { return tx.orderingKeys[org] }
 
 // FrontDeliveries is [Reader.Fronts] with the deliveries themselves.
 func (r *Reader) FrontDeliveries(of ...*Delivery) []*Delivery {
@@ -31,8 +50,8 @@ func (r *Reader) FrontDeliveries(of ...*Delivery) []*Delivery {
 	return rows(r, r.scanDelivery, selectDeliveries+` WHERE seq IN (...)`, seqsOf(ids, seqOf))
 }
 
-func byLine[T any](r *Reader, of []*Delivery, subquery string) map[Line]T {
-	lines := slices.DeleteFunc(seqsOf(of, func(d *Delivery) int64 { return int64(d.Line) }),
+func byLine[T any](r *Reader, of []Line, subquery string) map[Line]T {
+	lines := slices.DeleteFunc(seqsOf(of, func(line Line) int64 { return int64(line) }),
 		func(line int64) bool { return line == 0 })
 	found := map[Line]T{}
 	if len(lines) == 0 {

@@ -83,7 +83,7 @@ func TestLinesAndTurnsAreFoundWithoutSorting(t *testing.T) {
 	s, e := openForTest(t)
 	err := s.Read(t.Context(), func(r *Reader) error {
 		r.Fronts(&Delivery{Line: 1})
-		r.LastPlaces(&Delivery{Line: 1})
+		r.readLastPlaces([]Line{1})
 		r.HeldForPace(&Endpoint{}, 1)
 		r.Admissions(1)
 		return nil

@@ -29,6 +29,8 @@ type Locks struct {
 	Account string
 	// Other is any further name, such as an id that must stay unique.
 	Other string
+	// OrderingKey is no lock. It tells the writes that share the commit of a line to come.
+	OrderingKey string
 }
 
 // LockOrg returns the Locks of one organization and, unless empty, one account.
@@ -64,10 +66,15 @@ type Tx struct {
 	backlogs   map[string]*backlog
 	holdings   map[string]*holding
 	eventTypes map[orgType]int64
+	// lastPlaces has 0 for a line in which nothing waits.
+	lastPlaces map[Line]int64
+	// orderingKeys are by organization, of all writes in the group.
+	orderingKeys map[string][]string
 }
 
 type job struct {
-	locks []string
+	locks Locks
+	names []string
 	fn    func(*Tx) error
 	// urgent lets it use the reserve.
 	urgent bool
@@ -90,7 +97,7 @@ func (j *job) take() bool {
 // any error of its own before it changes anything, and may be run again. If ctx
 // ends before fn has run, it never runs.
 func (s *Store) Write(ctx context.Context, locks Locks, fn func(*Tx) error) error {
-	j := &job{locks: locks.names(), fn: fn, urgent: usesReserve(ctx), done: make(chan error, 1)}
+	j := &job{locks: locks, names: locks.names(), fn: fn, urgent: usesReserve(ctx), done: make(chan error, 1)}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -118,7 +125,7 @@ func (s *Store) submit(j *job) error {
 		return errClosed
 	}
 	// Writes that would wait for the same lock might as well share a commit.
-	queue := s.queues[int(crc32.ChecksumIEEE([]byte(first(j.locks)))>>1)%len(s.queues)]
+	queue := s.queues[int(crc32.ChecksumIEEE([]byte(first(j.names)))>>1)%len(s.queues)]
 	select {
 	case queue <- j:
 		return nil
@@ -194,13 +201,18 @@ func (s *Store) transact(group []*job) (refusals []error, culprit int, err error
 	}
 	var locks []string
 	for _, j := range group {
-		locks = append(locks, j.locks...)
+		locks = append(locks, j.names...)
 	}
 	transaction, err := s.engine.begin(ctx, locks)
 	if err != nil {
 		return nil, -1, s.writeFailed(err)
 	}
 	tx := s.newTx(transaction)
+	for _, j := range group {
+		if org, key := first(j.locks.Orgs), j.locks.OrderingKey; key != "" {
+			tx.orderingKeys[org] = append(tx.orderingKeys[org], key)
+		}
+	}
 	for i, j := range group {
 		before := tx.statements
 		var refusal error
@@ -240,6 +252,7 @@ func (s *Store) newTx(transaction transaction) *Tx {
 		Reader: Reader{store: s, session: transaction}, Now: s.Now(), transaction: transaction,
 		endpoints: map[orgStatus][]*Endpoint{}, revoked: map[policy.Tenant]bool{},
 		backlogs: map[string]*backlog{}, holdings: map[string]*holding{}, eventTypes: map[orgType]int64{},
+		lastPlaces: map[Line]int64{}, orderingKeys: map[string][]string{},
 	}
 }
 
