@@ -14,7 +14,8 @@ func heedMemoryLimit() error {
 		ofGroup, _ := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.Limit(math.MaxUint64))()
 		var ofData syscall.Rlimit
 		err := syscall.Getrlimit(syscall.RLIMIT_DATA, &ofData)
-		return min(ofGroup, ofData.Cur), err
+		// This limit also counts pages that are mapped and not in use, such as those given back.
+		return min(ofGroup, ofData.Cur/4*3), err
 	}))
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -26,6 +27,9 @@ const (
 type Intake struct {
 	bodies           *ratelimit.Budget
 	unnamed, headers *semaphore.Weighted
+	// waiting counts the requests that wait for unnamed.
+	waiting atomic.Int32
+	spares  spares
 }
 
 // NewIntake returns an Intake with all of its budgets free.
@@ -53,7 +57,9 @@ func (in *Intake) ReadFor(org string, r *http.Request, limit int) (body []byte, 
 func (m *room) read(r *http.Request, limit int) (body []byte, release func(), err error) {
 	if body, err = m.receive(r, limit); err == nil && m.unnamed > 0 {
 		m.name(r.Context(), wire.OrgIn(body))
-		err = m.grow(r.Context(), cap(body), true)
+		if err = m.grow(r.Context(), cap(body), true); err != nil {
+			m.in.spares.keep(body)
+		}
 	}
 	if err != nil {
 		m.free()
@@ -71,7 +77,7 @@ func (m *room) receive(r *http.Request, limit int) (body []byte, err error) {
 		end = int(r.ContentLength)
 	}
 	for size := min(smallBytes, end); ; {
-		if body, err = fill(r.Body, body, size); err != nil && !errors.Is(err, io.EOF) {
+		if body, err = fill(r.Body, m.enlarge(body, size), size); err != nil && !errors.Is(err, io.EOF) {
 			return nil, unreadable(err)
 		}
 		switch {
@@ -94,6 +100,15 @@ func (m *room) receive(r *http.Request, limit int) (body []byte, err error) {
 	}
 }
 
+// enlarge moves a body into a buffer of at least size bytes.
+func (m *room) enlarge(body []byte, size int) []byte {
+	if m.unnamed == 0 {
+		return append(make([]byte, 0, size), body...)
+	}
+	defer m.in.spares.keep(body)
+	return append(m.in.spares.take(size), body...)
+}
+
 func tooLarge() error {
 	return wire.Problemf(wire.TooLarge, "the request is larger than its payload or body may be; "+
 		"send less, or raise POSTERN_MAX_BODY")
@@ -102,7 +117,6 @@ func tooLarge() error {
 // fill reads until body has size bytes. Unlike io.ReadFull it keeps a clean end
 // apart from a body that broke off.
 func fill(from io.Reader, body []byte, size int) (_ []byte, err error) {
-	body = append(make([]byte, 0, size), body...)
 	for n := 0; len(body) < size && err == nil; body = body[:len(body)+n] {
 		n, err = from.Read(body[len(body):size])
 	}

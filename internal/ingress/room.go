@@ -19,6 +19,9 @@ const (
 	unnamedWait  = 10 * time.Second
 	// unannouncedBytes is the least that a body of unknown length waits for, so that few wait twice.
 	unannouncedBytes = 2 << 20
+	// A crowd of requests that wait their turn takes as much memory as bodyBytes allows. So for
+	// each crowd, a body counts once more against its share.
+	crowd = 512
 )
 
 // room is the memory that one body has been granted.
@@ -40,6 +43,7 @@ func (m *room) grow(ctx context.Context, size int, announced bool) error {
 	case size <= smallBytes:
 		return nil
 	case m.share != nil:
+		size *= 1 + int(m.in.waiting.Load())/crowd
 		if m.free(); !m.share.Take(size) {
 			return wire.Problemf(proxy.Busy, "too many large bodies are being handled for this organization; "+
 				"try again shortly")
@@ -54,6 +58,8 @@ func (m *room) grow(ctx context.Context, size int, announced bool) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, unnamedWait)
 	defer cancel()
+	m.in.waiting.Add(1)
+	defer m.in.waiting.Add(-1)
 	if m.in.unnamed.Acquire(ctx, int64(size-m.unnamed)) != nil {
 		return wire.Problemf(proxy.Busy, `too many large bodies are being read; try again shortly, `+
 			`and put "org" ahead of the large field`)
