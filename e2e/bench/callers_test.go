@@ -39,7 +39,10 @@ func BenchmarkCallers(b *testing.B) {
 		return r.posting(name, l)
 	}
 	none, token, jwt := sending("none", open, nil), sending("token", guarded, tokens), sending("jwt", guarded, jwts)
-	compete(shortRounds, none, token, jwt)
+	// A JWT is long, and costs the load and net/http something even where nobody reads it.
+	unread := sending("unread", open, jwts)
+	compete(shortRounds, none, token, unread, jwt)
+	b.ReportMetric(jwt.over(unread), "jwt:unread")
 	b.ReportMetric(median(none.rates), "none/s")
 	b.ReportMetric(token.over(none), "token:none")
 	b.ReportMetric(jwt.over(none), "jwt:none")

@@ -23,9 +23,9 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-// Tracer exports spans in the background, and drops them past 2,048 waiting. A
+// Tracer exports spans in the background, and drops them past 2,048 waiting.
 // Spans are made afterwards, so no trace context is ever near a request to a receiver.
-// nil Tracer does nothing.
+// A nil Tracer does nothing.
 type Tracer struct {
 	provider *sdktrace.TracerProvider
 	tracer   trace.Tracer
