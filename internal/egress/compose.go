@@ -41,10 +41,9 @@ func textType(body string) string {
 	return "text/plain; charset=utf-8"
 }
 
-// Address returns the request that sends body in an envelope, for the context's caller.
-// It tidies the
-// envelope and fills in its id, so that it gives the same request next time.
-// field is what a problem calls the body.
+// Address returns the request that sends body in an envelope, for the context's caller. It tidies
+// the envelope and fills in its id, so that it gives the same request next time. field is what a
+// problem calls the body.
 func (c Composer) Address(ctx context.Context, e *wire.Envelope, field string, body []byte) (proxy.Request, error) {
 	wire.Trim(&e.URL, &e.Org, &e.Account, &e.Secret, &e.Key, &e.ID, &e.EndpointID, &e.HeaderPrefix, &e.ContentType)
 	e.EndpointID = wire.EndpointID(e.EndpointID)

@@ -25,6 +25,7 @@ func conform(t *testing.T, newDatabase func(t *testing.T) open) {
 	for name, test := range map[string]func(suite){
 		"rows come back as they went in, after a restart": roundTrip,
 		"a wrong key opens nothing":                       wrongKey,
+		"changes of one write apply in their order":       changesInOrder,
 		"a refusal undoes only itself":                    refusals,
 		"writes that share a lock do not interleave":      locking,
 		"a delivery is claimed once, in order":            claiming,
@@ -138,6 +139,38 @@ func roundTrip(s suite) {
 		if d.Status != store.Delivered || attempts[0].ResponseBody != "nul \x00 and ' \n" || r.TotalBacklog() != 1 ||
 			r.Delivery(d.ID[:30]) != nil {
 			s.Errorf("delivery: %+v %+v, backlog %d", d, attempts, r.TotalBacklog())
+		}
+	})
+}
+
+func changesInOrder(s suite) {
+	all := s.fill(shop, 2, nil)
+	s.write(func(tx *store.Tx) {
+		attempt := func(d *store.Delivery, status int) {
+			d.LastStatus = status
+			tx.Settle(d, &store.Attempt{Status: status})
+		}
+		attempt(all[0], 500)
+		all = append(all, add(tx, shop, "", nil))
+		attempt(all[2], 501)
+		attempt(all[1], 502)
+		attempt(all[2], 503)
+		all[0].DueAt = time.Time{}
+		attempt(all[0], 504)
+		if got := tx.Delivery(all[0].ID); got.LastStatus != 504 {
+			s.Errorf("the write does not see its own change: %+v", got)
+		}
+	})
+	s.read(func(r *store.Reader) {
+		for i, want := range [][]int{{500, 504}, {502}, {501, 503}} {
+			d, attempts := r.DeliveryWithAttempts(all[i].ID)
+			var got []int
+			for _, a := range attempts {
+				got = append(got, a.Status)
+			}
+			if !slices.Equal(got, want) || d.LastStatus != want[len(want)-1] || d.Waiting() != (i > 0) {
+				s.Errorf("delivery %d: attempts %v, want %v; %+v", i, got, want, d)
+			}
 		}
 	})
 }

@@ -233,8 +233,8 @@ func (tx *Tx) AddDelivery(e *Event, d *Delivery) {
 	if last, known := tx.lastPlaces[d.Line]; known && d.Waiting() {
 		tx.lastPlaces[d.Line] = max(last, d.Place)
 	}
-	tx.exec(`INSERT INTO deliveries (seq, id, event_seq, event_id, event_type, org, account, endpoint_id, origin,
-		profile, trace_parent, created_at, host, status, due_at, sealed, parked, ordering_key, line, place)
+	tx.execForRow(d.Seq, `INSERT INTO deliveries (seq, id, event_seq, event_id, event_type, org, account, endpoint_id,
+		origin, profile, trace_parent, created_at, host, status, due_at, sealed, parked, ordering_key, line, place)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		d.Seq, d.ID, d.EventSeq, d.EventID, d.EventType, d.Org, d.Account, d.EndpointID, string(d.Origin), d.Profile,
 		d.TraceParent, d.CreatedAt.UnixMicro(), d.Host, string(d.Status), micros(d.DueAt), sealed,
@@ -265,8 +265,8 @@ func (tx *Tx) saveDelivery(d *Delivery, attemptLine, alsoSet string) {
 	}
 	tx.countBacklog(d)
 	delete(tx.lastPlaces, d.Line)
-	tx.exec(`UPDATE deliveries SET host = ?, status = ?, due_at = ?, prior_status = ?, parked = ?, step = ?, attempt_count = ?,
-		last_code = ?, last_status = ?, redeliveries = ?, cancelled_for = ?,
+	tx.execForRow(d.Seq, `UPDATE deliveries SET host = ?, status = ?, due_at = ?, prior_status = ?, parked = ?,
+		step = ?, attempt_count = ?, last_code = ?, last_status = ?, redeliveries = ?, cancelled_for = ?,
 		attempts = attempts || ?`+alsoSet+` WHERE seq = ?`,
 		d.Host, string(d.Status), micros(d.DueAt), string(d.PriorStatus), int(d.Parked), d.Step, d.AttemptCount,
 		string(d.LastCode), d.LastStatus, string(redeliveries), string(d.CancelledFor), attemptLine, d.Seq)

@@ -113,8 +113,8 @@ func (r *Reader) EventsBetween(after, before int64, limit int) []*Event {
 func (tx *Tx) AddEvent(e *Event) {
 	e.Seq, e.CreatedAt = tx.NextSeq(), tx.Now
 	body := tx.store.sealer.Seal(eventBodies.row(e.Seq), e.Body)
-	tx.exec(`INSERT INTO events (seq, org, id, scope, type, sealed_form, created_at, happened_at, ordering_key,
-		endpoint_ids, caller, body, weight, unmatched) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+	tx.execForRow(e.Seq, `INSERT INTO events (seq, org, id, scope, type, sealed_form, created_at, happened_at,
+		ordering_key, endpoint_ids, caller, body, weight, unmatched) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		e.Seq, e.Org, e.ID, e.Scope, e.Type, string(e.Form), e.CreatedAt.UnixMicro(), micros(e.HappenedAt),
 		e.OrderingKey, strings.Join(e.EndpointIDs, " "), e.Caller, body, e.Weight.All, e.Weight.Unmatched)
 	tx.hold(e.Org, e.Weight)

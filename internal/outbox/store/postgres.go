@@ -135,7 +135,7 @@ func (e *postgres) begin(ctx context.Context, locks []string) (transaction, erro
 	if err != nil {
 		return nil, err
 	}
-	tx := postgresTx{begun}
+	tx := &postgresTx{Tx: begun}
 	begun.Queue(`SELECT count(pg_advisory_xact_lock(id)) FROM unnest($1::bigint[]) AS id`, slices.Compact(ids))
 	r := Reader{session: tx}
 	if rows(&r, e.setClock, `SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint`); r.err != nil {
@@ -145,20 +145,42 @@ func (e *postgres) begin(ctx context.Context, locks []string) (transaction, erro
 	return tx, nil
 }
 
-type postgresTx struct{ *pgpool.Tx }
+type postgresTx struct {
+	*pgpool.Tx
+	rows gathering
+}
 
-func (tx postgresTx) exec(statement string, args []any) error {
+func (tx *postgresTx) execForRow(seq int64, statement string, args []any) error {
+	if !tx.rows.admits(seq) {
+		tx.queueRows()
+	}
+	return tx.rows.add(seq, statement, args)
+}
+
+func (tx *postgresTx) queueRows() {
+	for _, s := range tx.rows.statements {
+		tx.Queue(s.forAll(), s.arrays...)
+	}
+	tx.rows = gathering{}
+}
+
+func (tx *postgresTx) exec(statement string, args []any) error {
+	tx.queueRows()
 	tx.Queue(numbered(statement), args...)
 	return nil
 }
 
-func (tx postgresTx) query(statement string, args []any, each func(scanner) error) error {
+func (tx *postgresTx) query(statement string, args []any, each func(scanner) error) error {
+	tx.queueRows()
 	return tx.Query(numbered(statement), args, func(found pgx.Rows) error { return eachRow(found, each) })
 }
 
-func (tx postgresTx) commit() error { return tx.Commit() }
+func (tx *postgresTx) commit() error {
+	tx.queueRows()
+	return tx.Commit()
+}
 
-func (tx postgresTx) rollback() { tx.Rollback() }
+func (tx *postgresTx) rollback() { tx.Rollback() }
 
 type postgresSession struct {
 	ctx  context.Context //nolint:containedctx // A session lasts one call.

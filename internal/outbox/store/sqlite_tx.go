@@ -39,6 +39,10 @@ func (tx *sqliteTx) exec(statement string, args []any) error {
 	return tx.sqliteSession.exec(statement, args)
 }
 
+func (tx *sqliteTx) execForRow(_ int64, statement string, args []any) error {
+	return tx.exec(statement, args)
+}
+
 func (tx *sqliteTx) commit() (err error) {
 	if tx.wrote && !usesReserve(tx.ctx) {
 		err = tx.engine.keepReserve(tx.ctx)

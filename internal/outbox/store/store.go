@@ -45,6 +45,9 @@ type transaction interface {
 	session
 	// exec may put the statement off until the next query or the commit.
 	exec(statement string, args []any) error
+	// execForRow is exec for a statement that concerns only the row with that seq. It is an INSERT that
+	// ends with its VALUES, or an UPDATE that ends with "WHERE seq = ?".
+	execForRow(seq int64, statement string, args []any) error
 	commit() error
 	rollback()
 }

@@ -263,6 +263,13 @@ func (tx *Tx) exec(statement string, args ...any) {
 	}
 }
 
+func (tx *Tx) execForRow(seq int64, statement string, args ...any) {
+	tx.statements++
+	if tx.err == nil {
+		tx.err = tx.transaction.execForRow(seq, statement, args)
+	}
+}
+
 func (tx *Tx) commit() error {
 	tx.saveBacklogs()
 	tx.saveHoldings()
