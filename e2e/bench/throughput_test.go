@@ -38,7 +38,7 @@ func BenchmarkThroughput(b *testing.B) {
 		stored = append(stored, r.events("postgres", h.StartPostgres(b).Settings(b)...))
 	}
 	others := slices.Concat([]*contender{relay, send}, stored, r.tunnels(false), r.tunnels(true))
-	compete(3, append(others, direct)...)
+	compete(rounds, append(others, direct)...)
 	report(b, direct, others)
 }
 
