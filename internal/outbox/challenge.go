@@ -87,8 +87,8 @@ func judgeAnswer(attempt *proxy.Attempt, challenge string) error {
 	default:
 		return nil
 	}
-	problem := wire.Problemf(wire.ChallengeFailed,
-		`the receiver's answer %s; it must be status 200 with {"challenge": <the event's challenge>}, in at most %d bytes`, fault, maxChallengeAnswer)
+	problem := wire.Problemf(wire.ChallengeFailed, "the receiver's answer %s; it must be status 200 with "+
+		`{"challenge": <the event's challenge>}, in at most %d bytes`, fault, maxChallengeAnswer)
 	problem.Attempt = new(wire.NewAttempt(attempt))
 	return problem
 }

@@ -116,8 +116,7 @@ func addresses(event *store.Event, e *store.Endpoint) bool {
 // sameEvent reports whether one event repeats another of its id.
 func sameEvent(a, b *store.Event) bool {
 	return !a.Unreadable && a.Type == b.Type && a.Form == b.Form && bytes.Equal(a.Body, b.Body) &&
-		a.OrderingKey == b.OrderingKey &&
-		slices.Equal(a.EndpointIDs, b.EndpointIDs) && a.HappenedAt.Equal(b.HappenedAt)
+		a.OrderingKey == b.OrderingKey && slices.Equal(a.EndpointIDs, b.EndpointIDs) && a.HappenedAt.Equal(b.HappenedAt)
 }
 
 // answer is what the caller is told, once the write is on disk.

@@ -76,15 +76,14 @@ func (o *Outbox) newBatch(ctx context.Context, events []wire.NewEvent, tracePare
 	return b
 }
 
-func (b *batch) firstRefused() int {
-	return slices.IndexFunc(b.publications, func(p *publication) bool { return p.refusal != nil })
-}
+func refused(p *publication) bool { return p.refusal != nil }
+
+func (b *batch) firstRefused() int { return slices.IndexFunc(b.publications, refused) }
 
 func (b *batch) abandoned() bool { return !b.partial && b.firstRefused() >= 0 }
 
 // publish returns only a failure of the store. A publication has its own refusal.
 func (b *batch) publish(ctx context.Context) error {
-	refused := func(p *publication) bool { return p.refusal != nil }
 	valid := slices.DeleteFunc(slices.Clone(b.publications), refused)
 	for round := 0; !b.abandoned(); round++ {
 		if round == maxFilterRounds {

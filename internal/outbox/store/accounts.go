@@ -62,9 +62,8 @@ func (r *Reader) accountsOf(lane Lane) (accounts []accountDue) {
 			WHERE org = ? AND host = ? AND host <> '' AND due_at IS NOT NULL AND account >= ?
 			ORDER BY org, host, account, due_at LIMIT ?`, lane.Org, lane.Host, from, page)
 		isLast := len(found) < page
-		accounts = append(accounts, slices.CompactFunc(found, func(a, b accountDue) bool {
-			return a.name == b.name
-		})...)
+		found = slices.CompactFunc(found, func(a, b accountDue) bool { return a.name == b.name })
+		accounts = append(accounts, found...)
 		if isLast {
 			return accounts
 		}

@@ -121,12 +121,13 @@ func (r *Reader) held(claims []Claim, lockRows string) map[Claim]*Delivery {
 		delivery *Delivery
 		token    *int64
 	}
+	statement := `SELECT ` + deliveryColumns + `, ` + r.store.engine.fence().token +
+		` FROM deliveries d WHERE seq IN (...)` + lockRows
 	bySeq := map[int64]row{}
 	for _, found := range rows(r, func(scan scanner) (found row, err error) {
 		found.delivery, err = r.scanDelivery(scan.and(&found.token))
 		return found, err
-	}, `SELECT `+deliveryColumns+`, `+r.store.engine.fence().
-		token+` FROM deliveries d WHERE seq IN (...)`+lockRows, seqs) {
+	}, statement, seqs) {
 		bySeq[found.delivery.Seq] = found
 	}
 	held := map[Claim]*Delivery{}

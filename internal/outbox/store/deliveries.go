@@ -110,9 +110,10 @@ func (d *Delivery) Owner() policy.Tenant { return policy.Tenant{Org: d.Org, Acco
 // Lane returns the lane in which the delivery waits.
 func (d *Delivery) Lane() Lane { return Lane{Org: d.Org, Host: d.Host} }
 
-const deliveryColumns = `d.seq, d.id, d.event_seq, d.event_id, d.event_type, d.org, d.account, d.endpoint_id, d.origin, d.profile,
-	d.trace_parent, d.created_at, d.host, d.status, d.due_at, d.prior_status, d.parked, d.step, d.attempt_count,
-	d.last_code, d.last_status, d.redeliveries, d.sealed, d.ordering_key, d.line, d.place, d.cancelled_for`
+const deliveryColumns = `d.seq, d.id, d.event_seq, d.event_id, d.event_type, d.org, d.account, d.endpoint_id, d.origin,
+	d.profile, d.trace_parent, d.created_at, d.host, d.status, d.due_at, d.prior_status, d.parked, d.step,
+	d.attempt_count, d.last_code, d.last_status, d.redeliveries, d.sealed, d.ordering_key, d.line, d.place,
+	d.cancelled_for`
 
 const selectDeliveries = `SELECT ` + deliveryColumns + ` FROM deliveries d`
 
@@ -121,11 +122,9 @@ func (r *Reader) scanDelivery(scan scanner) (*Delivery, error) {
 	var redeliveries string
 	var sealed []byte
 	err := scan(&d.Seq, &d.ID, &d.EventSeq, &d.EventID, &d.EventType, &d.Org, &d.Account, &d.EndpointID,
-		(*string)(&d.Origin), &d.Profile,
-		&d.TraceParent, at(&d.CreatedAt), &d.Host, (*string)(&d.Status), at(&d.DueAt), (*string)(&d.PriorStatus),
-		(*int)(&d.Parked), &d.Step, &d.AttemptCount,
-		(*string)(&d.LastCode), &d.LastStatus, &redeliveries, &sealed, &d.OrderingKey, (*int64)(&d.Line), &d.Place,
-		(*string)(&d.CancelledFor))
+		(*string)(&d.Origin), &d.Profile, &d.TraceParent, at(&d.CreatedAt), &d.Host, (*string)(&d.Status),
+		at(&d.DueAt), (*string)(&d.PriorStatus), (*int)(&d.Parked), &d.Step, &d.AttemptCount, (*string)(&d.LastCode),
+		&d.LastStatus, &redeliveries, &sealed, &d.OrderingKey, (*int64)(&d.Line), &d.Place, (*string)(&d.CancelledFor))
 	if err == nil && redeliveries != "" {
 		r.unreadable(d.asBadRow(), json.Unmarshal([]byte(redeliveries), &d.Redeliveries))
 	}
@@ -161,9 +160,8 @@ func (r *Reader) DeliveriesOf(events ...*Event) []*Delivery {
 
 // Reload returns, as they are now, those of the deliveries that still exist.
 func (r *Reader) Reload(deliveries []*Delivery) []*Delivery {
-	return rows(r, r.scanDelivery, selectDeliveries+` WHERE seq IN (...)`, seqsOf(deliveries, func(d *Delivery) int64 {
-		return d.Seq
-	}))
+	return rows(r, r.scanDelivery, selectDeliveries+` WHERE seq IN (...)`,
+		seqsOf(deliveries, func(d *Delivery) int64 { return d.Seq }))
 }
 
 // Filter narrows a list of deliveries. A zero field matches all.

@@ -62,9 +62,9 @@ func (r *Reader) scanEndpoint(scan scanner) (*Endpoint, error) {
 	var e Endpoint
 	var pace string
 	var sealed []byte
-	err := scan(&e.Seq, &e.ID, &e.Org, &e.Account, (*string)(&e.Status), &e.DisabledReason,
-		&e.Version, at(&e.CreatedAt),
-		&e.ConsecutiveFailures, at(&e.FailingSince), at(&e.LastAttemptAt), at(&e.LastSuccessAt), &pace, &sealed)
+	err := scan(&e.Seq, &e.ID, &e.Org, &e.Account, (*string)(&e.Status), &e.DisabledReason, &e.Version,
+		at(&e.CreatedAt), &e.ConsecutiveFailures, at(&e.FailingSince), at(&e.LastAttemptAt), at(&e.LastSuccessAt),
+		&pace, &sealed)
 	if err != nil {
 		return nil, err
 	}
@@ -156,10 +156,10 @@ func (tx *Tx) SaveEndpoint(e *Endpoint) {
 	}
 	sealed, err := seal(tx.store.sealer, e.ID, e.Spec)
 	tx.fail(err)
-	tx.exec(`INSERT INTO endpoints (seq, id, org, account, status, disabled_reason, version, created_at, consecutive_failures, sealed)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?)
-		ON CONFLICT (seq) DO UPDATE SET
-			status = excluded.status, disabled_reason = excluded.disabled_reason, version = excluded.version, sealed = excluded.sealed`,
+	tx.exec(`INSERT INTO endpoints (seq, id, org, account, status, disabled_reason, version, created_at,
+		consecutive_failures, sealed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?)
+		ON CONFLICT (seq) DO UPDATE SET status = excluded.status, disabled_reason = excluded.disabled_reason,
+			version = excluded.version, sealed = excluded.sealed`,
 		e.Seq, e.ID, e.Org, e.Account, string(e.Status), e.DisabledReason, e.Version, e.CreatedAt.UnixMicro(), sealed)
 	tx.SaveHealth(e)
 }
@@ -174,8 +174,8 @@ func (tx *Tx) SaveNotes(e *Endpoint) {
 
 // SaveHealth stores an endpoint's Health alone.
 func (tx *Tx) SaveHealth(e *Endpoint) {
-	tx.exec(`UPDATE endpoints SET consecutive_failures = ?, failing_since = ?, last_attempt_at = ?, `+
-		`last_success_at = ? WHERE seq = ?`,
+	tx.exec(`UPDATE endpoints SET consecutive_failures = ?, failing_since = ?, last_attempt_at = ?, last_success_at = ?
+		WHERE seq = ?`,
 		e.ConsecutiveFailures, micros(e.FailingSince), micros(e.LastAttemptAt), micros(e.LastSuccessAt), e.Seq)
 }
 

@@ -51,7 +51,8 @@ func (e *Event) Timestamp() time.Time {
 	return e.HappenedAt
 }
 
-const eventColumns = `seq, org, id, scope, type, coalesce(form, sealed_form), created_at, happened_at, ordering_key, endpoint_ids, caller`
+const eventColumns = `seq, org, id, scope, type, coalesce(form, sealed_form), created_at, happened_at,
+	ordering_key, endpoint_ids, caller`
 
 func scanEvent(scan scanner) (*Event, error) {
 	var e Event

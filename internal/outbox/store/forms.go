@@ -25,7 +25,7 @@ func (r *Reader) SentForm(id string) *SentForm {
 
 // SaveForm adds a form, or replaces its answer.
 func (tx *Tx) SaveForm(id string, answer []byte) {
-	tx.exec(`INSERT INTO forms (id, seq, answer) VALUES (?, ?, ?) `+
-		`ON CONFLICT (id) DO UPDATE SET seq = excluded.seq, answer = excluded.answer`,
+	tx.exec(`INSERT INTO forms (id, seq, answer) VALUES (?, ?, ?)
+		ON CONFLICT (id) DO UPDATE SET seq = excluded.seq, answer = excluded.answer`,
 		id, tx.NextSeq(), append([]byte{}, answer...))
 }

@@ -36,8 +36,9 @@ const (
 )
 
 const (
-	addMeta        = `INSERT INTO meta (name, value) VALUES (?, ?) ON CONFLICT (name) DO NOTHING`
-	setMeta        = `INSERT INTO meta (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value`
+	insertMeta     = `INSERT INTO meta (name, value) VALUES (?, ?) ON CONFLICT (name) `
+	addMeta        = insertMeta + `DO NOTHING`
+	setMeta        = insertMeta + `DO UPDATE SET value = excluded.value`
 	selectKeyNames = `SELECT name FROM meta WHERE name LIKE 'key %: %' ORDER BY name`
 )
 
@@ -120,9 +121,8 @@ func checkKeys(ctx context.Context, db *sql.DB, s Sealer, check []byte) error {
 // must not miss an event, so the write fails.
 func (tx *Tx) readable(endpoints []*Endpoint) []*Endpoint {
 	count := len(endpoints)
-	if endpoints = slices.DeleteFunc(endpoints, func(e *Endpoint) bool {
-		return e.Unreadable
-	}); len(endpoints) < count {
+	endpoints = slices.DeleteFunc(endpoints, func(e *Endpoint) bool { return e.Unreadable })
+	if len(endpoints) < count {
 		if err := tx.store.sealer.lacks(tx.keyNames()...); err != nil {
 			tx.fail(fmt.Errorf("%w; add it to POSTERN_OTHER_MASTER_KEYS", err))
 		}

@@ -25,6 +25,6 @@ func (tx *Tx) ForgetOperations(bucket string) {
 
 // OperationsSince counts a bucket's operations from a time on.
 func (r *Reader) OperationsSince(bucket string, since time.Time) int {
-	return first(rows(r, column[int], `SELECT count(*) FROM operations WHERE bucket = ? AND seq >= ?`, bucket,
-		SeqAt(since)))
+	return first(rows(r, column[int], `SELECT count(*) FROM operations WHERE bucket = ? AND seq >= ?`,
+		bucket, SeqAt(since)))
 }

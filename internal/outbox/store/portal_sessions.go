@@ -65,8 +65,8 @@ func (tx *Tx) AddPortalLink(s *PortalSession) {
 
 // SavePortalSession stores its SessionHash and its end.
 func (tx *Tx) SavePortalSession(s *PortalSession) {
-	tx.exec(`UPDATE portal_sessions SET session_hash = ?, ends_at = ? WHERE seq = ?`, s.SessionHash,
-		s.EndsAt.UnixMicro(), s.Seq)
+	tx.exec(`UPDATE portal_sessions SET session_hash = ?, ends_at = ? WHERE seq = ?`,
+		s.SessionHash, s.EndsAt.UnixMicro(), s.Seq)
 }
 
 // EndPortalSessions ends a subject's sessions and links, by any replica's clock. An empty field of

@@ -88,6 +88,7 @@ func (e *postgres) extend(ctx context.Context, seqs, tokens []int64, fromNow tim
 	rows(&Reader{session: e.read(ctx)}, e.setClock, `
 		WITH extended AS (
 			UPDATE deliveries SET lease_until = `+databaseNow+` + ?
-			WHERE seq = ANY(ARRAY(SELECT seq FROM deliveries WHERE seq IN (...) AND claim IN (...) FOR UPDATE SKIP LOCKED)))
+			WHERE seq = ANY(ARRAY(
+				SELECT seq FROM deliveries WHERE seq IN (...) AND claim IN (...) FOR UPDATE SKIP LOCKED)))
 		SELECT `+databaseNow, fromNow.Microseconds(), seqs, tokens)
 }

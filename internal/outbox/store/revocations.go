@@ -33,8 +33,8 @@ func scanRevocation(scan scanner) (*Revocation, error) {
 
 // Revocation returns the revocation in force with this id, or nil.
 func (r *Reader) Revocation(id string) *Revocation {
-	return first(rows(r, scanRevocation, selectRevocations+` WHERE seq = ? AND id = ? AND lifted_seq = 0`, seqOf(id),
-		id))
+	return first(rows(r, scanRevocation, selectRevocations+` WHERE seq = ? AND id = ? AND lifted_seq = 0`,
+		seqOf(id), id))
 }
 
 // RevocationOf returns the revocation in force of exactly this subject, or nil.
@@ -56,8 +56,8 @@ const concerning = ` WHERE org IN (?, '') AND account IN (?, '')`
 
 // Revoked reports whether any revocation in force concerns a sender.
 func (r *Reader) Revoked(sender policy.Tenant) bool {
-	return len(rows(r, column[int64], `SELECT seq FROM revocations`+concerning+` AND lifted_seq = 0`, sender.Org,
-		sender.Account)) > 0
+	return len(rows(r, column[int64], `SELECT seq FROM revocations`+concerning+` AND lifted_seq = 0`,
+		sender.Org, sender.Account)) > 0
 }
 
 // Revoked is [Reader.Revoked], asked once for each sender.

@@ -24,9 +24,11 @@ const (
 	// FULL, because NORMAL may lose acknowledged commits with the power.
 	// secure_delete, because an erasure must not leave its bytes in free pages.
 	// The cache is small, because the driver's allocator doubles each page and the kernel has them too.
-	writerPragmas = "_pragma=busy_timeout(5000)&_pragma=synchronous(FULL)&_pragma=secure_delete(ON)&_pragma=temp_store(MEMORY)" +
-		"&_pragma=cache_size(-2048)&_pragma=wal_autocheckpoint(4096)&_pragma=journal_size_limit(33554432)"
-	readerPragmas = "_pragma=busy_timeout(5000)&_pragma=query_only(ON)&_pragma=temp_store(MEMORY)&_pragma=cache_size(-1024)"
+	writerPragmas = "_pragma=busy_timeout(5000)&_pragma=synchronous(FULL)&_pragma=secure_delete(ON)" +
+		"&_pragma=temp_store(MEMORY)&_pragma=cache_size(-2048)" +
+		"&_pragma=wal_autocheckpoint(4096)&_pragma=journal_size_limit(33554432)"
+	readerPragmas = "_pragma=busy_timeout(5000)&_pragma=query_only(ON)" +
+		"&_pragma=temp_store(MEMORY)&_pragma=cache_size(-1024)"
 	// readOnlyPragmas are for another process than the server.
 	readOnlyPragmas = "mode=ro&_pragma=busy_timeout(5000)"
 	readers         = 4
@@ -217,7 +219,8 @@ func (s *Store) Rewrite(ctx context.Context) error {
 	defer e.writing.end()
 	// The copy would otherwise be in memory. Its folder is the only one that is sure to be writable.
 	folder := strings.ReplaceAll(filepath.Dir(e.lock.Path()), "'", "''")
-	_, err := e.writer.db.ExecContext(ctx, "PRAGMA temp_store = FILE; PRAGMA temp_store_directory = '"+folder+"'; VACUUM")
+	_, err := e.writer.db.ExecContext(ctx,
+		"PRAGMA temp_store = FILE; PRAGMA temp_store_directory = '"+folder+"'; VACUUM")
 	return err
 }
 

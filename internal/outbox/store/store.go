@@ -128,9 +128,7 @@ func (s *Store) readIn(ctx context.Context, open func(context.Context) session, 
 // Probe tries a small commit, so that [Store.Failing] is up to date.
 func (s *Store) Probe(ctx context.Context) error {
 	return s.Write(ctx, Locks{}, func(tx *Tx) error {
-		tx.exec(`INSERT INTO meta (name, value) VALUES ('probe', `+
-			`?) ON CONFLICT (name) DO UPDATE SET value = excluded.value`,
-			[]byte(tx.Now.String()))
+		tx.exec(setMeta, "probe", []byte(tx.Now.String()))
 		return nil
 	})
 }

@@ -52,9 +52,8 @@ func (r *Runner) Check(ctx context.Context, org string, kind Kind, source string
 		if err != nil {
 			return err
 		}
-		if _, err := p.run(&Event{
-			ID: "evt_1", Type: "a.b", Body: []byte(`{}`),
-		}, maxWork); errors.Is(err, errTooMuchWork) {
+		empty := &Event{ID: "evt_1", Type: "a.b", Body: []byte(`{}`)}
+		if _, err := p.run(empty, maxWork); errors.Is(err, errTooMuchWork) {
 			return &Failure{"does too much work even on an empty event; use fewer loops, or build less"}
 		}
 		return nil

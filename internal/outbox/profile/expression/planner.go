@@ -125,13 +125,13 @@ func (p *planner) compileMatch(call interpreter.InterpretableCall) (interpreter.
 	}
 	p.program.bytes += 256 * size
 	pattern, err := regexp.Compile(string(source))
-	return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(),
-		call.Args(), func(args ...ref.Val) ref.Val {
-			if subject, isText := args[0].(types.String); isText {
-				return types.Bool(pattern.MatchString(string(subject)))
-			}
-			return types.MaybeNoSuchOverloadErr(args[0])
-		}), size, err
+	match := func(args ...ref.Val) ref.Val {
+		if subject, isText := args[0].(types.String); isText {
+			return types.Bool(pattern.MatchString(string(subject)))
+		}
+		return types.MaybeNoSuchOverloadErr(args[0])
+	}
+	return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), match), size, err
 }
 
 // instructions estimates a pattern's size without compiling it, which could itself take 128 MB.
