@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
@@ -20,6 +21,9 @@ const (
 // maxPendingSpans bounds an endpoint's memory of when it was pending. Beyond it
 // the oldest two become one, which errs toward not recovering.
 const maxPendingSpans = 64
+
+// giveUpAfter is how long a standard endpoint may do nothing but fail.
+const giveUpAfter = 5 * 24 * time.Hour
 
 // Enable gives an endpoint the status that its challenge has earned.
 func Enable(tx *store.Tx, e *store.Endpoint) {

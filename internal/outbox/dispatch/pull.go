@@ -185,7 +185,7 @@ func (p *pulled) confirm(ctx context.Context) error {
 func (p *pulled) recheck(ctx context.Context) error {
 	return p.mark.IfStale(ctx, func(ctx context.Context) error {
 		return p.dispatcher.store.Peek(ctx, func(r *store.Reader) error {
-			d := r.Holding(p.claim)
+			d := r.StillHeld(p.claim)
 			err := errOutdated
 			switch {
 			case d == nil:

@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// giveUpAfter is how long a standard endpoint may do nothing but fail.
-	giveUpAfter = 5 * 24 * time.Hour
 	// parkedWait only matters if a crash follows the challenge, which ends it.
 	parkedWait = time.Hour
 	// longestPutOff is how soon a mended key file or a raised rate is noticed.

@@ -105,11 +105,11 @@ func (r *Reader) withEvents(seqs []int64) []Claimed {
 	return claimed
 }
 
-// Holding returns a claimed delivery as it now is, or nil if it is gone or the
+// StillHeld returns a claimed delivery as it now is, or nil if it is gone or the
 // claim is lost.
-func (r *Reader) Holding(claim Claim) *Delivery { return r.held([]Claim{claim}, "")[claim] }
+func (r *Reader) StillHeld(claim Claim) *Delivery { return r.held([]Claim{claim}, "")[claim] }
 
-// Held is [Reader.Holding] for many claims, and keeps them from being taken
+// Held is [Reader.StillHeld] for many claims, and keeps them from being taken
 // away before the commit.
 func (tx *Tx) Held(claims []Claim) map[Claim]*Delivery {
 	return tx.held(claims, tx.store.engine.fence().lockRows)

@@ -1,26 +1,5 @@
 package store
 
-import "time"
-
-// Period narrows a list by when its rows were created. A zero end is open.
-type Period struct {
-	// Since is within the period, and Until is not.
-	Since, Until time.Time
-}
-
-// seqLead bounds how far a seq runs ahead of its row's time, as it does in a large
-// commit or after the clock was set back.
-const seqLead = time.Minute
-
-func (p Period) narrow(where *conditions) {
-	if !p.Since.IsZero() {
-		where.add("seq >= ? AND created_at >= ?", SeqAt(p.Since), p.Since.UnixMicro())
-	}
-	if !p.Until.IsZero() {
-		where.add("seq < ? AND created_at < ?", SeqAt(p.Until.Add(seqLead)), p.Until.UnixMicro())
-	}
-}
-
 // EventFilter narrows a list of events. A zero field matches all.
 type EventFilter struct {
 	Org, Type string

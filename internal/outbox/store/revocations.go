@@ -6,14 +6,6 @@ import (
 	"github.com/postern/postern/policy"
 )
 
-// conditionsOf matches a tenant. An empty field of it matches all.
-func conditionsOf(s policy.Tenant) *conditions {
-	where := &conditions{}
-	where.addUnlessEmpty("org = ?", s.Org)
-	where.addUnlessEmpty("account = ?", s.Account)
-	return where
-}
-
 // Revocation takes a subject's authority away. One that is lifted stays on
 // record, because what was published during it is never recovered.
 type Revocation struct {

@@ -56,38 +56,6 @@ func seqsOf[T any](list []T, seq func(T) int64) []int64 {
 	return seqs
 }
 
-// Page asks for up to Limit rows, newest first, that are older than Before. A
-// Before of 0 starts with the newest.
-type Page struct {
-	Before int64
-	Limit  int
-}
-
-func (p Page) before() int64 {
-	if p.Before == 0 {
-		return math.MaxInt64
-	}
-	return p.Before
-}
-
-// conditions builds a WHERE clause from the filters that are set.
-type conditions struct {
-	terms []string
-	args  []any
-}
-
-func (c *conditions) add(term string, args ...any) {
-	c.terms, c.args = append(c.terms, term), append(c.args, args...)
-}
-
-func (c *conditions) addUnlessEmpty(term, value string) {
-	if value != "" {
-		c.add(term, value)
-	}
-}
-
-func (c *conditions) String() string { return " WHERE " + strings.Join(c.terms, " AND ") }
-
 // micros is a time as stored: NULL if it is zero.
 func micros(t time.Time) *int64 {
 	if t.IsZero() {
