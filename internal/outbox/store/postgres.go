@@ -159,7 +159,7 @@ func (tx *postgresTx) execForRow(seq int64, statement string, args []any) error 
 
 func (tx *postgresTx) queueRows() {
 	for _, s := range tx.rows.statements {
-		tx.Queue(s.forAll(), s.arrays...)
+		s.queue(tx.Tx)
 	}
 	tx.rows = gathering{}
 }

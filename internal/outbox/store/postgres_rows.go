@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/postern/postern/internal/outbox/pgpool"
 )
 
 // maxGatheredBytes bounds the arrays of one statement, give or take a row.
@@ -64,8 +66,8 @@ func extend[T any](s *gathered, i int, sqlType string, value T) {
 	s.arrays[i], s.types[i] = append(array, value), sqlType
 }
 
-// forAll spells the statement for the arrays.
-func (s *gathered) forAll() string {
+// queue spells the statement for the arrays. What follows its last argument, an INSERT's ")", is dropped.
+func (s *gathered) queue(tx *pgpool.Tx) {
 	var arrays, columns []string
 	var statement strings.Builder
 	parts := strings.Split(s.forOne, "?")
@@ -76,9 +78,13 @@ func (s *gathered) forAll() string {
 	}
 	from := " FROM unnest(" + strings.Join(arrays, ", ") + ") AS given (" + strings.Join(columns, ", ") + ")"
 	if insert, values, isInsert := strings.Cut(statement.String(), "VALUES ("); isInsert {
-		return insert + "SELECT " + values + from
+		tx.Queue(insert+"SELECT "+values+from, s.arrays...)
+		return
 	}
-	// The join alone could be planned as a walk over the whole table.
+	// A plan may date from when the table was empty. Without the ANY it could walk the whole table, and
+	// with a nested loop it would walk the arrays once for each row.
 	update, where, _ := strings.Cut(statement.String(), " WHERE ")
-	return update + from + " WHERE " + where + " AND seq = ANY(" + arrays[len(arrays)-1] + ")"
+	tx.Queue(`SET LOCAL enable_nestloop TO off`)
+	tx.Queue(update+from+" WHERE "+where+" AND seq = ANY("+arrays[len(arrays)-1]+")", s.arrays...)
+	tx.Queue(`SET LOCAL enable_nestloop TO DEFAULT`)
 }
