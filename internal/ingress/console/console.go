@@ -111,7 +111,7 @@ func (c *console) stored(pattern string, serve handler) {
 			if v.Request.Method == http.MethodPost {
 				v.Status = http.StatusNotFound
 			}
-			return show(v, "stateless", "No database", none{})
+			return v.Show("stateless", "No database", nil)
 		}
 		return serve(v)
 	})

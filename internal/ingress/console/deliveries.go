@@ -20,7 +20,7 @@ func (c *console) addDeliveryRoutes() {
 func (v *visit) deliveries() error {
 	table, err := v.Deliveries(v.listing())
 	v.Fail(err)
-	return show(v, "deliveries", "Deliveries", table)
+	return v.Show("deliveries", "Deliveries", table)
 }
 
 func (v *visit) latestDeliveries(org, endpointID string) (pages.Table[wire.DeliveryRow], error) {
@@ -39,7 +39,7 @@ func (v *visit) delivery() error {
 	reading.Line.Route = deliveryRoute
 	reading.Reads(&page.DeliveryRow)
 	reading.End(v.Status, nil)
-	return show(v, "delivery", "Delivery", page)
+	return v.Show("delivery", "Delivery", page)
 }
 
 func (v *visit) redeliver() error {
@@ -52,5 +52,5 @@ func (v *visit) redeliver() error {
 		v.Fail(err)
 		return v.delivery()
 	}
-	return v.redirect(v.Awaiting(&d))
+	return v.Redirect(v.Awaiting(&d))
 }

@@ -52,7 +52,7 @@ func onEndpoint(serve, form handler) handler {
 func (v *visit) endpoints() error {
 	list, err := v.Outbox.Endpoints(v.Context(), v.listing(), v.Query.Get("status"))
 	v.Fail(err)
-	return show(v, "endpoints", "Endpoints", pages.NewTable(v.Visit, list))
+	return v.Show("endpoints", "Endpoints", pages.NewTable(v.Visit, list))
 }
 
 type endpointPage struct {
@@ -75,7 +75,7 @@ func (v *visit) showEndpoint(page endpointPage) (err error) {
 	if page.Attempt != nil {
 		page.Attempt.Endpoint = page.Name
 	}
-	return show(v, "endpoint", page.Name, page)
+	return v.Show("endpoint", page.Name, page)
 }
 
 func (v *visit) ask(action, question string) error {
@@ -83,10 +83,10 @@ func (v *visit) ask(action, question string) error {
 	if err != nil {
 		return err
 	}
-	return show(v, action, question, e)
+	return v.Show(action, question, e)
 }
 
-func (v *visit) newEndpoint() error { return show(v, "new-endpoint", "New endpoint", none{}) }
+func (v *visit) newEndpoint() error { return v.Show("new-endpoint", "New endpoint", nil) }
 
 func (v *visit) createEndpoint() error {
 	form := v.Form.Get
@@ -110,7 +110,7 @@ func (v *visit) createEndpoint() error {
 	if v.Status = http.StatusCreated; v.Org() != "" {
 		v.Kept.Set("org", e.Org)
 	}
-	return show(v, "secret", "Endpoint created", pages.Secret{
+	return v.Show("secret", "Endpoint created", pages.Secret{
 		ID: e.ID, Rotated: wire.Rotated{Secret: e.Secret, PublicKey: e.PublicKey}, Pending: e.Verify,
 	})
 }
@@ -170,5 +170,5 @@ func (v *visit) rotate() error {
 	if err != nil {
 		return err
 	}
-	return show(v, "secret", "Secret rotated", pages.Secret{ID: v.call.Line.Object, Rotated: rotated})
+	return v.Show("secret", "Secret rotated", pages.Secret{ID: v.call.Line.Object, Rotated: rotated})
 }

@@ -87,13 +87,13 @@ func (v *visit) showSignIn(next string) error {
 	}
 	v.Writer.Header().Set("WWW-Authenticate", "Bearer")
 	v.Admitted, v.Notice = false, ""
-	return show(v, "sign-in", "Sign in", withinConsole(next))
+	return v.Show("sign-in", "Sign in", withinConsole(next))
 }
 
 func (v *visit) signIn() error {
 	next := withinConsole(v.Form.Get("next"))
 	if v.Guard.Directory().Open() {
-		return v.redirect(next)
+		return v.Redirect(next)
 	}
 	id, err := v.Guard.Identify(v.Request, v.Form.Get("token"))
 	if err == nil {
@@ -105,13 +105,13 @@ func (v *visit) signIn() error {
 	}
 	v.SetCookie(sessionCookie, v.Guard.NewSession(id, time.Now().Add(sessionLife)), sessionLife)
 	v.call.End(http.StatusSeeOther, nil)
-	return v.redirect(next)
+	return v.Redirect(next)
 }
 
 func (v *visit) signOut() error {
 	v.SetCookie(sessionCookie, "", -time.Second)
 	v.ForgetPages()
-	return v.redirect(root)
+	return v.Redirect(root)
 }
 
 // withinConsole keeps only the path and query of next, and only below /ui.

@@ -73,7 +73,7 @@ func (v *visit) overview() error {
 		}
 		v.Fail(err)
 	}
-	return show(v, "overview", "Overview", page)
+	return v.Show("overview", "Overview", page)
 }
 
 type refusalsPage struct {
@@ -85,7 +85,7 @@ type refusalsPage struct {
 func (v *visit) refusals() error { return v.showRefusals(nil) }
 
 func (v *visit) showRefusals(verdict *wire.Verdict) error {
-	return show(v, "refusals", "Refusals", refusalsPage{
+	return v.Show("refusals", "Refusals", refusalsPage{
 		Started: v.started, Refusals: v.Activity.latestRefusals(v.Org()), Verdict: verdict,
 	})
 }

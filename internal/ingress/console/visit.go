@@ -23,7 +23,8 @@ type visit struct {
 }
 
 func (c *console) newVisit(w http.ResponseWriter, r *http.Request) *visit {
-	v := &visit{console: c, Visit: c.site.Visit(w, r), call: ingress.BeginCall(r.Pattern, r, c.Record)}
+	v := &visit{console: c, call: ingress.BeginCall(r.Pattern, r, c.Record)}
+	v.Visit = c.site.Visit(w, r, v)
 	v.call.Noteworthy = true // Only actions, sign-ins and refusals end their call.
 	return v
 }
@@ -66,31 +67,11 @@ func (v *visit) subject() string {
 	return v.Link(v.Section())
 }
 
-func (v *visit) backToSubject() error { return v.redirect(v.subject()) }
-
-func (v *visit) redirect(to string) error {
-	v.Redirect(to)
-	return nil
-}
-
-// none is the data of a page that has none.
-type none struct{}
-
-// view is what a template gets. As a generic type, it would put a copy of every method of a visit
-// into the binary for each page.
-type view struct {
-	*visit
-	Title string
-	Data  any
-}
-
-func show(v *visit, name, title string, data any) error {
-	return pages.Render(v.Visit, name, view{visit: v, Title: title, Data: data})
-}
+func (v *visit) backToSubject() error { return v.Redirect(v.subject()) }
 
 // showProblem does nothing for nil.
 func (v *visit) showProblem(err error) {
-	if v.Fail(err); err != nil && show(v, "problem", v.Problem.Title, none{}) != nil {
-		v.Problem.Write(v.Writer)
+	if v.Fail(err); err != nil {
+		v.ShowProblem(v.Problem.Title)
 	}
 }

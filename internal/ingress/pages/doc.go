@@ -7,23 +7,23 @@
 // Make one [Site] with [New], give it a mux with [Site.ServeAssets], and wrap that in [Site.Protect].
 // A request's path must start with [Config.Base]. Each handler then goes:
 //
-//	v := site.Visit(w, r)      // embed it in a type that adds who is visiting
-//	v.CheckOrigin()            // refuses a form from another origin
-//	v.ReadInput()              // fills Query and Form
-//	v.Owner = …                // the session, once it is known
-//	if v.ShowsAnswer() {       // a GET that follows a form
+//	v.Visit = site.Visit(w, r, v)  // v is the site's own type, and the view that templates get
+//	v.CheckOrigin()                // refuses a form from another origin
+//	v.ReadInput()                  // fills Query and Form
+//	v.Owner = …                    // the session, once it is known
+//	if v.ShowsAnswer() {           // a GET that follows a form
 //		return
 //	}
-//	pages.Render(v, "name", view)                 // a page, or
-//	v.Once(landing, func() { … Render or Redirect … })   // a change
+//	v.Show(name, title, data)                        // a page, or
+//	v.Once(landing, func() { … Show or Redirect … }) // a change
 //
-// A view is a struct that embeds the visit, and has a Title and Data. A failure goes through
-// [Visit.Fail] before the page is rendered. Signing out calls [Visit.ForgetPages].
+// A failure goes through [Visit.Fail] before the page is shown. Signing out calls [Visit.ForgetPages].
 //
 // # Templates
 //
 // A site's page lies between {{template "top" .}} and {{template "bottom" .}}. The site defines
-// "navigation" (in the bar, after the name), "banner" (above each page) and "footer". It may use:
+// "navigation" (in the bar, after the name), "banner" (above each page), "footer" and "way-back" (the
+// link on the page of [Visit.ShowProblem]). It may use:
 //
 //	alert                view               the notice and the problem; every page has it once
 //	once                 nothing            the mark, inside each form that changes something
@@ -33,7 +33,7 @@
 //	pager                [Table]            the links to older and newest rows
 //	when, moment         a time             relative; absolute and relative, or "Never" for nil
 //	status, code         a status; a code   a badge
-//	secret-card          view of [Secret]   a new secret
+//	secret               view of [Secret]   the whole page of a new secret
 //	recovery-fields      view               the period that [Visit.Recovery] reads
 //	endpoint-badge, endpoint-state, endpoint-settings, endpoint-health
 //	                     [wire.Endpoint]    its status; why it gets nothing; two cards

@@ -35,7 +35,7 @@ type answer struct {
 
 // Once carries a form out, unless any replica has been sent it before: a double click makes one change.
 //
-// act must end in [Render] or [Visit.Redirect], also when it fails. Its answer is stored, and each
+// act must end in [Visit.Show] or [Visit.Redirect], also when it fails. Its answer is stored, and each
 // sending of the form is led to it: a page is shown at the address landing, and a notice at that of
 // the redirect. [Visit.ShowsAnswer] shows it once, so a reload gives the plain page at that address.
 //

@@ -15,7 +15,7 @@ import (
 
 const forgetCookie = "postern_forget"
 
-// Visit is one request under way.
+// Visit is one request under way. A site embeds it in a type that adds who is visiting.
 type Visit struct {
 	Writer  http.ResponseWriter
 	Request *http.Request
@@ -31,18 +31,22 @@ type Visit struct {
 	Problem *wire.Problem
 	// Notice tells of a success, on this page or on the one that [Visit.Redirect] leads to within [Visit.Once].
 	Notice string
+	// Title and Data are set by [Visit.Show].
+	Title string
+	Data  any
 
 	site *Site
+	view any
 	// held takes the answer in place of the browser, while a form is carried out.
 	held          *answer
 	forgets       bool
 	endpointNames map[outbox.Ref]string
 }
 
-// Visit starts on a request.
-func (s *Site) Visit(w http.ResponseWriter, r *http.Request) *Visit {
+// Visit starts on a request. view is what the templates get: a pointer to what will embed the Visit.
+func (s *Site) Visit(w http.ResponseWriter, r *http.Request, view any) *Visit {
 	return &Visit{
-		Writer: w, Request: r, Status: http.StatusOK, Kept: url.Values{}, site: s,
+		Writer: w, Request: r, Status: http.StatusOK, Kept: url.Values{}, site: s, view: view,
 		endpointNames: map[outbox.Ref]string{},
 	}
 }
@@ -58,10 +62,11 @@ func (v *Visit) Fail(err error) {
 	}
 }
 
-// Render answers with a whole page or, if the template fails, with none of it.
-func Render[View any](v *Visit, name string, view View) error {
+// Show answers with a whole page or, if the template fails, with none of it.
+func (v *Visit) Show(name, title string, data any) error {
+	v.Title, v.Data = title, data
 	var page bytes.Buffer
-	if err := v.site.templates().ExecuteTemplate(&page, name, view); err != nil {
+	if err := v.site.templates().ExecuteTemplate(&page, name, v.view); err != nil {
 		return err
 	}
 	a := answer{Status: v.Status, Page: page.Bytes()}
@@ -72,10 +77,18 @@ func Render[View any](v *Visit, name string, view View) error {
 	return nil
 }
 
-// Redirect leads to an address that [Visit.Link] has made.
-func (v *Visit) Redirect(to string) {
+// ShowProblem answers with a page of nothing but the problem of [Visit.Fail], or else with its JSON.
+func (v *Visit) ShowProblem(title string) {
+	if v.Show("problem", title, nil) != nil {
+		v.Problem.Write(v.Writer)
+	}
+}
+
+// Redirect leads to an address that [Visit.Link] has made. It returns nil, for a handler to end with.
+func (v *Visit) Redirect(to string) error {
 	v.Status = http.StatusSeeOther
 	v.send(answer{Location: to, Notice: v.Notice})
+	return nil
 }
 
 func (v *Visit) send(a answer) {
@@ -122,7 +135,7 @@ func (v *Visit) ForgetPages() {
 func (v *Visit) Forgets() bool { return v.forgets || len(v.Request.CookiesNamed(forgetCookie)) > 0 }
 
 func (s *Site) forget(w http.ResponseWriter, r *http.Request) {
-	s.Visit(w, r).SetCookie(forgetCookie, "", -time.Second)
+	s.Visit(w, r, nil).SetCookie(forgetCookie, "", -time.Second)
 	w.Header().Set("Clear-Site-Data", `"cache"`)
 	w.WriteHeader(http.StatusNoContent)
 }

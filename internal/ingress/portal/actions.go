@@ -11,7 +11,7 @@ func (v *visit) done(page *endpointPage, err error, notice string) error {
 		return err
 	}
 	v.Notice = notice
-	return v.redirect(v.Link("/endpoints/" + page.ID))
+	return v.Redirect(v.Link("/endpoints/" + page.ID))
 }
 
 func (v *visit) verify(page *endpointPage) error {
@@ -35,7 +35,7 @@ func (v *visit) test(page *endpointPage) error {
 		v.Notice, page.Attempt = "The test event was delivered.", &pages.Attempt{
 			Attempt: sent.Attempt, Heading: "This attempt",
 		}
-		return show(v, "test", "Send a test event", page)
+		return v.Show("test", "Send a test event", page)
 	})
 }
 
@@ -54,7 +54,7 @@ func (v *visit) delete(*endpointPage) error {
 		return err
 	}
 	v.Notice = "The endpoint is deleted."
-	return v.redirect(v.Link("/"))
+	return v.Redirect(v.Link("/"))
 }
 
 func (v *visit) recoverMissed(page *endpointPage) error {
@@ -75,5 +75,5 @@ func (v *visit) rotate(page *endpointPage) error {
 	if err != nil {
 		return err
 	}
-	return show(v, "secret", "Secret rotated", pages.Secret{ID: page.ID, Rotated: rotated})
+	return v.Show("secret", "Secret rotated", pages.Secret{ID: page.ID, Rotated: rotated})
 }

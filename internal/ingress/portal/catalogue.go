@@ -95,11 +95,11 @@ func (v *visit) eventTypes() error {
 		var example bytes.Buffer
 		_ = json.Indent(&example, entry.Example, "", "  ") // It is JSON, or empty and stays so.
 		entry.Example = example.Bytes()
-		return show(v, "event-type", entry.Type, entry)
+		return v.Show("event-type", entry.Type, entry)
 	}
 	catalogue, err := v.Outbox.Catalogue(v.Context())
 	if err != nil {
 		return err
 	}
-	return show(v, "event-types", "Event types", catalogue.Items)
+	return v.Show("event-types", "Event types", catalogue.Items)
 }

@@ -31,7 +31,7 @@ func (v *visit) deliveries() error {
 	}
 	table, err := v.Deliveries(outbox.Query{Org: v.Session.Org, Cursor: v.Query.Get("cursor")})
 	v.fail(err)
-	return show(v, "deliveries", "Deliveries",
+	return v.Show("deliveries", "Deliveries",
 		deliveriesPage{table, v.Field("endpoint_id", "Endpoint", "", options...)})
 }
 
@@ -45,7 +45,7 @@ func (v *visit) delivery() error {
 	reading.Line.Route = "GET /portal/deliveries/{id}"
 	reading.Reads(&page.DeliveryRow)
 	reading.End(v.Status, nil)
-	return show(v, "delivery", "Delivery", page)
+	return v.Show("delivery", "Delivery", page)
 }
 
 func (v *visit) redeliver() error {
@@ -55,5 +55,5 @@ func (v *visit) redeliver() error {
 		v.fail(err)
 		return v.delivery()
 	}
-	return v.redirect(v.Awaiting(&d))
+	return v.Redirect(v.Awaiting(&d))
 }

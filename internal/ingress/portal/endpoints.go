@@ -111,7 +111,7 @@ func (v *visit) showForm(name, title string, page *endpointPage) error {
 	if title == "" {
 		return v.showEndpoint(page)
 	}
-	return show(v, name, title, page)
+	return v.Show(name, title, page)
 }
 
 func (v *visit) showEndpoint(page *endpointPage) error {
@@ -122,7 +122,7 @@ func (v *visit) showEndpoint(page *endpointPage) error {
 		return err
 	}
 	page.Latest = pages.NewTable(v.Visit, list)
-	return show(v, "endpoint", page.Name, page)
+	return v.Show("endpoint", page.Name, page)
 }
 
 func (v *visit) endpoints() error {
@@ -130,7 +130,7 @@ func (v *visit) endpoints() error {
 	if err != nil {
 		return err
 	}
-	return show(v, "endpoints", "Endpoints", pages.NewTable(v.Visit, list))
+	return v.Show("endpoints", "Endpoints", pages.NewTable(v.Visit, list))
 }
 
 func (v *visit) newEndpoint() error {
@@ -141,7 +141,7 @@ func (v *visit) newEndpoint() error {
 	if err != nil {
 		return err
 	}
-	return show(v, "new-endpoint", "Add an endpoint", &endpointPage{Catalogue: catalogue.Items})
+	return v.Show("new-endpoint", "Add an endpoint", &endpointPage{Catalogue: catalogue.Items})
 }
 
 // createEndpoint takes from the form only what is the customer's to choose.
@@ -161,7 +161,7 @@ func (v *visit) createEndpoint() error {
 		return v.newEndpoint()
 	}
 	v.Status = http.StatusCreated
-	return show(v, "secret", "Endpoint added", pages.Secret{
+	return v.Show("secret", "Endpoint added", pages.Secret{
 		ID: e.ID, Rotated: wire.Rotated{Secret: e.Secret, PublicKey: e.PublicKey}, Pending: e.Verify,
 	})
 }

@@ -70,7 +70,7 @@ func (v *visit) receiver() (err error) {
 		return err
 	}
 	page.Node, page.Python = node.String(), python.String()
-	return show(v, "receiver", "Write a receiver", page)
+	return v.Show("receiver", "Write a receiver", page)
 }
 
 // limit is a row of the page. Left is empty for one that is never used up.
@@ -109,7 +109,7 @@ func (v *visit) limits() error {
 	if addPace("Sending, to all endpoints", buckets.Org); v.Session.Account != "" {
 		addPace("Sending, to those that you added", buckets.Account)
 	}
-	return show(v, "limits", "Limits", rows)
+	return v.Show("limits", "Limits", rows)
 }
 
 func inWords(rate ratelimit.Rate) string { return humanize.Comma(int64(rate.Count)) + per(rate.Per) }

@@ -74,7 +74,7 @@ func (v *visit) turnAway(err error, title string) error {
 		return err
 	}
 	v.Status = http.StatusUnauthorized
-	return show(v, "ended", title, none{})
+	return v.Show("ended", title, nil)
 }
 
 func (v *visit) enter() error {
@@ -89,12 +89,12 @@ func (v *visit) enter() error {
 		v.SetCookie(sessionCookie, token, cookieLife)
 		v.call.ActsOn(s.ID, s.Org, s.Account)
 		v.call.End(http.StatusSeeOther, nil)
-		return v.redirect(v.Link("/"))
+		return v.Redirect(v.Link("/"))
 	}
 	// A page that is reloaded opens its frame's link again, in the browser that has the session.
 	if own, _ := v.cookieSession(); own.Live && own.ID == s.ID {
 		v.bounds.holdStranger()
-		return v.redirect(v.Link("/"))
+		return v.Redirect(v.Link("/"))
 	}
 	return v.turnAway(err, "This link has been used, or has expired")
 }
@@ -106,5 +106,5 @@ func (v *visit) signOut() error {
 		return err
 	}
 	v.ForgetPages()
-	return v.redirect(v.Link("/"))
+	return v.Redirect(v.Link("/"))
 }

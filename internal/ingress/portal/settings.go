@@ -141,7 +141,7 @@ func (v *visit) setShape(page *endpointPage) error {
 		return err
 	}
 	page.Preview = &preview
-	return show(v, "shape", shapeTitle, page)
+	return v.Show("shape", shapeTitle, page)
 }
 
 func oauth2Values(e *endpointPage) url.Values {

@@ -23,7 +23,8 @@ type visit struct {
 }
 
 func (p *portal) newVisit(w http.ResponseWriter, r *http.Request, route string) *visit {
-	v := &visit{portal: p, Visit: p.site.Visit(w, r), call: ingress.BeginCall(route, r, p.Record)}
+	v := &visit{portal: p, call: ingress.BeginCall(route, r, p.Record)}
+	v.Visit = p.site.Visit(w, r, v)
 	v.call.Noteworthy = true // Only what belongs on record ends its call.
 	return v
 }
@@ -50,26 +51,6 @@ func (v *visit) Section() string {
 	return "/"
 }
 
-func (v *visit) redirect(to string) error {
-	v.Redirect(to)
-	return nil
-}
-
-// none is the data of a page that has none.
-type none struct{}
-
-// view is what a template gets. As a generic type, it would put a copy of every method of a visit
-// into the binary for each page.
-type view struct {
-	*visit
-	Title string
-	Data  any
-}
-
-func show(v *visit, name, title string, data any) error {
-	return pages.Render(v.Visit, name, view{visit: v, Title: title, Data: data})
-}
-
 // fail is [pages.Visit.Fail] in a customer's words.
 func (v *visit) fail(err error) {
 	if err != nil {
@@ -79,7 +60,7 @@ func (v *visit) fail(err error) {
 
 // showProblem does nothing for nil.
 func (v *visit) showProblem(err error) {
-	if v.fail(err); err != nil && show(v, "problem", titleOf(v.Problem), none{}) != nil {
-		v.Problem.Write(v.Writer)
+	if v.fail(err); err != nil {
+		v.ShowProblem(titleOf(v.Problem))
 	}
 }
