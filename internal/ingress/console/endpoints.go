@@ -70,7 +70,7 @@ func (v *visit) showEndpoint(page endpointPage) (err error) {
 		return err
 	}
 	if v.Problem != nil && v.Problem.Attempt != nil {
-		page.Attempt = &pages.Attempt{Attempt: *v.Problem.Attempt, Heading: "This attempt"}
+		page.Attempt = pages.ThisAttempt(*v.Problem.Attempt)
 	}
 	if page.Attempt != nil {
 		page.Attempt.Endpoint = page.Name
@@ -110,9 +110,7 @@ func (v *visit) createEndpoint() error {
 	if v.Status = http.StatusCreated; v.Org() != "" {
 		v.Kept.Set("org", e.Org)
 	}
-	return v.Show("secret", "Endpoint created", pages.Secret{
-		ID: e.ID, Rotated: wire.Rotated{Secret: e.Secret, PublicKey: e.PublicKey}, Pending: e.Verify,
-	})
+	return v.Show("secret", "Endpoint created", pages.FirstSecret(&e))
 }
 
 // done leads back to the endpoint with a notice, unless the action failed.
@@ -144,15 +142,10 @@ func (v *visit) recoverMissed() error {
 	if err != nil {
 		return err
 	}
-	period, err := v.Recovery(&e)
-	if err != nil {
+	if err := v.Recover(&e); err != nil {
 		return err
 	}
-	recovered, err := v.Outbox.Recover(v.Context(), v.ref(), period)
-	if recovered.Queued > 0 { // A full backlog may have ended it halfway.
-		v.Notice = pages.Recovered(recovered)
-	}
-	return v.done(err, pages.Recovered(recovered))
+	return v.backToSubject()
 }
 
 func (v *visit) test() error {
@@ -161,7 +154,7 @@ func (v *visit) test() error {
 		return err
 	}
 	v.Notice = "The test event was delivered."
-	return v.showEndpoint(endpointPage{Attempt: &pages.Attempt{Attempt: sent.Attempt, Heading: "This attempt"}})
+	return v.showEndpoint(endpointPage{Attempt: pages.ThisAttempt(sent.Attempt)})
 }
 
 func (v *visit) rotate() error {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
 
@@ -45,8 +46,20 @@ func (v *Visit) StartOf(name string) (time.Time, error) {
 	return time.Now().Add(-age).UTC(), nil
 }
 
-// Recovered is the notice after a recovery.
-func Recovered(r wire.Recovered) string {
+// Recover carries out the form that [Visit.Recovery] reads, and sets the notice.
+func (v *Visit) Recover(e *wire.Endpoint) error {
+	period, err := v.Recovery(e)
+	if err != nil {
+		return err
+	}
+	recovered, err := v.site.config.Outbox.Recover(v.Context(), outbox.Ref{ID: e.ID, Org: e.Org}, period)
+	if err == nil || recovered.Queued > 0 { // A full backlog may have ended it halfway.
+		v.Notice = recoveryNotice(recovered)
+	}
+	return err
+}
+
+func recoveryNotice(r wire.Recovered) string {
 	var notice strings.Builder
 	fmt.Fprintf(&notice, "Missed events queued: %s.", Number(r.Queued))
 	for _, rest := range []struct {

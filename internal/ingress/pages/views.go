@@ -41,6 +41,11 @@ type Secret struct {
 	Pending bool
 }
 
+// FirstSecret is that of an endpoint which has just been created.
+func FirstSecret(e *wire.Endpoint) Secret {
+	return Secret{ID: e.ID, Rotated: wire.Rotated{Secret: e.Secret, PublicKey: e.PublicKey}, Pending: e.Verify}
+}
+
 type copyable struct{ ID, Label, Text string }
 
 func newCopyable(id, label, text string) copyable { return copyable{id, label, text} }
@@ -52,6 +57,9 @@ type Attempt struct {
 	// Endpoint is the name of the one that it went to, if that is known.
 	Endpoint string
 }
+
+// ThisAttempt is the card of a test or a challenge that a form has just sent.
+func ThisAttempt(a wire.Attempt) *Attempt { return &Attempt{Attempt: a, Heading: "This attempt"} }
 
 // EndpointName returns the name of a delivery's endpoint, or "" if it has none any more.
 func (v *Visit) EndpointName(d wire.DeliveryRow) string {

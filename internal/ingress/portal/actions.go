@@ -32,9 +32,7 @@ func (v *visit) test(page *endpointPage) error {
 		if err != nil {
 			return err
 		}
-		v.Notice, page.Attempt = "The test event was delivered.", &pages.Attempt{
-			Attempt: sent.Attempt, Heading: "This attempt",
-		}
+		v.Notice, page.Attempt = "The test event was delivered.", pages.ThisAttempt(sent.Attempt)
 		return v.Show("test", "Send a test event", page)
 	})
 }
@@ -58,15 +56,10 @@ func (v *visit) delete(*endpointPage) error {
 }
 
 func (v *visit) recoverMissed(page *endpointPage) error {
-	period, err := v.Recovery(&page.Endpoint)
-	if err != nil {
+	if err := v.Recover(&page.Endpoint); err != nil {
 		return err
 	}
-	recovered, err := v.Outbox.Recover(v.Context(), v.ref(), period)
-	if recovered.Queued > 0 { // A full backlog may have ended it halfway.
-		v.Notice = pages.Recovered(recovered)
-	}
-	return v.done(page, err, pages.Recovered(recovered))
+	return v.Redirect(v.Link("/endpoints/" + page.ID))
 }
 
 func (v *visit) rotate(page *endpointPage) error {

@@ -86,7 +86,7 @@ func (p *portal) addForms(forms map[string]form) {
 				return nil
 			}
 			if v.Problem.Attempt != nil {
-				page.Attempt = &pages.Attempt{Attempt: *v.Problem.Attempt, Heading: "This attempt"}
+				page.Attempt = pages.ThisAttempt(*v.Problem.Attempt)
 			}
 			return v.showForm(name, f.title, page)
 		})
@@ -161,7 +161,5 @@ func (v *visit) createEndpoint() error {
 		return v.newEndpoint()
 	}
 	v.Status = http.StatusCreated
-	return v.Show("secret", "Endpoint added", pages.Secret{
-		ID: e.ID, Rotated: wire.Rotated{Secret: e.Secret, PublicKey: e.PublicKey}, Pending: e.Verify,
-	})
+	return v.Show("secret", "Endpoint added", pages.FirstSecret(&e))
 }
