@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"sync"
 
 	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/config"
@@ -47,17 +46,6 @@ func (s *Server) announceTLS(err error) {
 	} else {
 		s.Logger.Info("TLS files loaded")
 	}
-}
-
-// runUntilClosed runs a loop in the background, and ends it at shutdown.
-func (s *Server) runUntilClosed(ctx context.Context, loop func(context.Context)) {
-	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var running sync.WaitGroup
-	running.Go(func() { loop(ctx) })
-	s.onClose(func() {
-		stop()
-		running.Wait()
-	})
 }
 
 // requireGuards comes first, so that a start which must fail has opened and changed nothing.

@@ -64,7 +64,6 @@ func (s *Server) watchPolicy(ctx context.Context) error {
 			count(err)
 		})
 	})
-
 	return nil
 }
 

@@ -15,13 +15,6 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-func (s *Server) onClose(closer func()) {
-	s.closers = append(s.closers, func(context.Context) error {
-		closer()
-		return nil
-	})
-}
-
 // reachApplication comes before the store, so that a bad URL creates no database.
 func (s *Server) reachApplication(context.Context) (err error) {
 	if s.authz, err = s.service("AUTHZ_URL", s.Settings.AuthzURL, authority.AskTimeout); err == nil {

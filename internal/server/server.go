@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -180,6 +181,32 @@ func (s *Server) apiRoutes() http.Handler {
 		Guard:  s.guardOf(s.Settings.Listen),
 		Intake: s.intake, Composer: s.composer, Pipeline: s.pipeline, Outbox: s.outbox,
 		Metrics: s.metrics.Handler(), Record: s.recordCall, Version: s.Version, PortalLink: s.portalLink(),
+	})
+}
+
+// consoleRoutes puts /ui in front of next.
+func (s *Server) consoleRoutes(next http.Handler) http.Handler {
+	return console.Mount(console.Config{
+		Guard:    s.guardOf(s.Settings.Listen),
+		Pipeline: s.pipeline, Outbox: s.outbox, Activity: &s.activity, Record: s.recordCall, Version: s.Version,
+	}, next)
+}
+
+func (s *Server) onClose(closer func()) {
+	s.closers = append(s.closers, func(context.Context) error {
+		closer()
+		return nil
+	})
+}
+
+// runUntilClosed runs a loop in the background, and ends it at shutdown.
+func (s *Server) runUntilClosed(ctx context.Context, loop func(context.Context)) {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { loop(ctx) })
+	s.onClose(func() {
+		stop()
+		running.Wait()
 	})
 }
 

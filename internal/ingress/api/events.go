@@ -11,6 +11,19 @@ import (
 
 func (a *API) addEventRoutes() {
 	stored(a, auth.Publish, operation{
+		pattern: "POST /v1/events", id: "publishEvent", status: http.StatusAccepted,
+		summary: "Store an event, with a delivery for each active, matching endpoint",
+	}, func(c *call, in *wire.NewEvent) (wire.Published, error) {
+		c.Concerns(in.Org, "")
+		return a.Outbox.Publish(c.context(), *in, c.traceParent())
+	})
+	stored(a, auth.Read, operation{
+		pattern: "GET /v1/event-types", id: "listEventTypes", query: listQuery(),
+		summary: "List the types published so far",
+	}, func(c *call, _ *none) (wire.List[wire.EventType], error) {
+		return a.Outbox.EventTypes(c.context(), c.listing())
+	})
+	stored(a, auth.Publish, operation{
 		pattern: "POST /v1/events/batch", id: "publishEvents", status: http.StatusAccepted,
 		summary: "Store up to 1,000 events in order, all or none",
 	}, func(c *call, in *wire.NewBatch) (wire.Batch, error) {

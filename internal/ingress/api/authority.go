@@ -1,0 +1,45 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/postern/postern/internal/auth"
+	"github.com/postern/postern/internal/wire"
+)
+
+func (a *API) addAuthorityRoutes() {
+	stored(a, auth.Admin, operation{
+		pattern: "POST /v1/revocations", id: "revoke", status: http.StatusCreated, managing: true,
+		summary: "Suspend an organization, an account, or an account within an organization",
+	}, func(c *call, in *wire.NewRevocation) (wire.Revocation, error) {
+		r, err := a.Outbox.Revoke(c.context(), *in)
+		c.ActsOn(r.ID, r.Org, r.Account)
+		return r, err
+	})
+	stored(a, auth.Read, operation{
+		pattern: "GET /v1/revocations", id: "listRevocations", query: listQuery(),
+		summary: "List the revocations in force",
+	}, func(c *call, _ *none) (wire.List[wire.Revocation], error) {
+		return a.Outbox.Revocations(c.context(), c.listing())
+	})
+	stored(a, auth.Admin, operation{
+		pattern: "DELETE /v1/revocations/{id}", id: "liftRevocation", status: http.StatusNoContent, managing: true,
+		summary: "End a revocation",
+	}, func(c *call, _ *none) (none, error) {
+		r, err := a.Outbox.Lift(c.context(), c.ref())
+		c.ActsOn(r.ID, r.Org, r.Account)
+		return none{}, err
+	})
+	stored(a, auth.Admin, operation{
+		pattern: "POST /v1/erasures", id: "erase", managing: true,
+		summary: "Remove an event, or all of an organization",
+	}, func(c *call, in *wire.Erasure) (wire.Erased, error) {
+		c.Concerns(in.Org, "")
+		erased, err := a.Outbox.Erase(c.context(), *in)
+		if err == nil && in.EventID.Value != nil {
+			c.Line.EventID = strings.TrimSpace(*in.EventID.Value)
+		}
+		return erased, err
+	})
+}

@@ -1,0 +1,65 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/postern/postern/internal/auth"
+	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/wire"
+)
+
+func (a *API) addDeliveryRoutes() {
+	stored(a, auth.Publish, operation{
+		pattern: "POST /v1/deliveries", id: "createDelivery", status: http.StatusAccepted,
+		summary: "Store one delivery to a URL, and retry it",
+	}, func(c *call, in *wire.NewDelivery) (wire.Delivery, error) {
+		c.Concerns(in.Org, in.Account)
+		return a.Outbox.Enqueue(c.context(), *in, c.traceParent())
+	})
+	stored(a, auth.Read, operation{
+		pattern: "GET /v1/deliveries", id: "listDeliveries",
+		query:   listQuery("endpoint_id", "event_id", "event_type", "status", "since", "until"),
+		summary: "List deliveries",
+	}, func(c *call, _ *none) (wire.List[wire.DeliveryRow], error) {
+		return a.Outbox.Deliveries(c.context(), outbox.DeliveryQuery{
+			Query: c.listing(), EndpointID: c.query.Get("endpoint_id"), EventID: c.query.Get("event_id"),
+			Status: c.query.Get("status"), Since: c.query.Get("since"),
+			Until: c.query.Get("until"), EventType: c.query.Get("event_type"),
+		})
+	})
+	stored(a, auth.Read, operation{
+		pattern: "GET /v1/deliveries/{id}", id: "getDelivery",
+		summary: "Show a delivery and its attempts",
+	}, func(c *call, _ *none) (wire.Delivery, error) { return a.Outbox.Delivery(c.context(), c.ref()) })
+	stored(a, auth.Read, operation{
+		pattern: "GET /v1/deliveries/{id}/payload", id: "getPayload",
+		summary: "Get the bytes that a delivery sends",
+	}, a.payload)
+	stored(a, auth.Manage, operation{
+		pattern: "POST /v1/deliveries/{id}/redeliver", id: "redeliver", status: http.StatusAccepted, managing: true,
+		summary: "Make one more attempt now",
+	}, func(c *call, _ *none) (wire.Delivery, error) {
+		d, err := a.Outbox.Redeliver(c.context(), c.ref())
+		c.ActsOn(d.ID, d.Org, d.Account)
+		return d, err
+	})
+}
+
+func (a *API) payload(c *call, _ *none) (none, error) {
+	d, err := a.Outbox.Delivery(c.context(), c.ref())
+	if err != nil {
+		return none{}, err
+	}
+	c.Reads(&d.DeliveryRow)
+	body, contentType, err := a.Outbox.Payload(c.context(), c.ref())
+	if err != nil {
+		return none{}, err
+	}
+	// The caller chose these bytes and their type, and this origin serves the console.
+	c.w.Header().Set("Content-Type", contentType)
+	c.w.Header().Set("Content-Disposition", "attachment")
+	c.w.Header().Set("Content-Security-Policy", "sandbox; default-src 'none'")
+	c.w.Header().Set("X-Content-Type-Options", "nosniff")
+	_, _ = c.w.Write(body) // Fails only if the caller has left.
+	return none{}, nil
+}
