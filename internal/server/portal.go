@@ -19,11 +19,11 @@ func (s *Server) PortalURL() string {
 	return "http://" + s.portalListener.socket.Addr().String()
 }
 
-func (s *Server) portalLink() string {
+func (s *Server) portalLinkPrefix() string {
 	if s.PortalURL() == "" {
 		return ""
 	}
-	return portal.Link(s.PortalURL(), "")
+	return portal.LinkPrefix(s.PortalURL())
 }
 
 func (s *Server) buildPortal(context.Context) error {

@@ -180,7 +180,7 @@ func (s *Server) apiRoutes() http.Handler {
 	return api.New(api.Config{
 		Guard:  s.guardOf(s.Settings.Listen),
 		Intake: s.intake, Composer: s.composer, Pipeline: s.pipeline, Outbox: s.outbox,
-		Metrics: s.metrics.Handler(), Record: s.recordCall, Version: s.Version, PortalLink: s.portalLink(),
+		Metrics: s.metrics.Handler(), Record: s.recordCall, Version: s.Version, PortalLinkPrefix: s.portalLinkPrefix(),
 	})
 }
 

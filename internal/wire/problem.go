@@ -151,6 +151,12 @@ func (p *Problem) After(wait time.Duration) *Problem {
 	return p
 }
 
+// WithStatus replaces the code's own status.
+func (p *Problem) WithStatus(status int) *Problem {
+	p.Status, p.Title = status, http.StatusText(status)
+	return p
+}
+
 func (p *Problem) Error() string { return p.Detail }
 
 // RetryAfterHeader is that header's value, or "" for a status that has none.

@@ -24,8 +24,8 @@ type Config struct {
 	// Outbox is nil if there is no database.
 	Outbox  *outbox.Outbox
 	Metrics http.Handler
-	// PortalLink is a link to the portal up to its token, or empty if there is no portal.
-	PortalLink string
+	// PortalLinkPrefix is a link to the portal up to its token, or empty if there is no portal.
+	PortalLinkPrefix string
 	// Record gets each management call, and each call that failed without an attempt.
 	Record  func(audit.Record)
 	Version string
@@ -86,8 +86,7 @@ func (a *API) noRoute(w http.ResponseWriter, r *http.Request) {
 	problem := wire.Problemf(wire.NotFound, "there is no such route; /openapi.json lists them")
 	if allowed := strings.Join(methods, ", "); allowed != "" {
 		w.Header().Set("Allow", allowed)
-		problem = wire.Invalidf("this route takes %s", allowed)
-		problem.Status, problem.Title = http.StatusMethodNotAllowed, http.StatusText(http.StatusMethodNotAllowed)
+		problem = wire.Invalidf("this route takes %s", allowed).WithStatus(http.StatusMethodNotAllowed)
 	}
 	a.newCall(w, r, "").fail(problem)
 }

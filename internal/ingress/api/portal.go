@@ -13,13 +13,13 @@ func (a *API) addPortalRoutes() {
 		pattern: "POST /v1/portal-links", id: "createPortalLink", status: http.StatusCreated, managing: true,
 		summary: "Make a link that signs a customer in to the portal, once",
 	}, func(c *call, in *wire.NewPortalLink) (wire.PortalLink, error) {
-		if c.Concerns(in.Org, ""); a.PortalLink == "" {
+		if c.Concerns(in.Org, ""); a.PortalLinkPrefix == "" {
 			return wire.PortalLink{}, wire.Problemf(wire.NotFound,
 				"the portal is off; set POSTERN_PORTAL_LISTEN and POSTERN_PORTAL_URL")
 		}
 		session, token, err := a.Outbox.CreatePortalLink(c.context(), *in)
 		c.ActsOn(session.ID, session.Org, session.Account)
-		return wire.PortalLink{URL: a.PortalLink + token, ExpiresAt: session.EndsAt}, err
+		return wire.PortalLink{URL: a.PortalLinkPrefix + token, ExpiresAt: session.EndsAt}, err
 	})
 	stored(a, auth.Manage, operation{
 		pattern: "DELETE /v1/portal-links", id: "endPortalSessions", status: http.StatusNoContent, managing: true,

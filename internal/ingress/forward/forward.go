@@ -143,7 +143,7 @@ func credentials(authorization string) (user, token string) {
 // challenge answers 407, which some clients wait for before they name themselves.
 func (x *exchange) challenge(detail string) error {
 	x.w.Header().Set("Proxy-Authenticate", `Basic realm="postern", charset="UTF-8"`)
-	return withStatus(wire.Problemf(wire.Unauthorized, "%s", detail), http.StatusProxyAuthRequired)
+	return wire.Problemf(wire.Unauthorized, "%s", detail).WithStatus(http.StatusProxyAuthRequired)
 }
 
 func (x *exchange) wrongMethod(detail string) error {
@@ -151,12 +151,7 @@ func (x *exchange) wrongMethod(detail string) error {
 	if x.Connect {
 		x.w.Header().Add("Allow", http.MethodConnect)
 	}
-	return withStatus(wire.Invalidf("%s", detail), http.StatusMethodNotAllowed)
-}
-
-func withStatus(problem *wire.Problem, status int) *wire.Problem {
-	problem.Status, problem.Title = status, http.StatusText(status)
-	return problem
+	return wire.Invalidf("%s", detail).WithStatus(http.StatusMethodNotAllowed)
 }
 
 func (x *exchange) refuse(problem *wire.Problem) {

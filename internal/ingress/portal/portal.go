@@ -42,8 +42,8 @@ type portal struct {
 	bounds *bounds
 }
 
-// Link returns the address at which a link's token starts its session.
-func Link(portalURL, token string) string { return portalURL + "/enter?token=" + token }
+// LinkPrefix returns the address at which a link starts its session, up to its token.
+func LinkPrefix(portalURL string) string { return portalURL + "/enter?token=" }
 
 // New returns the handler of the portal's listener.
 func New(config Config) (http.Handler, error) {
