@@ -13,7 +13,7 @@ import (
 )
 
 // Call is one request under way, as the audit log will tell of it. Every way in has one for
-// each request, and ends it.
+// each request, and ends those that may belong on record.
 type Call struct {
 	Line audit.Record
 	// Noteworthy gives the call a line however it ends. Without it, only a failure has one, and

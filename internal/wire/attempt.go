@@ -9,7 +9,7 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-// Attempt is one try as the API shows it and the outbox stores it.
+// Attempt is one try as the API shows it.
 type Attempt struct {
 	EventID      string       `json:"event_id"`
 	Code         proxy.Code   `json:"code"`

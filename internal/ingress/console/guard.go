@@ -19,7 +19,8 @@ const (
 	sessionLife   = 12 * time.Hour
 )
 
-// checkCaller refuses a rebound name, and a form from any other origin. No page can add a token to a form.
+// checkCaller refuses a rebound name, and a form from any other origin. One with a bearer token needs no
+// origin, as no page can add that header to a form.
 func (v *visit) checkCaller() error {
 	if err := v.Guard.CheckHost(v.Request); err != nil {
 		return err

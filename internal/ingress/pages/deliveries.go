@@ -85,7 +85,7 @@ func (v *Visit) delivery(ref outbox.Ref) (page Delivery, err error) {
 }
 
 // Delivery reads a delivery and its payload, which the caller must put on record. While the query's
-// "after" is its count of attempts, as [Visit.Redeliver] leaves it, the page refreshes itself.
+// "after" is its count of attempts, as [Visit.Awaiting] sets it, the page refreshes itself.
 func (v *Visit) Delivery(ref outbox.Ref) (Delivery, error) {
 	page, err := v.delivery(ref)
 	if err != nil {
