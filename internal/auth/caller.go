@@ -59,8 +59,8 @@ func (g grant) has(name string) bool {
 	return found
 }
 
-// Unrestricted returns the caller that all are while the policy has no callers, and that
-// Postern's own commands are.
+// Unrestricted returns the caller that all are while there is neither a token nor a caller. Only tests
+// need it outside this package.
 func Unrestricted() *Caller { return unrestricted }
 
 var unrestricted = &Caller{rights: []Right{Admin}, orgs: newGrant("*"), accounts: newGrant("*"), keys: newGrant("*")}
