@@ -52,7 +52,7 @@ func probeCommand() *cobra.Command {
 }
 
 func runProbe(cmd *cobra.Command, flags probeFlags, url string) error {
-	target, err := flags.aim(cmd, url)
+	target, err := flags.targetAt(cmd, url)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func runProbe(cmd *cobra.Command, flags probeFlags, url string) error {
 	return err
 }
 
-func (f probeFlags) aim(cmd *cobra.Command, url string) (probe.Target, error) {
+func (f probeFlags) targetAt(cmd *cobra.Command, url string) (probe.Target, error) {
 	in, t := newInputs(cmd), f.target
 	keys, err := f.load(in)
 	if err != nil {

@@ -40,8 +40,8 @@ func rekeyCommand() *cobra.Command {
 		often.Do(func() {}) // A short run says nothing.
 		done, err := storage.Rekey(cmd.Context(), &settings.Outbox, storage.RekeyOptions{
 			ServersStopped: *stopped,
-			Progress: func(so store.Rekeyed) {
-				often.Do(func() { cmd.PrintErrf("checked %d values, and sealed %d\n", so.Checked, so.Sealed) })
+			Progress: func(soFar store.Rekeyed) {
+				often.Do(func() { cmd.PrintErrf("checked %d values, and sealed %d\n", soFar.Checked, soFar.Sealed) })
 			},
 			Waiting: func() { cmd.PrintErrln("waiting for a reader, such as a backup, to let go of the old pages") },
 		})

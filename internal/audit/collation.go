@@ -161,7 +161,7 @@ func (c *collation) conclude() error {
 			Head: string(first.last.sum[:]),
 		}
 		if c.Signed != nil {
-			chain.UncoveredSeqs = s.vouched.leaveOf(Span{chain.FirstSeq, chain.LastSeq})
+			chain.UncoveredSeqs = s.vouched.gapsIn(Span{chain.FirstSeq, chain.LastSeq})
 			for _, span := range chain.UncoveredSeqs {
 				chain.Uncovered += asCount(span.Last - span.First + 1)
 			}

@@ -23,17 +23,17 @@ func (s *spans) add(span Span) {
 	*s = slices.Replace(*s, from, to, span)
 }
 
-// leaveOf returns the parts of whole that are in none of the spans, which all end within it.
-func (s *spans) leaveOf(whole Span) (left []Span) {
+// gapsIn returns the parts of whole that are in none of the spans, which all end within it.
+func (s *spans) gapsIn(whole Span) (gaps []Span) {
 	done := whole.First - 1
 	for _, span := range *s {
 		if span.First-1 > done {
-			left = append(left, Span{done + 1, span.First - 1})
+			gaps = append(gaps, Span{done + 1, span.First - 1})
 		}
 		done = span.Last
 	}
 	if done < whole.Last {
-		left = append(left, Span{done + 1, whole.Last})
+		gaps = append(gaps, Span{done + 1, whole.Last})
 	}
-	return left
+	return gaps
 }

@@ -187,7 +187,7 @@ func (s *Scheduler) start(slot *Slot) {
 	s.newcomers.remove(l.org)
 	s.settle(l)
 	if slot.ticket != nil {
-		s.leaveDeck(slot.ticket, true)
+		s.endTicket(slot.ticket, true)
 	}
 }
 

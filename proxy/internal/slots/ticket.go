@@ -26,8 +26,8 @@ type Ticket struct {
 	timer     *time.Timer
 	reserved  *Slot
 	// cost is the expected time on the wire, or 0 if a slot was reserved instead.
-	cost                        time.Duration
-	counted, stuck, ready, left bool
+	cost                         time.Duration
+	counted, stuck, ready, ended bool
 }
 
 func (s *Scheduler) newTicket(l *lane, cost time.Duration) *Ticket {
@@ -60,7 +60,7 @@ func (t *Ticket) review() {
 	s := t.scheduler
 	s.noticeOverruns()
 	switch {
-	case t.left:
+	case t.ended:
 	case t.ready && t.counted && t.lane.quick():
 		t.timer.Reset(grace)
 	default:
@@ -119,15 +119,16 @@ func (t *Ticket) Close(spent bool, pause time.Duration) {
 		s.pause(s.lane(t.lane.key), min(pause, maxPause))
 	}
 	s.newcomers.remove(t.lane.org)
-	s.leaveDeck(t, spent)
+	s.endTicket(t, spent)
 	s.dispatch()
 }
 
-func (s *Scheduler) leaveDeck(t *Ticket, started bool) {
-	if t.left {
+// endTicket takes a ticket off the books when its work gets a slot or when it is closed, whichever is first.
+func (s *Scheduler) endTicket(t *Ticket, started bool) {
+	if t.ended {
 		return
 	}
-	t.left = true
+	t.ended = true
 	t.timer.Stop()
 	s.stepAside(t)
 	l := t.lane
