@@ -41,7 +41,7 @@ func replay(cmd *cobra.Command, in audit.Input, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	rulebook, err := egress.Load(settings, nil)
+	rulebook, err := egress.Load(settings)
 	if err != nil {
 		return err
 	}

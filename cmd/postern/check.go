@@ -162,7 +162,7 @@ func newJudge(cmd *cobra.Command, flags checkFlags, settings *config.Settings) (
 	if !flags.offline && len(addrs) == 0 {
 		return judge{}, errors.New("--resolve: needs at least one IP address")
 	}
-	rulebook, err := egress.Load(settings, nil)
+	rulebook, err := egress.Load(settings)
 	return judge{rulebook, func(_ context.Context, url string, sender proxy.Sender) proxy.Attempt {
 		return rulebook.Judge(url, sender, resolver.Answer{Addrs: addrs})
 	}}, err

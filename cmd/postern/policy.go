@@ -88,7 +88,7 @@ func loadEffectivePolicy(cmd *cobra.Command) (*effectivePolicy, error) {
 	if err != nil {
 		return nil, err
 	}
-	rulebook, err := egress.Load(settings, nil)
+	rulebook, err := egress.Load(settings)
 	if err != nil {
 		return nil, err
 	}

@@ -36,9 +36,9 @@ type Rates struct {
 	Accounts map[string]ratelimit.Limit `json:"accounts,omitempty"`
 }
 
-// Load returns the rulebook of the settings, closed to their listeners and to those in bound.
-func Load(settings *config.Settings, bound []netip.AddrPort) (*Rulebook, error) {
-	return compile(settings, bound, readSource(settings))
+// Load returns the rulebook of the settings, closed to the listeners that they fix.
+func Load(settings *config.Settings) (*Rulebook, error) {
+	return compile(settings, nil, readSource(settings))
 }
 
 // source is what reading the policy file gave.
@@ -55,7 +55,7 @@ func readSource(settings *config.Settings) (s source) {
 }
 
 // compile joins the lists of the file and of the environment. Of two rates, the
-// file's holds.
+// file's holds. The policy is closed to the listeners in bound too.
 func compile(settings *config.Settings, bound []netip.AddrPort, from source) (*Rulebook, error) {
 	file, err := new(policyfile.File), from.err
 	if settings.PolicyFile != "" && err == nil {

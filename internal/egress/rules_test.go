@@ -28,7 +28,7 @@ func settingsWith(t *testing.T, text string, env ...string) *config.Settings {
 
 func digestOf(t *testing.T, text string, env ...string) string {
 	t.Helper()
-	rulebook, err := egress.Load(settingsWith(t, text, env...), nil)
+	rulebook, err := egress.Load(settingsWith(t, text, env...))
 	h.Must(t, err)
 	return rulebook.Policy.Digest()
 }

@@ -53,7 +53,7 @@ func (s *Server) requireGuards(context.Context) error {
 	if s.Settings.Token != "" || s.Settings.RequireLocalListeners() == nil {
 		return nil
 	}
-	rulebook, err := egress.Load(s.Settings, nil)
+	rulebook, err := egress.Load(s.Settings)
 	if err != nil {
 		return err
 	}
