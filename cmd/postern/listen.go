@@ -21,9 +21,6 @@ import (
 
 func init() { commands = append(commands, listenCommand) }
 
-// maxBodyBytes is the most that POSTERN_MAX_BODY may be.
-const maxBodyBytes = 16 << 20
-
 type listenFlags struct {
 	secretFlags
 	asJSON             bool
@@ -49,7 +46,7 @@ func listenCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.partnerID, "partner-id", "",
 		"the `id` that a Screenshare body's partner_id must be: the sender's org")
 	cmd.Flags().Func("max-body", "largest body, as a `size` up to 16MiB (default 64KiB)", func(text string) error {
-		if flags.maxBody.UnmarshalText([]byte(strings.TrimSpace(text))) != nil || flags.maxBody > maxBodyBytes {
+		if flags.maxBody.UnmarshalText([]byte(strings.TrimSpace(text))) != nil || flags.maxBody > config.LargestBody {
 			return errors.New("must be a size up to 16MiB, such as 64KiB")
 		}
 		return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/signer"
 )
@@ -84,7 +85,7 @@ func sign(cmd *cobra.Command, flags signFlags) error {
 		return err
 	}
 	m := flags.message
-	if m.Body, err = in.read("--body", flags.body, maxBodyBytes); err != nil {
+	if m.Body, err = in.read("--body", flags.body, config.LargestBody); err != nil {
 		return err
 	}
 	wire.Trim(&m.ID, &m.EndpointID)

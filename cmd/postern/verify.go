@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/kit/diagnose"
 	"github.com/postern/postern/signer"
 )
@@ -89,7 +90,7 @@ func verify(cmd *cobra.Command, flags verifyFlags) error {
 
 func (f verifyFlags) readRequest(in *inputs) (http.Header, []byte, error) {
 	if f.request != "" {
-		raw, err := in.read("--request", f.request, maxBodyBytes+maxTextBytes)
+		raw, err := in.read("--request", f.request, config.LargestBody+maxTextBytes)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -103,7 +104,7 @@ func (f verifyFlags) readRequest(in *inputs) (http.Header, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	body, err := in.read("--body", f.body, maxBodyBytes)
+	body, err := in.read("--body", f.body, config.LargestBody)
 	return header, body, err
 }
 

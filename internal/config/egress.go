@@ -2,27 +2,12 @@ package config
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
 	"strings"
 )
-
-// Switch is on or off.
-type Switch bool
-
-// UnmarshalText reads "true" or "false", and their usual synonyms.
-func (s *Switch) UnmarshalText(text []byte) error {
-	switch strings.ToLower(string(text)) {
-	case "true", "yes", "on", "1":
-		*s = true
-	case "false", "no", "off", "0":
-		*s = false
-	default:
-		return fmt.Errorf("%q is neither true nor false", text)
-	}
-	return nil
-}
 
 // Upstream returns the URL of POSTERN_UPSTREAM_PROXY, or nil. The error does not
 // quote it, since it may hold a password.
@@ -41,6 +26,26 @@ func (s *Settings) Upstream() (*url.URL, error) {
 			errors.New("must be http:// or https://, a host and a port, with any user and password percent-encoded"))
 	}
 	return at, nil
+}
+
+// RootCAs returns the system's roots together with those of POSTERN_CA_FILE, or
+// nil, which stands for the system's alone.
+func (s *Settings) RootCAs() (*x509.CertPool, error) {
+	if s.CAFile == "" {
+		return nil, nil
+	}
+	pem, err := ReadText(s.CAFile)
+	if err != nil {
+		return nil, Invalid("CA_FILE", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, fmt.Errorf("reading the system's roots: %w", err)
+	}
+	if !roots.AppendCertsFromPEM([]byte(pem)) {
+		return nil, Invalid("CA_FILE", fmt.Errorf("%s holds no PEM certificate", s.CAFile))
+	}
+	return roots, nil
 }
 
 // ClientCertificates returns the certificate to show to receivers, if there is one.

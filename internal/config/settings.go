@@ -2,7 +2,6 @@
 package config
 
 import (
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -67,11 +66,13 @@ type Settings struct {
 	Ignored []string `env:"-"`
 }
 
+// LargestBody is the most that POSTERN_MAX_BODY may be.
+const LargestBody = 16 << 20
+
 const (
 	maxTimeout     = 2 * time.Minute
 	maxSlotWait    = 10 * time.Minute
 	maxConcurrency = 4096
-	maxBody        = 16 << 20
 	// maxTunnels leaves half of a listener's connections for signed requests.
 	maxTunnels = 2048
 )
@@ -91,7 +92,7 @@ func (s *Settings) validate() error {
 	check(time.Duration(s.Timeout) <= maxTimeout, "TIMEOUT", "must be at most %s", maxTimeout)
 	check(time.Duration(s.SlotWait) <= maxSlotWait, "SLOT_WAIT", "must be at most %s", maxSlotWait)
 	check(s.Concurrency <= maxConcurrency, "CONCURRENCY", "must be at most %d", maxConcurrency)
-	check(s.MaxBody <= maxBody, "MAX_BODY", "must be at most 16MiB")
+	check(s.MaxBody <= LargestBody, "MAX_BODY", "must be at most 16MiB")
 	check(s.ProxyMaxTunnels <= maxTunnels, "PROXY_MAX_TUNNELS", "must be at most %d", maxTunnels)
 	check(s.ProxyListen.On() || !bool(s.ProxyConnect), "PROXY_LISTEN", "is needed by POSTERN_PROXY_CONNECT")
 	check(s.ClientCertFile != "" || s.ClientKeyFile == "", "CLIENT_CERT_FILE", "is needed by POSTERN_CLIENT_KEY_FILE")
@@ -141,26 +142,6 @@ func (s *Settings) Limits() ratelimit.Limits {
 		Org:     ratelimit.Limit{Rate: s.OrgRate, Burst: int(s.OrgBurst)},
 		Account: ratelimit.Limit{Rate: s.AccountRate, Burst: int(s.AccountBurst)},
 	}
-}
-
-// RootCAs returns the system's roots together with those of POSTERN_CA_FILE, or
-// nil, which stands for the system's alone.
-func (s *Settings) RootCAs() (*x509.CertPool, error) {
-	if s.CAFile == "" {
-		return nil, nil
-	}
-	pem, err := ReadText(s.CAFile)
-	if err != nil {
-		return nil, Invalid("CA_FILE", err)
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, fmt.Errorf("reading the system's roots: %w", err)
-	}
-	if !roots.AppendCertsFromPEM([]byte(pem)) {
-		return nil, Invalid("CA_FILE", fmt.Errorf("%s holds no PEM certificate", s.CAFile))
-	}
-	return roots, nil
 }
 
 // Listeners returns the TCP addresses that the settings fix, so that commands

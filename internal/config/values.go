@@ -22,6 +22,22 @@ type Secret string
 // String keeps a Secret out of anything that is printed by mistake.
 func (Secret) String() string { return "[secret]" }
 
+// Switch is on or off.
+type Switch bool
+
+// UnmarshalText reads "true" or "false", and their usual synonyms.
+func (s *Switch) UnmarshalText(text []byte) error {
+	switch strings.ToLower(string(text)) {
+	case "true", "yes", "on", "1":
+		*s = true
+	case "false", "no", "off", "0":
+		*s = false
+	default:
+		return fmt.Errorf("%q is neither true nor false", text)
+	}
+	return nil
+}
+
 // Duration is a time above zero.
 type Duration time.Duration
 
@@ -35,6 +51,17 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// OptionalDuration is a Duration, or zero for off.
+type OptionalDuration Duration
+
+// UnmarshalText reads "off", or a Duration.
+func (d *OptionalDuration) UnmarshalText(text []byte) error {
+	if *d = 0; strings.EqualFold(string(text), "off") {
+		return nil
+	}
+	return (*Duration)(d).UnmarshalText(text)
+}
+
 // Count is a whole number above zero.
 type Count int
 
@@ -46,17 +73,6 @@ func (c *Count) UnmarshalText(text []byte) error {
 	}
 	*c = Count(parsed)
 	return nil
-}
-
-// OptionalDuration is a Duration, or zero for off.
-type OptionalDuration Duration
-
-// UnmarshalText reads "off", or a Duration.
-func (d *OptionalDuration) UnmarshalText(text []byte) error {
-	if *d = 0; strings.EqualFold(string(text), "off") {
-		return nil
-	}
-	return (*Duration)(d).UnmarshalText(text)
 }
 
 // Size is a number of bytes above zero.

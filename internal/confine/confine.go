@@ -10,6 +10,8 @@ import (
 	"os/user"
 	"strconv"
 	"strings"
+
+	"github.com/postern/postern/internal/config"
 )
 
 // Table is the name of the table, in the family inet.
@@ -59,11 +61,9 @@ func ParseDestination(text string) (Destination, error) {
 			return d, errors.New("is not an IP address or a range, such as 10.0.0.5, " +
 				"10.0.0.0/24:5432 or [fd00::5]:5432")
 		}
-		port, err := strconv.ParseUint(text[colon+1:], 10, 16)
-		if err != nil || port == 0 {
+		if d.Port, err = config.ParsePort(text[colon+1:]); err != nil {
 			return d, errors.New("does not end in a port from 1 to 65535")
 		}
-		d.Port = uint16(port)
 	}
 	if d.Range != d.Range.Masked() {
 		return d, fmt.Errorf("could mean the address %s or the range %s; write one of those",
@@ -80,10 +80,7 @@ func parseRange(text string) (netip.Prefix, error) {
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		text = text[1 : len(text)-1]
 	}
-	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" {
-		return netip.PrefixFrom(addr, addr.BitLen()), nil
-	}
-	return netip.ParsePrefix(text)
+	return config.ParsePrefix(text)
 }
 
 // ParseUser reads a user's number or name. Its error reads on from the quoted text.

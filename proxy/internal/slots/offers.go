@@ -170,13 +170,3 @@ func (s *Scheduler) paceRoom() int {
 	}
 	return s.config.PaceCount - len(p.starts)
 }
-
-// after changes the state later, and then acts on it.
-func (s *Scheduler) after(wait time.Duration, change func()) *time.Timer {
-	return time.AfterFunc(wait, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		change()
-		s.dispatch()
-	})
-}

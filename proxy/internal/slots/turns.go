@@ -25,6 +25,16 @@ func (s *Scheduler) dispatch() {
 	s.pullAhead()
 }
 
+// after changes the state later, and then acts on it.
+func (s *Scheduler) after(wait time.Duration, change func()) *time.Timer {
+	return time.AfterFunc(wait, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		change()
+		s.dispatch()
+	})
+}
+
 func (s *Scheduler) grantSlow(inTurn *lane, line line) {
 	newcomer, itsLine := s.latestNewcomer()
 	if s.newcomers.wentLast = newcomer != nil; newcomer == nil {
