@@ -61,9 +61,8 @@ func compileHosts(scope string, given HostRules) (HostRules, hostLists, error) {
 	denied, denyErr := canonical(denyField, given.DenyHosts, parsePattern, cmp.Compare)
 	lists := hostLists{allow: newPatternSet(allowField, allowed), deny: newPatternSet(denyField, denied)}
 	lists.report = given.Report && len(allowed) > 0
-	return HostRules{
-		AllowHosts: allowed, DenyHosts: denied, Report: lists.report,
-	}, lists, errors.Join(allowErr, denyErr)
+	rules := HostRules{AllowHosts: allowed, DenyHosts: denied, Report: lists.report}
+	return rules, lists, errors.Join(allowErr, denyErr)
 }
 
 func parsePattern(text string) (string, error) {

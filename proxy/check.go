@@ -78,8 +78,8 @@ func (r *run) resolve(ctx context.Context) bool {
 }
 
 func (r *run) checkAnswer() bool {
-	return r.obey(r.urlVerdict.And(r.policy.CheckAnswer(r.target, r.request.tenant(), r.attempt.CNAMEs,
-		r.attempt.Addresses)))
+	verdict := r.policy.CheckAnswer(r.target, r.request.tenant(), r.attempt.CNAMEs, r.attempt.Addresses)
+	return r.obey(r.urlVerdict.And(verdict))
 }
 
 func (r *run) obey(verdict policy.Verdict) bool {

@@ -1,6 +1,6 @@
 // Package proxy makes one guarded attempt to deliver a webhook:
 //
-//	URL policy > authority > DNS > address policy > buckets > slot > sign > send
+//	URL policy > authority > DNS > address policy > credentials > buckets > slot > sign > send
 //
 // Every way out of a [Proxy] goes through these steps and through one dialer,
 // which is only ever given an address that the policy has just allowed.
@@ -47,7 +47,7 @@ type Limiter interface {
 }
 
 // Confirm takes a last look for a cancellation while the slot is held, so it
-// must be quick. An error other than [ErrRevoked] means "not now".
+// must be quick. An error other than [ErrRevoked] and [ErrForbidden] means "not now".
 type Confirm func(ctx context.Context) error
 
 // Config holds what varies. Policy, Resolver and Limiter are required. The text
@@ -58,8 +58,8 @@ type Config struct {
 	Resolver Resolver
 	Limiter  Limiter
 
-	// Authorize is asked before DNS whether the sender may send. An error
-	// other than [ErrRevoked] means "not now". The Confirm may be nil.
+	// Authorize is asked before DNS whether the sender may send. An error other than
+	// [ErrRevoked] and [ErrForbidden] means "not now". The Confirm may be nil.
 	Authorize func(ctx context.Context, sender Sender) (Confirm, error)
 	// Ready makes attempts [Unavailable] while it returns an error.
 	Ready func() error

@@ -129,8 +129,8 @@ func (r *Request) validateHeader() error {
 		canonical := http.CanonicalHeaderKey(name)
 		switch {
 		case len(name) > maxNameBytes || !httpguts.ValidHeaderFieldName(name):
-			return badField("headers",
-				`a name is empty, too long, or has a space, ":", line break or other character that no header name may have`)
+			return badField("headers", `a name is empty, too long, or has a space, ":", line break or other `+
+				"character that no header name may have")
 		case canonical == "Content-Type":
 			return badField("headers", "Content-Type is set with content_type")
 		case barredHeaders[canonical]:

@@ -18,8 +18,8 @@ const (
 	maxRSABits = 8192
 )
 
-// TLS is one receiver's own, in PEM. Its connections serve no request of another [Sender] or
-// another TLS, and their sessions are never resumed.
+// TLS is one receiver's own, in PEM. Its connections serve no request of another organization,
+// endpoint or TLS, and their sessions are never resumed.
 type TLS struct {
 	// ClientCert, leaf first, is shown in place of the certificates of the [Config].
 	ClientCert, ClientKey string

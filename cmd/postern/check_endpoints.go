@@ -58,7 +58,7 @@ func (j judge) endpoints(
 	return nil
 }
 
-// endpoint returns the worse verdict of its URL and that of its token server.
+// endpoint returns the worse of the verdicts on an endpoint's URL and on its token server.
 func (j judge) endpoint(ctx context.Context, e *store.Endpoint, caller string) proxy.Attempt {
 	if e.Unreadable {
 		return proxy.Attempt{Code: proxy.Unavailable, Detail: "the stored endpoint is damaged, and does not open"}

@@ -28,7 +28,8 @@ func demoCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&keep, "keep", false, "then keep the console and the portal open, with sample data, until interrupted")
+	cmd.Flags().BoolVar(&keep, "keep", false,
+		"then keep the console and the portal open, with sample data, until interrupted")
 	return cmd
 }
 

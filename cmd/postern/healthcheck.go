@@ -57,7 +57,7 @@ func askReady(ctx context.Context, at config.Listen, overTLS bool) error {
 			return new(net.Dialer).DialContext(ctx, at.Network, at.Address)
 		},
 		DisableKeepAlives: true,
-		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // It is our own listener, and gets no secret.
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // Our own listener gets no secret.
 	}
 	probe := "http://localhost/readyz"
 	if overTLS {

@@ -40,15 +40,15 @@ func signCommand() *cobra.Command {
 	flags.register(cmd)
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print JSON")
 	cmd.Flags().StringVar(&flags.body, "body", "", "the `file` to sign; - is standard input")
-	cmd.Flags().
-		StringVar(&flags.message.ID, "id", "", "the event's `id` (default a new one; for screenshare, the body's)")
+	cmd.Flags().StringVar(&flags.message.ID, "id", "",
+		"the event's `id` (default a new one; for screenshare, the body's)")
 	cmd.Flags().StringVar(&flags.message.EndpointID, "endpoint-id", "",
 		"the endpoint's `uuid`, which the sent scheme signs")
 	timeFlag(cmd, &flags.message.Time, "timestamp", "the `time` to sign")
 	return cmd
 }
 
-// timeFlag takes Unix seconds or RFC 3339. It leaves at zero if it is not given.
+// timeFlag takes Unix seconds or RFC 3339. If the flag is not given, at stays zero.
 func timeFlag(cmd *cobra.Command, at *time.Time, name, usage string) {
 	cmd.Flags().Func(name, usage+", in Unix seconds or RFC 3339 (default now)", func(text string) (err error) {
 		text = strings.ToUpper(strings.TrimSpace(text))

@@ -15,7 +15,9 @@ type Span struct {
 type spans []Span
 
 func (s *spans) add(span Span) {
-	from, _ := slices.BinarySearchFunc(*s, span.First-1, func(s Span, seq uint64) int { return cmp.Compare(s.Last, seq) })
+	from, _ := slices.BinarySearchFunc(*s, span.First-1, func(s Span, seq uint64) int {
+		return cmp.Compare(s.Last, seq)
+	})
 	to := from
 	for ; to < len(*s) && (*s)[to].First-1 <= span.Last; to++ {
 		span = Span{min(span.First, (*s)[to].First), max(span.Last, (*s)[to].Last)}

@@ -67,8 +67,8 @@ func listenOnBoth() (udp *net.UDPConn, tcp *net.TCPListener, err error) {
 		if tcp, err = net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}); err != nil {
 			return nil, nil, err
 		}
-		if udp, err = net.ListenUDP("udp",
-			net.UDPAddrFromAddrPort(netip.MustParseAddrPort(tcp.Addr().String()))); err == nil {
+		same := net.UDPAddrFromAddrPort(netip.MustParseAddrPort(tcp.Addr().String()))
+		if udp, err = net.ListenUDP("udp", same); err == nil {
 			return udp, tcp, udp.SetReadBuffer(1 << 20)
 		}
 		_ = tcp.Close()

@@ -102,7 +102,8 @@ func (j *judge) verdict(line *audit.Record) policy.Verdict {
 		return verdict
 	}
 	judged := j.rules(egress.Past{
-		Kind: line.Kind, Key: line.Key, URL: line.Scheme + "://" + net.JoinHostPort(line.Host, strconv.Itoa(int(line.Port))),
+		Kind: line.Kind, Key: line.Key,
+		URL:    line.Scheme + "://" + net.JoinHostPort(line.Host, strconv.Itoa(int(line.Port))),
 		Sender: proxy.Sender{Org: line.Org, Account: line.Account, Caller: line.CallerName},
 		Answer: resolver.Answer{CNAMEs: line.CNAMEs, Addrs: line.Addresses},
 	})

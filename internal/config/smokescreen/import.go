@@ -191,8 +191,8 @@ func (im *importer) patterns(where string, globs []string) (patterns []string, e
 func (im *importer) allowed(where string, globs []string) ([]string, error) {
 	patterns, err := im.patterns(where, globs)
 	for _, p := range patterns {
-		if _, verdict := im.builtin.CheckURL("https://"+strings.Replace(p, "*", "any", 1),
-			policy.Tenant{}); !verdict.Allowed {
+		example := "https://" + strings.Replace(p, "*", "any", 1)
+		if _, verdict := im.builtin.CheckURL(example, policy.Tenant{}); !verdict.Allowed {
 			im.note("%s: %s is always refused: %s", where, p, verdict.Detail)
 		}
 	}

@@ -150,11 +150,13 @@ func (l *Lists) Policy() (file []byte, notes []string, err error) {
 		notes = append(notes, fmt.Sprintf("%q is enforced; hosts added: %d", name, len(additions[name])))
 	}
 	if l.leftOut > 0 {
-		notes = append(notes, fmt.Sprintf("attempts left out, as no policy can name their host or caller: %d", l.leftOut))
+		notes = append(notes,
+			fmt.Sprintf("attempts left out, as no policy can name their host or caller: %d", l.leftOut))
 	}
 	switch {
 	case len(l.open) == 0 && !l.bare:
-		return nil, notes, fmt.Errorf("%s: enforces its lists already; set mode: report beside those to complete", l.name)
+		return nil, notes, fmt.Errorf("%s: enforces its lists already; set mode: report beside those to complete",
+			l.name)
 	case len(additions) == 0:
 		return nil, notes, errors.New("the log has no allowed attempt for any list to complete")
 	case l.bare:

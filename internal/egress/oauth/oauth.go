@@ -63,8 +63,7 @@ type key struct {
 
 // New returns Tokens that has none yet.
 func New(pipeline Pipeline) *Tokens {
-	kept := recent.New[key, *holder](maxKept)
-	return &Tokens{pipeline: pipeline, kept: kept}
+	return &Tokens{pipeline: pipeline, kept: recent.New[key, *holder](maxKept)}
 }
 
 // holder lets the requests of one client share a token, and the wait for it.

@@ -1,5 +1,5 @@
-// Package operator posts to the operator's own services, POSTERN_AUTHZ_URL and
-// POSTERN_NOTIFY_URL. Their URLs are settings, which no caller or tenant can
+// Package operator calls the operator's own services: POSTERN_AUTHZ_URL, POSTERN_NOTIFY_URL and
+// the issuer of callers' JWTs. Their URLs come from settings, which no caller or tenant can
 // influence, and so they lie outside the egress policy.
 package operator
 
@@ -55,7 +55,7 @@ func (s *Service) Post(ctx context.Context, document []byte) (status int, answer
 	return s.do(request, maxAnswerBytes)
 }
 
-// Get fetches a document of at most limit bytes, with a bearer token unless that is empty.
+// Get fetches a document's first limit bytes, with a bearer token unless that is empty.
 func (s *Service) Get(ctx context.Context, token string, limit int64) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url, nil)
 	if err != nil {

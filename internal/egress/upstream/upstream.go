@@ -38,8 +38,8 @@ type Proxy struct {
 func New(at *url.URL, roots *x509.CertPool) *Proxy {
 	p, port := &Proxy{dial: new(net.Dialer).DialContext}, "80"
 	if at.Scheme == "https" {
-		p.dial, port = (&tls.Dialer{Config: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}}).DialContext,
-			"443"
+		secure := &tls.Dialer{Config: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}}
+		p.dial, port = secure.DialContext, "443"
 	}
 	p.address = net.JoinHostPort(at.Hostname(), cmp.Or(at.Port(), port))
 	if at.User != nil {
