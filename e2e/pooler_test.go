@@ -71,6 +71,12 @@ func TestNoPlanScansAndNoSettingLeaks(t *testing.T) {
 
 		plans := postgres.Log()[before:]
 		scans := regexp.MustCompile(`Seq Scan on (deliveries|events|endpoints|revocations)\b`).FindAllString(plans, -1)
+		// An index that is read with no condition is scanned whole too.
+		for _, scan := range regexp.MustCompile(`using \w+ on (?:deliveries|events)\b.*\n.*`).FindAllString(plans, -1) {
+			if !strings.Contains(scan, "Index Cond") {
+				scans = append(scans, scan)
+			}
+		}
 		if len(scans) > 0 || !strings.Contains(plans, "using deliveries_by_lane") ||
 			!strings.Contains(plans, "using deliveries_by_tenant") {
 			t.Errorf("the plans have %v, or miss an index", scans)

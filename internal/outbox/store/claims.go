@@ -85,7 +85,7 @@ func (r *Reader) withEvents(seqs []int64) []Claimed {
 		return row{Claimed{Delivery: d, Event: &e}, size}, err
 	}, `SELECT `+deliveryColumns+`, coalesce(e.form, e.sealed_form), e.created_at, e.happened_at, e.caller,
 		length(e.body), `+eventBodies.isPlain+`, CASE WHEN length(e.body) <= ? THEN e.body END
-		FROM deliveries d JOIN events e ON e.seq = d.event_seq
+		FROM deliveries d`+r.store.engine.lookUp("events", "e", "e.seq = d.event_seq")+`
 		WHERE d.seq IN (...) AND d.due_at + 0 IS NOT NULL`, smallBody, seqs)
 	slices.SortStableFunc(found, func(a, b row) int { return a.Delivery.DueAt.Compare(b.Delivery.DueAt) })
 

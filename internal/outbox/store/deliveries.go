@@ -153,8 +153,9 @@ func (r *Reader) DeliveryWithAttempts(id string) (*Delivery, []Attempt) {
 
 // DeliveriesOf lists all deliveries of these events, oldest first.
 func (r *Reader) DeliveriesOf(events ...*Event) []*Delivery {
-	return rows(r, r.scanDelivery, `SELECT `+deliveryColumns+` FROM events e CROSS JOIN deliveries d
-		WHERE e.seq IN (...) AND d.event_id = e.id AND d.org = e.org AND d.event_seq = e.seq ORDER BY d.seq + 0`,
+	return rows(r, r.scanDelivery, `SELECT `+deliveryColumns+` FROM events e`+
+		r.store.engine.lookUp("deliveries", "d", "d.event_id = e.id AND d.org = e.org AND d.event_seq = e.seq")+
+		` WHERE e.seq IN (...) ORDER BY d.seq + 0`,
 		seqsOf(events, func(e *Event) int64 { return e.Seq }))
 }
 

@@ -111,6 +111,12 @@ func (e *postgres) read(ctx context.Context) session { return postgresSession{ct
 
 func (e *postgres) peek(ctx context.Context) session { return e.read(ctx) }
 
+// lookUp leaves the planner no choice, by the OFFSET. With few rows it would merge the tables, and
+// keep walking them as they grow.
+func (*postgres) lookUp(table, alias, condition string) string {
+	return " CROSS JOIN LATERAL (SELECT * FROM " + table + " " + alias + " WHERE " + condition + " OFFSET 0) " + alias
+}
+
 // compact leaves it to autovacuum.
 func (*postgres) compact(context.Context) (bool, error) { return false, nil }
 

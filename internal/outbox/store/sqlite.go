@@ -161,6 +161,10 @@ func (e *sqlite) claim(ctx context.Context, from scope, limit int, _ int64) (seq
 	return seqs, false, r.err
 }
 
+func (*sqlite) lookUp(table, alias, condition string) string {
+	return " CROSS JOIN " + table + " " + alias + " ON " + condition
+}
+
 func (*sqlite) fence() fence { return fence{token: "NULL"} }
 
 func (e *sqlite) release(_ context.Context, claims []Claim, _ bool) {

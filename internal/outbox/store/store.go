@@ -26,6 +26,8 @@ type engine interface {
 	makeRoom(failure error) bool
 	// now is the time by the database's clock.
 	now() time.Time
+	// lookUp spells a join that finds a table's rows by an index, for each row so far.
+	lookUp(table, alias, condition string) string
 
 	// claim takes up to limit of a scope's due deliveries that nobody else has.
 	claim(ctx context.Context, from scope, limit int, token int64) (seqs []int64, more bool, err error)
