@@ -15,7 +15,7 @@ import (
 // BenchmarkCallers compares sends with no callers to sends from each of 1,000 in turn. The
 // differences are small, so its rounds are short and many.
 func BenchmarkCallers(b *testing.B) {
-	const callers, shortRounds = 1000, 21
+	const callers = 1000
 	r := newRig(b)
 	issuer := r.world.StartIssuer()
 	key := issuer.NewKey("only")

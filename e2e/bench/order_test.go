@@ -57,7 +57,7 @@ func BenchmarkAMillionBlocked(b *testing.B) {
 	const million = 1_000_000
 	s, crowded := beside(million)
 	_, empty := beside(2)
-	compete(rounds, crowded, empty)
+	compete(shortRounds, crowded, empty)
 	if backlog := s.Metric("postern_backlog"); backlog != million {
 		b.Fatalf("%.0f are blocked", backlog)
 	}

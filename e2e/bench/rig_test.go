@@ -34,6 +34,8 @@ const (
 	clients     = 32
 	rounds      = 5
 	roundTime   = 3 * time.Second
+	// shortRounds is for a difference that is small beside the noise.
+	shortRounds = 21
 )
 
 // payload is a JSON object of 1 KiB.
