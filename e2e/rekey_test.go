@@ -178,7 +178,7 @@ func TestTheMasterKeyChangesUnderLoad(t *testing.T) {
 		if lost := accepted.NotIn(&arrived); len(lost) > 0 || db.underOldKey() > 0 {
 			t.Errorf("lost %v; %d bodies are under the old key", lost, db.underOldKey())
 		}
-		db.rekey(db.keys(newKey), 0, "and sealed 0 under") // So the new key alone opens every value.
+		db.rekey(db.keys(newKey), 0, "and encrypted 0 under") // So the new key alone opens every value.
 		oldest := itemsOf[wire.DeliveryRow](s, "/v1/deliveries?event_id=evt_1")[0].ID
 		for _, id := range []string{direct, oldest} {
 			s.Post("/v1/deliveries/"+id+"/redeliver", "").Want(202)

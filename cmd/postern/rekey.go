@@ -41,7 +41,7 @@ func rekeyCommand() *cobra.Command {
 		done, err := storage.Rekey(cmd.Context(), &settings.Outbox, storage.RekeyOptions{
 			ServersStopped: *stopped,
 			Progress: func(soFar store.Rekeyed) {
-				often.Do(func() { cmd.PrintErrf("checked %d values, and sealed %d\n", soFar.Checked, soFar.Sealed) })
+				often.Do(func() { cmd.PrintErrf("checked %d values, and encrypted %d\n", soFar.Checked, soFar.Sealed) })
 			},
 			Waiting: func() { cmd.PrintErrln("waiting for a reader, such as a backup, to let go of the old pages") },
 		})
@@ -66,7 +66,7 @@ func rekeyCommand() *cobra.Command {
 
 func describeRekey(done store.Rekeyed, database config.Database) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "checked %d values, and sealed %d under key %s\n", done.Checked, done.Sealed, done.KeyID)
+	fmt.Fprintf(&text, "checked %d values, and encrypted %d under key %s\n", done.Checked, done.Sealed, done.KeyID)
 	if done.Unreadable > 0 {
 		fmt.Fprintf(&text, "left as they are, because no key opens them: %d\n", done.Unreadable)
 	}

@@ -96,7 +96,7 @@ func TestSoak(t *testing.T) {
 	s.checkDeliveries()
 	s.server.Load().Stop()
 	s.checkOrder(s.checkAudit())
-	s.rekey("and sealed 0 under") // So the new key alone opens every value.
+	s.rekey("and encrypted 0 under") // So the new key alone opens every value.
 	t.Logf("%d kills; %d forms in the portal", kills, s.customer.forms.Load())
 }
 

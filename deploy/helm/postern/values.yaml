@@ -25,7 +25,7 @@ portal:
   # It needs postgres, networkPolicy.portalIngress, and a route of yours to that port.
   url: ""
 
-# Any setting that is no secret, by its full name. Quote "off".
+# Any setting that is no secret, by its full name. Quote "true", "false" and "off", which YAML would mix up.
 settings: {}
 #  POSTERN_OWN_DOMAINS: example.com
 #  POSTERN_CONCURRENCY: 32
