@@ -74,7 +74,7 @@ func describeRekey(done store.Rekeyed, database config.Database) string {
 		fmt.Fprintf(&text, "  %s %s of organization %s\n", row.Table, row.ID, row.Org)
 	}
 	if len(done.StillInUse) > 0 {
-		fmt.Fprintf(&text, "keep the other keys: a server still seals with %s; "+
+		fmt.Fprintf(&text, "keep the other keys: a server still encrypts with %s; "+
 			"restart it with this POSTERN_MASTER_KEY, and rekey again\n", strings.Join(done.StillInUse, ", "))
 	} else {
 		text.WriteString("the other keys can go; only backups from before now need them\n")
