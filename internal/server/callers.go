@@ -11,6 +11,7 @@ import (
 	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/egress/issuer"
 	"github.com/postern/postern/internal/telemetry"
+	"github.com/postern/postern/policy"
 )
 
 // prepareCallers sets up what callers are known by, besides the policy.
@@ -105,5 +106,24 @@ func (s *Server) warnOfIdleIdentities() {
 		if len(caller.JWTSubjects) > 0 && s.jwts == nil {
 			s.Logger.Warn("a caller has jwt_subjects, which need POSTERN_JWT_ISSUER", "caller", name)
 		}
+	}
+}
+
+// warnOfLocalCaller says why all captured traffic would be refused, which a TLS or DNS client cannot be told.
+func (s *Server) warnOfLocalCaller() {
+	rulebook := s.pipeline.Rulebook()
+	if err := rulebook.CheckLocalCaller(s.Settings); err != nil {
+		s.Logger.Warn("local calls without a credential, and captured traffic, are refused", "cause", err)
+		return
+	}
+	if rulebook.Callers.Local() == auth.OnlyCaller {
+		s.Logger.Warn("the policy has no caller for this application, so nothing leaves; " +
+			"in a pod, add its service account to a caller's jwt_subjects")
+		return
+	}
+	caller := rulebook.Callers.Named(rulebook.Callers.Local())
+	err := cmp.Or(caller.MayLookUp(), caller.MayActFor(policy.Tenant{Org: caller.Name()}))
+	if err != nil && s.Settings.CaptureListen.On() {
+		s.Logger.Warn("captured traffic is refused", "cause", err)
 	}
 }

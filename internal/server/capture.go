@@ -9,10 +9,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/ingress/capture"
-	"github.com/postern/postern/policy"
 )
 
 // captureSockets are the TCP and UDP sockets of the capture port, on 127.0.0.1 and ::1.
@@ -90,23 +88,4 @@ func (s *Server) serveCapture(ctx context.Context) {
 		serving.Wait()
 	})
 	s.serve(s.captureListener, s.forward)
-}
-
-// warnOfLocalCaller says why all captured traffic would be refused, which a TLS or DNS client cannot be told.
-func (s *Server) warnOfLocalCaller() {
-	rulebook := s.pipeline.Rulebook()
-	if err := rulebook.CheckLocalCaller(s.Settings); err != nil {
-		s.Logger.Warn("local calls without a credential, and captured traffic, are refused", "cause", err)
-		return
-	}
-	if rulebook.Callers.Local() == auth.OnlyCaller {
-		s.Logger.Warn("the policy has no caller for this application, so nothing leaves; " +
-			"in a pod, add its service account to a caller's jwt_subjects")
-		return
-	}
-	caller := rulebook.Callers.Named(rulebook.Callers.Local())
-	err := cmp.Or(caller.MayLookUp(), caller.MayActFor(policy.Tenant{Org: caller.Name()}))
-	if err != nil && s.Settings.CaptureListen.On() {
-		s.Logger.Warn("captured traffic is refused", "cause", err)
-	}
 }

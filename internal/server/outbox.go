@@ -5,7 +5,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/egress/authority"
 	"github.com/postern/postern/internal/egress/operator"
@@ -60,26 +59,6 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 		s.Logger.Warn("noting the master key failed", "error", err)
 	}
 	return nil
-}
-
-// countStart returns the database's id and the number of this start, or nothing without a database.
-func (s *Server) countStart(ctx context.Context) (database string, number int64) {
-	if s.store == nil {
-		return "", 0
-	}
-	history, err := s.store.CountStart(ctx, s.audit.Instance())
-	if err != nil { // A full disk must not stop the start.
-		s.Logger.Warn("noting the start in the database failed", "error", err)
-		return "", 0
-	}
-	return history.Database, history.Starts
-}
-
-func (s *Server) recordDisabling(e *store.Endpoint) {
-	s.audit.Write(audit.Record{
-		Time: time.Now().UTC(), Kind: audit.KindDisabling, Org: e.Org, Account: e.Account, EndpointID: e.ID,
-		Code: proxy.Code(e.DisabledReason),
-	})
 }
 
 func (s *Server) startOutbox(context.Context) error {

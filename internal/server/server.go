@@ -23,17 +23,12 @@ import (
 	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/egress/authority"
 	"github.com/postern/postern/internal/egress/operator"
-	"github.com/postern/postern/internal/egress/redislimit"
 	"github.com/postern/postern/internal/ingress"
-	"github.com/postern/postern/internal/ingress/api"
 	"github.com/postern/postern/internal/ingress/console"
 	"github.com/postern/postern/internal/ingress/forward"
-	"github.com/postern/postern/internal/ingress/svix"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/telemetry"
-	"github.com/postern/postern/proxy"
-	"github.com/postern/postern/ratelimit"
 )
 
 // Options are all that a Server takes from outside.
@@ -79,10 +74,11 @@ type Server struct {
 	jwts          *auth.JWTs
 	revocations   authority.Revocations
 
-	apiListener, metricsListener, proxyListener, portalListener *listener
-	listeners                                                   []*listener
-	captureListener                                             *listener
-	captureSockets                                              captureSockets
+	// A listener that is off is nil. listeners has those that are on.
+	apiListener, metricsListener, proxyListener, portalListener, captureListener *listener
+
+	listeners      []*listener
+	captureSockets captureSockets
 	// closers run last to first, after the listeners have closed.
 	closers  []func(context.Context) error
 	stopping atomic.Bool
@@ -129,100 +125,6 @@ func (s *Server) startTracing(ctx context.Context) (err error) {
 	s.tracer, err = telemetry.StartTracer(ctx, s.Version, s.Logger)
 	s.onClose(s.tracer.Close)
 	return err
-}
-
-func (s *Server) buildPipeline(context.Context) (err error) {
-	if s.store != nil {
-		s.revocations = s.store.Revocations().Authorize
-	}
-	s.pipeline, err = egress.New(s.Settings, egress.Hooks{
-		Authorize: authority.New(s.revocations, s.authz).Authorize, Limiter: s.shareBuckets,
-		Ready: s.audit.Ready, Announce: s.announce, Observe: s.observe, Dial: s.Dial, Listeners: s.boundAddrs(),
-	})
-	if err != nil {
-		return err
-	}
-	s.metrics.WatchProxy(s.pipeline.Stats)
-	return s.pipeline.Rulebook().GuardsListeners(s.Settings) // The file may have changed since requireGuards.
-}
-
-func (s *Server) shareBuckets(
-	local *ratelimit.Limiter, limits func(org, account string) ratelimit.Limits,
-) (proxy.Limiter, error) {
-	if s.Settings.RedisURL == "" {
-		return local, nil
-	}
-	roots, err := s.Settings.RootCAs()
-	if err != nil {
-		return nil, err
-	}
-	shared, err := redislimit.New(string(s.Settings.RedisURL), roots, local, limits, s.Logger)
-	if err != nil {
-		return nil, config.Invalid("REDIS_URL", err)
-	}
-	s.onClose(shared.Close)
-	s.metrics.Flag("postern_redis_degraded", "1 while Redis does not answer, and this replica uses its own buckets.",
-		shared.Degraded)
-	return shared, nil
-}
-
-func (s *Server) announce(attempt proxy.Attempt) error {
-	return s.audit.WriteAndWait(audit.OfStart(&attempt))
-}
-
-func (s *Server) observe(ctx context.Context, attempt proxy.Attempt) {
-	s.audit.Write(audit.OfAttempt(&attempt))
-	if attempt.Kind == "delivery" && attempt.Deferred() && !attempt.Address.IsValid() {
-		return // Its line only closes its start. The dispatcher counts what it puts back.
-	}
-	s.metrics.Attempt(&attempt)
-	s.slots.Attempt(&attempt)
-	s.activity.Attempt(&attempt)
-	if attempt.Code == proxy.Unavailable && ctx.Err() == nil { // A caller that leaves is no outage.
-		s.activity.Stalled(&attempt)
-	}
-	s.tracer.Attempt(&attempt)
-}
-
-func (s *Server) recordCall(record audit.Record) {
-	record.PolicyDigest = s.pipeline.Policy().Digest()
-	s.audit.Write(record)
-	if record.Code != audit.OK {
-		s.metrics.RefusedCall(record.CallerName, record.Code)
-		s.activity.Call(&record)
-	}
-}
-
-func (s *Server) callLog() ingress.Log {
-	return ingress.Log{Write: s.recordCall, Ready: s.audit.Ready, WriteAndWait: func(record audit.Record) error {
-		record.PolicyDigest = s.pipeline.Policy().Digest()
-		return s.audit.WriteAndWait(record)
-	}}
-}
-
-func (s *Server) apiRoutes() http.Handler {
-	return api.New(api.Config{
-		Guard:  s.guardOf(s.Settings.Listen),
-		Intake: s.intake, Composer: s.composer, Pipeline: s.pipeline, Outbox: s.outbox,
-		Metrics: s.metrics.Handler(), Log: s.callLog(), Version: s.Version, PortalLinkPrefix: s.portalLinkPrefix(),
-	})
-}
-
-// svixRoutes puts /api/v1 in front of next.
-func (s *Server) svixRoutes(next http.Handler) http.Handler {
-	return svix.Mount(svix.Config{
-		Guard: s.guardOf(s.Settings.Listen), Intake: s.intake, Outbox: s.outbox, Log: s.callLog(),
-		MaxBody: s.composer.MaxBody, Retention: time.Duration(s.Settings.Retention), PortalLinkPrefix: s.portalLinkPrefix(),
-	}, next)
-}
-
-// consoleRoutes puts /ui in front of next.
-func (s *Server) consoleRoutes(next http.Handler) http.Handler {
-	return console.Mount(console.Config{
-		Guard:    s.guardOf(s.Settings.Listen),
-		Pipeline: s.pipeline, Outbox: s.outbox, Activity: &s.activity, Slots: s.slots,
-		Log: s.callLog(), Version: s.Version,
-	}, next)
 }
 
 func (s *Server) onClose(closer func()) {

@@ -14,8 +14,8 @@ import (
 const (
 	// tunnelBytes and fetchBytes are about the most that one takes, when its peers are slow to read.
 	tunnelBytes, fetchBytes = 64 << 10, 256 << 10
-	// mostByDefault stays below the 28,000 ports from which Linux connects to one address.
-	mostByDefault = 16_384
+	// maxDefaultTunnels stays below the 28,000 ports from which Linux connects to one address.
+	maxDefaultTunnels = 16_384
 )
 
 // boundTunnels settles how many tunnels and fetches may be open.
@@ -38,14 +38,14 @@ func (s *Server) boundTunnels(context.Context) error {
 	return nil
 }
 
-// tunnelsThatFit leaves half of the open files for all else. memory is the collector's mark, which
-// is half of the process's own already.
+// tunnelsThatFit leaves half of the open files for all else. It takes all of memory, which is
+// Go's soft limit, and so already half of what the process may have.
 func tunnelsThatFit(memory, files uint64, fetches bool) int {
 	each := uint64(tunnelBytes)
 	if fetches {
 		each = fetchBytes
 	}
-	return int(max(1, min(memory/each, files/4, mostByDefault)))
+	return int(max(1, min(memory/each, files/4, maxDefaultTunnels)))
 }
 
 // proxyConnections bounds a listener at which tunnels arrive, so that they leave connections for signed requests.
