@@ -17,6 +17,7 @@ import (
 )
 
 func TestTheAuditLogChainsAcrossAKillAndRotation(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	w.DNS.Alias("front."+lab.Domain, shop.Host)
@@ -58,6 +59,7 @@ func TestTheAuditLogChainsAcrossAKillAndRotation(t *testing.T) {
 }
 
 func TestNothingLeavesWhileTheAuditLogStalls(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	reader, writer, err := os.Pipe()
@@ -98,6 +100,7 @@ func TestNothingLeavesWhileTheAuditLogStalls(t *testing.T) {
 }
 
 func TestNothingLeavesIfTheAuditLogHasNoReader(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	reader, writer, err := os.Pipe()

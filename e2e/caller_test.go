@@ -15,6 +15,7 @@ import (
 )
 
 func TestBrowsersAndForeignHostsAreRefused(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve()
@@ -35,6 +36,7 @@ func TestBrowsersAndForeignHostsAreRefused(t *testing.T) {
 }
 
 func TestTheTokenGuardsAllButHealth(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve("POSTERN_TOKEN_FILE=" + w.WriteFile("token", "open-sesame\r\n"))
@@ -54,6 +56,7 @@ func TestTheTokenGuardsAllButHealth(t *testing.T) {
 }
 
 func TestAnOpenListenerNeedsAToken(t *testing.T) {
+	t.Parallel()
 	for _, listen := range []string{"0.0.0.0:0", ":0", "[::]:0"} {
 		result := h.NewWorld(t).Run([]string{"POSTERN_LISTEN=" + listen}, "", "serve")
 		if result.Status != 2 || !strings.Contains(result.Stderr, "POSTERN_TOKEN: is required") {
@@ -63,6 +66,7 @@ func TestAnOpenListenerNeedsAToken(t *testing.T) {
 }
 
 func TestUnixSocketSurvivesAKill(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	dir, err := os.MkdirTemp("", "s") //nolint:usetesting // A socket's path must be short.

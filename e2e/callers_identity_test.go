@@ -86,6 +86,7 @@ func (c *steadyCalls) switchTo(s *h.Server) {
 }
 
 func TestTokensChangeUnderLoad(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	var made struct {
 		Token string
@@ -109,6 +110,7 @@ func TestTokensChangeUnderLoad(t *testing.T) {
 }
 
 func TestCertificatesChangeUnderLoad(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	next, err := lab.NewCA()
 	h.Must(t, err)
@@ -143,6 +145,7 @@ func TestCertificatesChangeUnderLoad(t *testing.T) {
 }
 
 func TestWhichCredentialDecides(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	s := servePolicy(w, `callers:
   exact: {certificates: [API.lab.org, "cn = Exact"]}
@@ -180,6 +183,7 @@ func TestWhichCredentialDecides(t *testing.T) {
 }
 
 func TestJWTs(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	issuer := w.StartIssuer()
 	first, second := issuer.NewKey("first"), issuer.NewKey("second")
@@ -232,6 +236,7 @@ func TestJWTs(t *testing.T) {
 }
 
 func TestAnIssuerThatIsDownLocksNobodyOut(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	issuer := w.StartIssuer()
 	key := issuer.NewKey("1")
@@ -245,6 +250,7 @@ func TestAnIssuerThatIsDownLocksNobodyOut(t *testing.T) {
 }
 
 func TestAKeyThatLeavesTheFileStopsServing(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	issuer := w.StartIssuer()
 	key := issuer.NewKey("1")
@@ -264,6 +270,7 @@ func TestAKeyThatLeavesTheFileStopsServing(t *testing.T) {
 }
 
 func TestAMistakeInCallersKeepsTheOldPolicyAndEchoesNoSecret(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	const secret = "pst_HIDDEN4HIDDEN"
 	good := "callers:\n" + callerLine("app", "can: send, certificates: [CN=app, app.svc], jwt_subjects: [app]")
@@ -308,6 +315,7 @@ func TestAMistakeInCallersKeepsTheOldPolicyAndEchoesNoSecret(t *testing.T) {
 }
 
 func TestOnlyAnAdministratorOpensTheConsole(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	boss := "  boss: {can: admin, token_sha256: " + h.TokenHash("boss") + "}\n"
 	app := callerLine("app", "can: [read, manage]")

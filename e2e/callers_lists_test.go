@@ -14,6 +14,7 @@ import (
 )
 
 func TestEachAttemptObeysItsPublisherAsItIsThen(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve func(env ...string) *h.Server) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Status(500)})
 		w.WriteFile("keys/shop", h.Secret)
@@ -67,6 +68,7 @@ func TestEachAttemptObeysItsPublisherAsItIsThen(t *testing.T) {
 }
 
 func TestStoredCredentialsDoNotFollowAMoveInSilence(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop, thief := w.Receiver("shop", lab.ReceiverConfig{}), w.Receiver("thief", lab.ReceiverConfig{})
 	app := servePolicy(w, "callers:\n"+callerLine("app", "can: manage")).As("app")
@@ -83,6 +85,7 @@ func TestStoredCredentialsDoNotFollowAMoveInSilence(t *testing.T) {
 }
 
 func TestTenantPatternsAndReportMode(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := servePolicy(w, `orgs:
@@ -114,6 +117,7 @@ func TestTenantPatternsAndReportMode(t *testing.T) {
 }
 
 func TestCheckKnowsCallersAndEndpoints(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve func(env ...string) *h.Server) {
 		shop, bank := w.Receiver("shop", lab.ReceiverConfig{}), w.Receiver("bank", lab.ReceiverConfig{})
 		vault := w.Receiver("vault", lab.ReceiverConfig{})

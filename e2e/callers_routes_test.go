@@ -149,6 +149,7 @@ func routeRows(v victim) map[string]routeRow {
 }
 
 func TestNoCallerReachesAnothersThingsByAnyRoute(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve func(env ...string) *h.Server) {
 		shop, issuer := w.Receiver("shop", lab.ReceiverConfig{}), w.StartIssuer()
 		key := issuer.NewKey("1")

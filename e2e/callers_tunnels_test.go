@@ -61,6 +61,7 @@ func awaitTunnelEnd(s *h.Server, org string, code proxy.Code) {
 }
 
 func TestAnOpenTunnelEndsWhenItWouldBeRefused(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	target := strings.TrimPrefix(shop.URL(""), "https://")
@@ -104,6 +105,7 @@ func TestAnOpenTunnelEndsWhenItWouldBeRefused(t *testing.T) {
 }
 
 func TestACertificateHoldsInsideAConnectToPort80(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	s := servePolicy(w, "callers:\n  app: {certificates: CN=app, can: send, orgs: acme}\n",
 		append(w.ListenerTLS(w.CA), proxyOn)...)

@@ -24,6 +24,7 @@ func readFile(t *testing.T, path string) string {
 }
 
 func TestCheckGivesEveryURLItsVerdict(t *testing.T) {
+	t.Parallel()
 	cases := h.Lines[struct {
 		URL, Verdict, Host, Why string
 		Codes                   []proxy.Code
@@ -49,6 +50,7 @@ func TestCheckGivesEveryURLItsVerdict(t *testing.T) {
 
 // The addresses only ever appear in the lab's DNS answers: check connects to nothing.
 func TestCheckGivesEveryAddressItsVerdict(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	rows := strings.Split(strings.TrimSpace(readFile(t, "../policy/testdata/addresses.tsv")), "\n")[1:]
 	var urls strings.Builder

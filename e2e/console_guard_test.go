@@ -12,6 +12,7 @@ import (
 )
 
 func TestConsoleWithoutTokenAnswersOnlyItsOwnHost(t *testing.T) {
+	t.Parallel()
 	v := consoleVisit(t, h.NewWorld(t).Serve().URL)
 	for path, status := range map[string]int{
 		"/ui": 200, "/ui/": 200, "/ui/deliveries": 200, "/ui/endpoints/new": 200, "/ui/nowhere": 404,
@@ -31,6 +32,7 @@ func TestConsoleWithoutTokenAnswersOnlyItsOwnHost(t *testing.T) {
 }
 
 func TestConsoleSignIn(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	s := w.Serve("POSTERN_TOKEN=" + consoleToken)
 	v := consoleVisit(t, s.URL)
@@ -81,6 +83,7 @@ func TestConsoleSignIn(t *testing.T) {
 }
 
 func TestConsoleSignInLeadsNowhereElse(t *testing.T) {
+	t.Parallel()
 	v := consoleVisit(t, h.NewWorld(t).Serve("POSTERN_TOKEN="+consoleToken).URL)
 	for _, next := range []string{
 		"", "https://other.postern-lab/ui", "//other.postern-lab/ui", `/\other.postern-lab`,
@@ -100,6 +103,7 @@ func TestConsoleSignInLeadsNowhereElse(t *testing.T) {
 }
 
 func TestConsoleRefusesFormsFromElsewhere(t *testing.T) {
+	t.Parallel()
 	for _, token := range []string{"", consoleToken} {
 		w := h.NewWorld(t)
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
@@ -137,6 +141,7 @@ func TestConsoleRefusesFormsFromElsewhere(t *testing.T) {
 }
 
 func TestConsoleNamesBadInput(t *testing.T) {
+	t.Parallel()
 	v := consoleVisit(t, h.NewWorld(t).Serve().URL)
 	v.post("/ui/endpoints/new", "name", strings.Repeat("x", 64<<10)).want(http.StatusRequestEntityTooLarge, "64 KiB")
 	v.post("/ui/refusals", "url", " ").want(http.StatusBadRequest, "url: is missing")

@@ -24,6 +24,7 @@ const (
 )
 
 func TestConsoleShowsASecretOnce(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve()
@@ -69,6 +70,7 @@ func TestConsoleShowsASecretOnce(t *testing.T) {
 }
 
 func TestConsoleActionsAreAudited(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve()
@@ -112,6 +114,7 @@ func TestConsoleActionsAreAudited(t *testing.T) {
 }
 
 func TestConsoleKeepsTextAsText(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "answer"+consoleMarkup, http.StatusTeapot)
@@ -142,6 +145,7 @@ func TestConsoleKeepsTextAsText(t *testing.T) {
 }
 
 func TestConsoleFiltersAndPages(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop, down := w.Receiver("shop", lab.ReceiverConfig{}),
 		w.Receiver("down", lab.ReceiverConfig{Handler: lab.Status(http.StatusBadGateway)})
@@ -186,6 +190,7 @@ func TestConsoleFiltersAndPages(t *testing.T) {
 }
 
 func TestConsoleShowsBacklogAndSlots(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	stuck := w.Receiver("stuck", lab.ReceiverConfig{Handler: lab.Hang})
 	s := w.Serve("POSTERN_TIMEOUT=60s")
@@ -197,6 +202,7 @@ func TestConsoleShowsBacklogAndSlots(t *testing.T) {
 }
 
 func TestConsoleWithoutDatabase(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	w.DNS.Set("private."+lab.Domain, h.Loopback(2))
@@ -221,6 +227,7 @@ func TestConsoleWithoutDatabase(t *testing.T) {
 }
 
 func TestConsoleOfTheDemo(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	demo := w.Spawn([]string{"TMPDIR=" + w.Dir}, "demo", "--keep")
 	v := consoleVisit(t, demo.Await(`for operators: +(\S+)/ui\n`))

@@ -12,6 +12,7 @@ import (
 )
 
 func TestCurlWorksThroughBothProxyForms(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{HTTP2: true})
 	s := w.Serve(proxyOn, connectOn, "POSTERN_TOKEN=sesame")

@@ -18,6 +18,7 @@ import (
 
 // Moving a value is also how these rows come to be bad.
 func TestAMovedValueDoesNotOpenAndHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, db stored) {
 		var status atomic.Int64
 		status.Store(500)
@@ -108,6 +109,7 @@ func TestAMovedValueDoesNotOpenAndHoldsUpNoOther(t *testing.T) {
 }
 
 func TestAnErasureIsFinishedWhenAReaderLeaves(t *testing.T) {
+	t.Parallel()
 	for _, restart := range []bool{false, true} {
 		db := newStored(t, "SQLite")
 		s := db.Serve()
@@ -136,6 +138,7 @@ func TestAnErasureIsFinishedWhenAReaderLeaves(t *testing.T) {
 }
 
 func TestADatabaseErrorGoesToTheLogAndNotToTheCaller(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, db stored) {
 		shop := db.Receiver("shop", lab.ReceiverConfig{})
 		s := db.Serve(db.keys(h.MasterKey)...)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestOnlyTheLogNamesTheDatabasesUserAndAddress(t *testing.T) {
+	t.Parallel()
 	w, postgres := h.NewWorld(t), h.StartPostgres(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve(append(postgres.Settings(t), h.NoBuckets...)...)

@@ -8,6 +8,7 @@ import (
 )
 
 func TestABadDatabaseURLNamesItsFaultAndNotItsPassword(t *testing.T) {
+	t.Parallel()
 	w, host := h.NewWorld(t), "127.0.0.1:"+h.FreePort(t)
 	good := "postern:hunter2@" + host + "/db?"
 	for url, want := range map[string]string{

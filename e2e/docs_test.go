@@ -40,6 +40,7 @@ func captures(pattern, text string) (found []string) {
 }
 
 func TestDocsNameEverySettingAndNoOther(t *testing.T) {
+	t.Parallel()
 	files, settings := manualFiles(t), config.Names()
 	for path, text := range files {
 		for _, name := range captures(`\b(POSTERN_[A-Z0-9_]+)`, text) {
@@ -56,6 +57,7 @@ func TestDocsNameEverySettingAndNoOther(t *testing.T) {
 }
 
 func TestDocsNameEveryMetricAndNoOther(t *testing.T) {
+	t.Parallel()
 	s := h.NewWorld(t).Serve("POSTERN_REDIS_URL=unix://"+t.TempDir()+"/none", "POSTERN_PROXY_LISTEN=127.0.0.1:0",
 		"POSTERN_INBOX_URL=postgres:///app?host="+t.TempDir())
 	s.Post("/v1/send", "{}").Want(http.StatusBadRequest) // Refused calls have no series before the first.
@@ -79,6 +81,7 @@ func TestDocsNameEveryMetricAndNoOther(t *testing.T) {
 }
 
 func TestDocsNameEveryRoute(t *testing.T) {
+	t.Parallel()
 	document := h.Decode[struct {
 		Paths map[string]map[string]json.RawMessage
 	}](h.NewWorld(t).Serve().Get("/openapi.json").Want(http.StatusOK))
@@ -109,6 +112,7 @@ func anchorsOf(page string) (anchors []string) {
 }
 
 func TestDocsLinksResolve(t *testing.T) {
+	t.Parallel()
 	files := manualFiles(t)
 	for path, text := range files {
 		if filepath.Ext(path) != ".md" {

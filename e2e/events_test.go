@@ -17,6 +17,7 @@ import (
 )
 
 func TestABatchIsStoredInOrderOrNotAtAll(t *testing.T) {
+	t.Parallel()
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
 		r := start("POSTERN_MAX_BACKLOG=3")
@@ -74,6 +75,7 @@ func TestABatchIsStoredInOrderOrNotAtAll(t *testing.T) {
 }
 
 func TestAnEventMayNameItsEndpointsAndItsTime(t *testing.T) {
+	t.Parallel()
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
 		s := start().at(0)
@@ -99,6 +101,7 @@ func TestAnEventMayNameItsEndpointsAndItsTime(t *testing.T) {
 }
 
 func TestEventsAndDeliveriesCanBeLookedUp(t *testing.T) {
+	t.Parallel()
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.WriteString(w, strings.Repeat("x", 1024)+r.URL.RawQuery)

@@ -26,6 +26,7 @@ func execute(t *testing.T, url string, statements ...string) {
 }
 
 func TestWritesFollowAFailover(t *testing.T) {
+	t.Parallel()
 	for name, fail := range map[string]func(t *testing.T, first *h.Postgres, url string){
 		"comes back as a standby": func(_ *testing.T, first *h.Postgres, _ string) { first.Demote() },
 		"freezes":                 func(_ *testing.T, first *h.Postgres, _ string) { first.Freeze() },
@@ -57,6 +58,7 @@ func TestWritesFollowAFailover(t *testing.T) {
 }
 
 func TestAKnownOutageKeepsNobodyWaiting(t *testing.T) {
+	t.Parallel()
 	w, postgres := h.NewWorld(t), h.StartPostgres(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve(append(postgres.Settings(t), h.NoBuckets...)...)
@@ -83,6 +85,7 @@ func TestAKnownOutageKeepsNobodyWaiting(t *testing.T) {
 }
 
 func TestAnOptionThatPostgresDoesNotKnowIsNamed(t *testing.T) {
+	t.Parallel()
 	url := strings.Replace(h.StartPostgres(t).NewDatabase(t), "postern@", "postern:hunter2@", 1)
 	result := h.NewWorld(t).Run(settingsFor(url+"&sslmod=require"), "", "serve")
 	if result.Status == 0 || !strings.Contains(result.Stderr, `"sslmod"`) ||
@@ -92,6 +95,7 @@ func TestAnOptionThatPostgresDoesNotKnowIsNamed(t *testing.T) {
 }
 
 func TestSendsOutlastTheDatabaseForAsLongAsAllowed(t *testing.T) {
+	t.Parallel()
 	w, postgres := h.NewWorld(t), h.StartPostgres(t)
 	shop, settings := w.Receiver("shop", lab.ReceiverConfig{}), append(postgres.Settings(t), h.NoBuckets...)
 	brief := w.Serve(append(settings, "POSTERN_REVOCATIONS_MAX_AGE=1s")...)

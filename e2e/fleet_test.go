@@ -157,7 +157,10 @@ func aFleetLosesNothingToAKillAPauseAndARestart(t *testing.T, via route) {
 	t.Logf("%d arrived twice", arrived.Repeats())
 }
 
-func TestALateResultOverwritesNothing(t *testing.T) { onEachRoute(t, aLateResultOverwritesNothing) }
+func TestALateResultOverwritesNothing(t *testing.T) {
+	t.Parallel()
+	onEachRoute(t, aLateResultOverwritesNothing)
+}
 
 func aLateResultOverwritesNothing(t *testing.T, via route) {
 	w := h.NewWorld(t)
@@ -188,7 +191,10 @@ func aLateResultOverwritesNothing(t *testing.T, via route) {
 	}
 }
 
-func TestRulesHoldAcrossReplicas(t *testing.T) { onEachRoute(t, rulesHoldAcrossReplicas) }
+func TestRulesHoldAcrossReplicas(t *testing.T) {
+	t.Parallel()
+	onEachRoute(t, rulesHoldAcrossReplicas)
+}
 
 func rulesHoldAcrossReplicas(t *testing.T, via route) {
 	w := h.NewWorld(t)
@@ -240,6 +246,7 @@ func rulesHoldAcrossReplicas(t *testing.T, via route) {
 }
 
 func TestThreeReplicasOnOneRedisAdmitOneBurst(t *testing.T) {
+	t.Parallel()
 	w, redis := h.NewWorld(t), h.StartRedis(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	// With this timeout, a pause of the machine does not pass for an outage.
@@ -263,6 +270,7 @@ func TestThreeReplicasOnOneRedisAdmitOneBurst(t *testing.T) {
 }
 
 func TestAnOutboxMovesToPostgresWhole(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Status(500)})
 	token := "POSTERN_TOKEN=" + consoleToken

@@ -55,6 +55,7 @@ func (c talk) ask(want string, head ...string) {
 
 // Node's fetch asks for a tunnel even for an http:// URL.
 func TestAPostInsideAConnectToPort80IsAPlainRequest(t *testing.T) {
+	t.Parallel()
 	const password, org, secret = "Proxy-Authorization: Basic OnNlc2FtZQ==", "Postern-Org: acme", "Postern-Secret: " +
 		h.Secret
 	for _, tunnels := range []string{"POSTERN_PROXY_CONNECT=false", connectOn} {
@@ -112,6 +113,7 @@ func TestAPostInsideAConnectToPort80IsAPlainRequest(t *testing.T) {
 }
 
 func TestTheManualsTunnelSuitsAClientThatDropsAUserWithNoPassword(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve(proxyOn, connectOn)
@@ -125,6 +127,7 @@ func TestTheManualsTunnelSuitsAClientThatDropsAUserWithNoPassword(t *testing.T) 
 }
 
 func TestATunnelOutlivesItsTargetsSendingHalf(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	target := newRawTarget(t, w)
 	client := talkToProxy(t, w.Serve(proxyOn, connectOn, "POSTERN_ALLOW_PORTS="+target.port))

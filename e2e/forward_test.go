@@ -42,6 +42,7 @@ func viaProxy(w *h.World, s *h.Server, user *url.Userinfo) *h.Server {
 }
 
 func TestAPlainPostLeavesSigned(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, _ *http.Request) {
 		w.Header()["Set-Cookie"], w.Header()["X-Listed"], w.Header()["Content-Type"] = []string{"a=b"},
@@ -96,6 +97,7 @@ func TestAPlainPostLeavesSigned(t *testing.T) {
 }
 
 func TestTheTokenDoesNotPassAsAListedHeader(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	client := viaProxy(w, w.Serve(proxyOn, "POSTERN_PROXY_HEADERS=authorization", "POSTERN_TOKEN=sesame"),
@@ -107,6 +109,7 @@ func TestTheTokenDoesNotPassAsAListedHeader(t *testing.T) {
 }
 
 func TestTheProxyRelaysFailuresButNeverARedirect(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, r *http.Request) {
 		var status, size int
@@ -147,6 +150,7 @@ func askProxy(s *h.Server, head ...string) (*http.Response, *bufio.Reader) {
 
 //nolint:bodyclose // askProxy closes the connection.
 func TestTheProxyExplainsEachRefusal(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	w.DNS.Set("inside."+lab.Domain, h.Loopback(2))
@@ -201,6 +205,7 @@ func TestTheProxyExplainsEachRefusal(t *testing.T) {
 }
 
 func TestBadProxySettingsStopTheStart(t *testing.T) {
+	t.Parallel()
 	for setting, want := range map[string]string{
 		"POSTERN_PROXY_LISTEN=:0":                    "POSTERN_TOKEN: is required because POSTERN_PROXY_LISTEN",
 		connectOn:                                    "POSTERN_PROXY_LISTEN: is needed",
@@ -220,6 +225,7 @@ func TestBadProxySettingsStopTheStart(t *testing.T) {
 }
 
 func TestATunnelObeysTheSameRules(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{HTTP2: true})
 	w.DNS.Set("inside."+lab.Domain, h.Loopback(2))
@@ -265,6 +271,7 @@ func TestATunnelObeysTheSameRules(t *testing.T) {
 
 //nolint:bodyclose // askProxy closes the connection.
 func TestTunnelsAreCappedAndEnded(t *testing.T) {
+	t.Parallel()
 	for why, setting := range map[proxy.Code]string{
 		"idle": "POSTERN_PROXY_TUNNEL_IDLE=2s", "shutdown": "POSTERN_TIMEOUT=5s",
 	} {

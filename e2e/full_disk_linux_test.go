@@ -15,6 +15,7 @@ import (
 
 // A limit on file size fails writes as a full disk does, and needs no root.
 func TestAFullDiskGivesNoFalse202(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	var accepted, arrived h.Tally
 	answer := make(chan struct{})

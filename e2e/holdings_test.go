@@ -12,6 +12,7 @@ import (
 func dataOfSize(size int) string { return `"data":"` + strings.Repeat("x", size) + `"` }
 
 func TestEveryStoredEventCountsTowardsAQuota(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve func(env ...string) *h.Server) {
 		shop, data := w.Receiver("shop", lab.ReceiverConfig{}), dataOfSize(10_000)
 		quotas := []string{"POSTERN_MAX_UNMATCHED=25 KB", "POSTERN_MAX_STORED=50kb"}

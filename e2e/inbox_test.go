@@ -81,6 +81,7 @@ func eventIDs(s *h.Server, query string) (ids []string) {
 }
 
 func TestInboxRowsBecomeExactlyOneEventEachThroughKills(t *testing.T) {
+	t.Parallel()
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		app := withInbox(t, w)
 		// While the test holds this lock, Postern stops at the worst moment: it has published, and not yet deleted.
@@ -119,6 +120,7 @@ func TestInboxRowsBecomeExactlyOneEventEachThroughKills(t *testing.T) {
 }
 
 func TestTheInboxFollowsTheApplicationsTransactions(t *testing.T) {
+	t.Parallel()
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		app, shop := withInbox(t, w), w.Receiver("shop", lab.ReceiverConfig{})
 		s := start(app.setting(), "POSTERN_MAX_BODY=2KiB").at(0)
@@ -193,6 +195,7 @@ func TestInboxRowsHaveTheRightsOfOneCaller(t *testing.T) {
 }
 
 func TestInboxRowsWaitInOrderForAFullBacklog(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	open := make(chan struct{})
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(http.ResponseWriter, *http.Request) { <-open }})
@@ -217,6 +220,7 @@ func TestInboxRowsWaitInOrderForAFullBacklog(t *testing.T) {
 }
 
 func TestTheApplicationsDatabaseBeingDownStopsNothingElse(t *testing.T) {
+	t.Parallel()
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		postgres, shop := h.StartPostgres(t), w.Receiver("shop", lab.ReceiverConfig{})
 		url := postgres.NewDatabase(t)

@@ -57,6 +57,7 @@ func runProbe(w *h.World, env []string, secret, url string, flags ...string) ([]
 }
 
 func TestProbePassesListenInEveryScheme(t *testing.T) {
+	t.Parallel()
 	for _, scheme := range signer.Schemes() {
 		t.Run(string(scheme), func(t *testing.T) {
 			w, secret := h.NewWorld(t), signer.NewSecret(scheme)
@@ -137,6 +138,7 @@ func flawed(t *testing.T, flaw string) http.HandlerFunc {
 }
 
 func TestProbeFailsReceiversThatAreWrongInOneWay(t *testing.T) {
+	t.Parallel()
 	for flaw, want := range map[string]string{
 		"none":                       "pass pass pass pass pass pass",
 		"refuses a duplicate":        "pass fail pass pass pass pass",
@@ -159,6 +161,7 @@ func TestProbeFailsReceiversThatAreWrongInOneWay(t *testing.T) {
 }
 
 func TestProbeNeverCountsARefusalAsAPass(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	correct, err := receiver.New(receiver.Config{Secrets: []string{h.Secret}})
 	h.Must(t, err)
@@ -179,6 +182,7 @@ func TestProbeNeverCountsARefusalAsAPass(t *testing.T) {
 }
 
 func TestSecretsAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	args := []string{
 		"sign", "--secret-stdin", "--scheme=stripe", "--id=evt_1", "--timestamp=1", "--body", w.WriteFile("body", "{}"),
@@ -199,6 +203,7 @@ func TestSecretsAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestListenPrintsEventsAsTextAndNamesMistakes(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	l := startListen(w, h.Secret, "--max-body=1KiB")
 	s := w.Serve("POSTERN_DEV_ORIGINS=" + l.origin)

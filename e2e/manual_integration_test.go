@@ -15,6 +15,7 @@ func TestManualReceiverInNode(t *testing.T)   { testReceiverExample(t, "js") }
 func TestManualReceiverInPython(t *testing.T) { testReceiverExample(t, "python") }
 
 func TestManualReceiverTriedWithCurl(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	_, origin := startReceiverExample(t, w, "go")
 	output, err := program(w, "sh", example(t, "receivers.md", "sh", "http://127.0.0.1:3000", origin))(h.Secret).

@@ -65,6 +65,7 @@ func program(w *h.World, language, source string) func(secret string) *exec.Cmd 
 }
 
 func testSenderExample(t *testing.T, language string) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	l := startListen(w, h.Secret, "--json")
 	s := w.Serve("POSTERN_DEV_ORIGINS=" + l.origin)
@@ -101,6 +102,7 @@ func startReceiverExample(t *testing.T, w *h.World, language string) (*h.Process
 }
 
 func testReceiverExample(t *testing.T, language string) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	process, origin := startReceiverExample(t, w, language)
 	env := []string{"POSTERN_DEV_ORIGINS=" + origin}

@@ -70,6 +70,7 @@ func (f *fickle) await(total int) {
 }
 
 func TestOrderedKeysArriveInOrderThroughFailuresRedeliveriesAndAKill(t *testing.T) {
+	t.Parallel()
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		const keys, each = 5, 10
 		f := &fickle{t: t, luck: rand.New(rand.NewPCG(1, 2)), taken: map[string]int{}, redelivered: map[string]bool{}}
@@ -111,6 +112,7 @@ func TestOrderedKeysArriveInOrderThroughFailuresRedeliveriesAndAKill(t *testing.
 }
 
 func TestARedeliveryTakesItsOldPlace(t *testing.T) {
+	t.Parallel()
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		var requests atomic.Int64
 		answer := make(chan struct{})

@@ -43,6 +43,7 @@ func itemsOf[T any](s *h.Server, path string) []T {
 }
 
 func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve serveFunc) {
 		var healthy atomic.Bool
 		shop := w.Receiver("shop", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, _ *http.Request) {
@@ -89,6 +90,7 @@ func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
 }
 
 func TestSimultaneousCallsKeepQuotasAndIDs(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve serveFunc) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
 		s := serve()
@@ -122,6 +124,7 @@ func TestSimultaneousCallsKeepQuotasAndIDs(t *testing.T) {
 }
 
 func TestNoIDCrossesOrganizations(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve serveFunc) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
 		s := serve()
@@ -167,6 +170,7 @@ func TestNoIDCrossesOrganizations(t *testing.T) {
 }
 
 func TestListsPageNewestFirst(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve serveFunc) {
 		shop := w.Receiver("shop", lab.ReceiverConfig{})
 		s := serve()
@@ -196,6 +200,7 @@ func TestListsPageNewestFirst(t *testing.T) {
 }
 
 func TestEndpointFields(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	w.DNS.Set("private."+lab.Domain, h.Loopback(3))
@@ -242,6 +247,7 @@ func TestEndpointFields(t *testing.T) {
 }
 
 func TestAFieldWithNothingToSayIsStillThere(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Hang})
 	s := w.Serve("POSTERN_TIMEOUT=1m")
@@ -258,6 +264,7 @@ func TestAFieldWithNothingToSayIsStillThere(t *testing.T) {
 }
 
 func TestRevocationsAndErasures(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve serveFunc) {
 		down := w.Receiver("down", lab.ReceiverConfig{Handler: lab.Status(500)})
 		s := serve("POSTERN_MAX_BACKLOG=3")
@@ -299,6 +306,7 @@ func TestRevocationsAndErasures(t *testing.T) {
 }
 
 func TestTheApplicationDecidesAndIsTold(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, w *h.World, serve serveFunc) {
 		var verdict atomic.Pointer[string]
 		verdict.Store(new(`{"allow":"maybe"}`))

@@ -42,6 +42,7 @@ func burstOf40(t *testing.T, r *replicas) (delivered int) {
 // A busy machine may bunch requests on their way, but never makes one early. So this receiver counts
 // from the first publishing, and TestDeliveriesThatWereHeldUpDoNotBunch has each second by itself.
 func TestARateHoldsAcrossReplicas(t *testing.T) {
+	t.Parallel()
 	onEachDeployment(t, func(t *testing.T, w *h.World, start func(...string) *replicas) {
 		var began atomic.Pointer[time.Time]
 		var requests atomic.Int64

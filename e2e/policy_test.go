@@ -46,6 +46,7 @@ func swapPolicy(w *h.World, s *h.Server, text string) {
 }
 
 func TestAChangedPolicyHoldsOnAWarmConnection(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{HTTP2: true})
 	w.WriteFile("policy.yaml", "{}")
@@ -88,6 +89,7 @@ func TestAChangedPolicyHoldsOnAWarmConnection(t *testing.T) {
 }
 
 func TestAConfigMapSwapIsSeen(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	in := func(name string) string { return filepath.Join(w.Dir, name) }
@@ -148,6 +150,7 @@ func TestAReloadUnderLoadDropsNoRequest(t *testing.T) {
 }
 
 func TestCheckOverHTTPNamesTheRule(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	w.DNS.Alias("front."+lab.Domain, shop.Host)
@@ -175,6 +178,7 @@ func TestCheckOverHTTPNamesTheRule(t *testing.T) {
 }
 
 func TestReplayPredictsWhatTheNewPolicyDoes(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	for n := range byte(2) {

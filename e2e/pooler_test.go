@@ -48,6 +48,7 @@ func settingsFor(url string) []string {
 
 // Tables that are known to be tiny are the ones that a planner likes to scan.
 func TestNoPlanScansAndNoSettingLeaks(t *testing.T) {
+	t.Parallel()
 	onEachRoute(t, func(t *testing.T, via route) {
 		w := h.NewWorld(t)
 		postgres := h.StartPostgres(t, "shared_preload_libraries=auto_explain", "auto_explain.log_min_duration=0")

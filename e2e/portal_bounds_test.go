@@ -33,8 +33,13 @@ func TestPortalBoundsEachSessionsRequests(t *testing.T) {
 	for method, path := range map[string]string{http.MethodGet: "/event-types", http.MethodPost: "/endpoints/new"} {
 		var page consolePage
 		h.Eventually(t, method+" is limited", func() bool {
-			page = v.do(method, path, "")
-			return page.status == http.StatusTooManyRequests
+			for range 50 { // Without a pause, in which the bucket would refill.
+				page = v.do(method, path, "")
+				if page.status == http.StatusTooManyRequests {
+					return true
+				}
+			}
+			return false
 		})
 		page.want(http.StatusTooManyRequests, "Try again in").wantRetryAfter()
 	}

@@ -57,6 +57,7 @@ func screenshareReceiver(secret *atomic.Pointer[string]) http.HandlerFunc {
 }
 
 func TestAScreenshareReceiverWorksUnchanged(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	var secret atomic.Pointer[string]
 	partner := w.Receiver("partner", lab.ReceiverConfig{Handler: screenshareReceiver(&secret)})
@@ -99,6 +100,7 @@ func TestAScreenshareReceiverWorksUnchanged(t *testing.T) {
 }
 
 func TestOnlyTheRightAnswerPassesTheChallenge(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	answers := []struct {
 		status int
@@ -127,6 +129,7 @@ func TestOnlyTheRightAnswerPassesTheChallenge(t *testing.T) {
 }
 
 func TestASentReceiverWorksUnchanged(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(h.Secret, "whsec_"))
 	h.Must(t, err)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestRedisMayHaveACertificateFromAPrivateAuthority(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	certificate, err := w.CA.Issue("localhost")
 	h.Must(t, err)

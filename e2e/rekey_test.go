@@ -16,7 +16,6 @@ import (
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox/store/seal"
-
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 )
@@ -199,6 +198,7 @@ func TestTheMasterKeyChangesUnderLoad(t *testing.T) {
 }
 
 func TestAKeyThatIsStillNeededCannotBeDropped(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(_ *testing.T, db stored) {
 		for _, env := range [][]string{db.keys(h.MasterKey), db.keys(newKey, h.MasterKey)} {
 			s := db.Serve(env...)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestAnEndpointsTestCanArriveTwiceAsTheManualSays(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	var count atomic.Int64
 	shop := w.Receiver("shop", lab.ReceiverConfig{HTTP2: true, Handler: func(http.ResponseWriter, *http.Request) {
@@ -36,6 +37,7 @@ func TestAnEndpointsTestCanArriveTwiceAsTheManualSays(t *testing.T) {
 }
 
 func TestACacheWithoutItsUpstreamSpendsNoAttempt(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve()

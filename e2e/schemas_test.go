@@ -31,6 +31,7 @@ type fixtureAnswer struct {
 
 // testdata/schema-1 was written by the first release. It must open, whole, in every later one.
 func TestTheFirstSchemaOpens(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	w.WriteFile("postern-data/postern.db", readFile(t, "testdata/schema-1/postern.db"))
 	// Its retries fall due as time passes. They pass the URL rules, and an application

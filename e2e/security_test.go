@@ -11,6 +11,7 @@ import (
 )
 
 func TestEachPromiseNamesATestThatExists(t *testing.T) {
+	t.Parallel()
 	exists, declaration := map[string]bool{}, regexp.MustCompile(`(?m)^func (Test\w+)\(`)
 	h.Must(t, filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
 		if strings.HasSuffix(path, "_test.go") {
@@ -36,6 +37,7 @@ func TestEachPromiseNamesATestThatExists(t *testing.T) {
 }
 
 func TestThePolicyManualsExamplesHold(t *testing.T) {
+	t.Parallel()
 	w, manual := h.NewWorld(t), readFile(t, "../docs/policy.md")
 	w.WriteFile("policy.yaml", regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(manual)[1])
 	examples := regexp.MustCompile(`(?m)^postern (check .*--(?:offline|resolve) .*)$`).FindAllStringSubmatch(manual, -1)

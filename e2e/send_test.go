@@ -44,6 +44,7 @@ func verifyStandard(t *testing.T, secret string, got lab.Request) {
 }
 
 func TestSendArrivesSignedAndUnchanged(t *testing.T) {
+	t.Parallel()
 	bothProtocols(t, func(t *testing.T, http2 bool) {
 		w := h.NewWorld(t)
 		shop := w.Receiver("order_hooks.pr--42", lab.ReceiverConfig{
@@ -105,6 +106,7 @@ func TestSendArrivesSignedAndUnchanged(t *testing.T) {
 }
 
 func TestEveryAttemptResolvesAfresh(t *testing.T) {
+	t.Parallel()
 	bothProtocols(t, func(t *testing.T, http2 bool) {
 		w := h.NewWorld(t)
 		first := w.Receiver("first", lab.ReceiverConfig{HTTP2: http2})
@@ -142,11 +144,14 @@ func TestEveryAttemptResolvesAfresh(t *testing.T) {
 }
 
 func TestNeverMoreThanThreeOnTheWire(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
+	full := make(chan struct{})
 	slow := w.Receiver("slow", lab.ReceiverConfig{Handler: func(http.ResponseWriter, *http.Request) {
+		<-full
 		time.Sleep(30 * time.Millisecond)
 	}})
-	s := w.Serve("POSTERN_SLOT_WAIT=50s")
+	s := w.Serve("POSTERN_SLOT_WAIT=50s", "POSTERN_TIMEOUT=1m")
 	var group sync.WaitGroup
 	for range 60 {
 		group.Go(func() {
@@ -155,6 +160,8 @@ func TestNeverMoreThanThreeOnTheWire(t *testing.T) {
 			}
 		})
 	}
+	h.Eventually(t, "three are on the wire", func() bool { return slow.Counts().Active >= 3 })
+	close(full)
 	group.Wait()
 	if counts := slow.Counts(); counts.MostActive != 3 || counts.Requests != 60 {
 		t.Errorf("counts: %+v", counts)
@@ -162,6 +169,7 @@ func TestNeverMoreThanThreeOnTheWire(t *testing.T) {
 }
 
 func TestRedirectsAreNotFollowed(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	moved := w.Receiver("moved", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, r *http.Request) {
 		var status int
@@ -178,6 +186,7 @@ func TestRedirectsAreNotFollowed(t *testing.T) {
 }
 
 func TestProxyVariablesAreIgnored(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop, bystander := w.Receiver("shop", lab.ReceiverConfig{}), w.Receiver("bystander", lab.ReceiverConfig{})
 	via := "=http://" + bystander.Addr.String()
@@ -188,6 +197,7 @@ func TestProxyVariablesAreIgnored(t *testing.T) {
 }
 
 func TestBucketsRunDry(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve("POSTERN_ACCOUNT_RATE=1/h", "POSTERN_ACCOUNT_BURST=2")
@@ -205,6 +215,7 @@ func TestBucketsRunDry(t *testing.T) {
 }
 
 func TestBadInputNamesTheField(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	w.WriteFile("outside", h.Secret)
@@ -289,6 +300,7 @@ func TestBadInputNamesTheField(t *testing.T) {
 }
 
 func TestAClientThatWritesAllBeforeItReadsSeesItsRefusal(t *testing.T) {
+	t.Parallel()
 	s := h.NewWorld(t).Serve(proxyOn)
 	body := strings.Repeat("x", 32<<20)
 	for listener, want := range map[string]int{"api": 413, "proxy": 400} {
@@ -308,6 +320,7 @@ func TestAClientThatWritesAllBeforeItReadsSeesItsRefusal(t *testing.T) {
 }
 
 func TestAnEchoingReceiverCannotPutSecretsInLogs(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	echo := w.Receiver("echo", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, r *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
@@ -327,6 +340,7 @@ func TestAnEchoingReceiverCannotPutSecretsInLogs(t *testing.T) {
 }
 
 func TestALineAndACountForEachOutcome(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve("POSTERN_METRICS_LISTEN=127.0.0.1:0")
@@ -365,6 +379,7 @@ func TestALineAndACountForEachOutcome(t *testing.T) {
 }
 
 func TestSIGTERMLetsTheWireFinish(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	answer := make(chan struct{})
 	slow := w.Receiver("slow", lab.ReceiverConfig{Handler: func(http.ResponseWriter, *http.Request) { <-answer }})
@@ -388,6 +403,7 @@ func TestSIGTERMLetsTheWireFinish(t *testing.T) {
 }
 
 func TestDevOriginsOpenOnlyThemselves(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	h.Must(t, err)
@@ -407,6 +423,7 @@ func TestDevOriginsOpenOnlyThemselves(t *testing.T) {
 }
 
 func TestNoSettingOpensPosternItself(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	w.DNS.Set("self."+lab.Domain, h.Loopback(1))
 	h.Binary(t) // Its build could outlast the hold on the port.

@@ -89,6 +89,7 @@ func TestOnAFullDiskAnErasureSucceedsAndPublishingResumes(t *testing.T) {
 }
 
 func TestAStartOnAFullDiskLetsRetentionFreeIt(t *testing.T) {
+	t.Parallel()
 	d := newSmallDisk(t, "8m")
 	s := d.serve()
 	publishUntilFull(t, s, 20_000)

@@ -67,6 +67,7 @@ func TestKillLosesNoAcceptedEvent(t *testing.T) {
 }
 
 func TestAnOutageOfOurResolverSpendsNothing(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve()
@@ -85,6 +86,7 @@ func TestAnOutageOfOurResolverSpendsNothing(t *testing.T) {
 }
 
 func TestSecretsAreEncryptedAtRest(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Status(500)})
 	o := startTokenWorld(w)
@@ -106,6 +108,7 @@ func TestSecretsAreEncryptedAtRest(t *testing.T) {
 }
 
 func TestAStartThatMustNotGoOnChangesNothing(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	dir := filepath.Join(w.Dir, "postern-data")
 	refused := func(want string, env ...string) {
@@ -139,6 +142,7 @@ func TestAStartThatMustNotGoOnChangesNothing(t *testing.T) {
 }
 
 func TestABackupOfALiveDatabaseResumes(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{Handler: lab.Status(500)})
 	s := w.Serve("POSTERN_MASTER_KEY=" + h.MasterKey)
@@ -161,6 +165,7 @@ func TestABackupOfALiveDatabaseResumes(t *testing.T) {
 }
 
 func TestWithNoDatabaseNothingIsWritten(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	// Not even root can make a folder inside a file.

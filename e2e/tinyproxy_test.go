@@ -16,6 +16,7 @@ import (
 
 // Tinyproxy answers CONNECT with 500 for a receiver that is down.
 func TestBehindTinyproxyADeadReceiverSpendsItsAttempts(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	h.Binary(t) // Its build could outlast the hold on the ports.

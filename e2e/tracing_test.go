@@ -67,6 +67,7 @@ func (c *spanCollector) listen(t *testing.T, protocol string) (endpoint string) 
 }
 
 func TestSpansJoinTheCallersTraceAcrossTheQueue(t *testing.T) {
+	t.Parallel()
 	const caller = "0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331"
 	for _, protocol := range []string{"http/protobuf", "grpc"} {
 		w := h.NewWorld(t)

@@ -17,6 +17,7 @@ import (
 )
 
 func TestAListThatCannotBeReadNeverPassesAsRefused(t *testing.T) {
+	t.Parallel()
 	const allowed, refused = "https://shop.postern-lab/in", "https://10.0.0.1/in"
 	utf16 := func(order unicode.Endianness, mark unicode.BOMPolicy, text string) string {
 		encoded, err := unicode.UTF16(order, mark).NewEncoder().String(text + "\r\n")
@@ -51,6 +52,7 @@ func TestAListThatCannotBeReadNeverPassesAsRefused(t *testing.T) {
 }
 
 func TestAnIPv6AddressThatYAMLMisreadsIsToBeQuoted(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	for _, value := range []string{
 		"\n- fd00::", "\n- [fd00::1]", " fd00::", " fd00:: # ours\r", " [::1]", " [10.0.0.0/8, ::/0]", "\n- [fd00::]/8",
@@ -63,6 +65,7 @@ func TestAnIPv6AddressThatYAMLMisreadsIsToBeQuoted(t *testing.T) {
 }
 
 func TestARequestThatCannotBeReadAsMeantSaysWhy(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve()
@@ -93,6 +96,7 @@ func TestARequestThatCannotBeReadAsMeantSaysWhy(t *testing.T) {
 }
 
 func TestItStopsWhileNobodyReadsItsOutput(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	h.Binary(t) // Its build could outlast the hold on the port.
 	address := "127.0.0.1:" + h.FreePort(t)

@@ -19,6 +19,7 @@ import (
 )
 
 func TestWhatTheReleaseStoredGoesOutByteForByte(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, db stored) {
 		shop := db.Receiver("shop", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusInternalServerError)
@@ -130,6 +131,7 @@ func TestARollingUpgradeBesideTheRelease(t *testing.T) {
 }
 
 func TestAReplicaThatLacksAKeyDropsNothing(t *testing.T) {
+	t.Parallel()
 	db := newStored(t, "PostgreSQL")
 	shop := db.Receiver("shop", lab.ReceiverConfig{})
 	behind, changing := db.Serve(db.keys(h.MasterKey)...), db.keys(newKey, h.MasterKey)
@@ -159,6 +161,7 @@ func TestAReplicaThatLacksAKeyDropsNothing(t *testing.T) {
 }
 
 func TestARekeyDoesNotMigrateUnderTheRelease(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(_ *testing.T, db stored) {
 		env := db.keys(h.MasterKey)
 		old := db.ServeReleased(env...)
@@ -170,6 +173,7 @@ func TestARekeyDoesNotMigrateUnderTheRelease(t *testing.T) {
 
 // As the rows grow, SQLite moves them between pages, and leaves copies that secure_delete does not reach.
 func TestARekeyOfAStoppedServerLeavesNoStrayCopies(t *testing.T) {
+	t.Parallel()
 	db := newStored(t, "SQLite")
 	env := db.keys(h.MasterKey)
 	old := db.ServeReleased(env...)

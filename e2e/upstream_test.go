@@ -45,6 +45,7 @@ func tunnelsTo(receiver h.Receiver, count *atomic.Int64) http.HandlerFunc {
 }
 
 func TestTheUpstreamProxyIsGivenTheCheckedAddress(t *testing.T) {
+	t.Parallel()
 	for _, scheme := range []string{"http", "https"} {
 		w := h.NewWorld(t)
 		shop := w.Receiver("shop", lab.ReceiverConfig{HTTP2: true})
@@ -74,6 +75,7 @@ func TestTheUpstreamProxyIsGivenTheCheckedAddress(t *testing.T) {
 }
 
 func TestTheUpstreamsOwnFaultsAreNotTheReceivers(t *testing.T) {
+	t.Parallel()
 	squid := func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("X-Squid-Error", "ERR_CONNECT_FAIL 111")
 		w.WriteHeader(http.StatusServiceUnavailable)
@@ -121,6 +123,7 @@ func TestTheUpstreamsOwnFaultsAreNotTheReceivers(t *testing.T) {
 }
 
 func TestAReceiverCanRequireAClientCertificate(t *testing.T) {
+	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{TLS: func(config *tls.Config) {
 		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, w.CA.Pool()
