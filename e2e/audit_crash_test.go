@@ -99,18 +99,6 @@ func TestTheLogSaysWhenAProcessDidNotStopCleanly(t *testing.T) {
 		"unproved that nothing was cut off the 1 that", ", no stop, head")
 }
 
-// wantRun runs a command, which must end with this status and print each of texts.
-func wantRun(w *h.World, env []string, stdin string, status int, command string, texts ...string) h.Result {
-	w.T.Helper()
-	result := w.Run(env, stdin, strings.Fields(command)...)
-	if result.Status != status || slices.ContainsFunc(texts, func(text string) bool {
-		return !strings.Contains(result.Stdout+result.Stderr, text)
-	}) {
-		w.T.Fatalf("%s: want %d and %q, got %+v", command, status, texts, result)
-	}
-	return result
-}
-
 func TestVerifySaysWhatItDidNotProve(t *testing.T) {
 	t.Parallel()
 	w := h.NewWorld(t)

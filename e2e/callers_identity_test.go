@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -22,27 +21,6 @@ import (
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 )
-
-// callerLine is a line under "callers:" for one whose token is its name, and who acts for "acme".
-func callerLine(name, more string) string {
-	return fmt.Sprintf("  %s: {token_sha256: %s, orgs: [acme], %s}\n", name, h.TokenHash(name), more)
-}
-
-func servePolicy(w *h.World, text string, env ...string) *h.Server {
-	return w.Serve(append(env, "POSTERN_POLICY_FILE="+w.WriteFile("policy.yaml", text))...)
-}
-
-// reload replaces the policy, and waits until the server has logged what came of it.
-func reload(w *h.World, s *h.Server, text string) {
-	w.T.Helper()
-	outcomes := func() int {
-		return strings.Count(s.Stderr(), "policy loaded") + strings.Count(s.Stderr(), "policy not reloaded")
-	}
-	before := outcomes()
-	w.ReplaceFile("policy.yaml", text)
-	s.Signal(syscall.SIGHUP)
-	h.Eventually(w.T, "the policy is read again", func() bool { return outcomes() > before })
-}
 
 // steadyCalls keeps a few callers busy, each of whose calls must succeed.
 type steadyCalls struct {

@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -15,13 +14,6 @@ import (
 )
 
 var defaultPolicy = []string{"POSTERN_ALLOW_CIDRS=", "POSTERN_ALLOW_PORTS="}
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	h.Must(t, err)
-	return string(content)
-}
 
 func TestCheckGivesEveryURLItsVerdict(t *testing.T) {
 	t.Parallel()

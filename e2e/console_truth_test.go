@@ -3,8 +3,6 @@ package e2e_test
 import (
 	"bytes"
 	"compress/gzip"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"io/fs"
@@ -214,15 +212,11 @@ func TestConsoleShowsAnEndpointWhole(t *testing.T) {
 		h.TokenHash(consoleToken), h.TokenHash("billing-"+consoleToken)))).As(consoleToken)
 	v := consoleVisit(t, s.URL)
 	v.post("/ui/sign-in", "token", consoleToken).want(http.StatusSeeOther)
-	client := h.ClientCertificate(t, w.CA, "till.postern-lab")
-	key, err := x509.MarshalPKCS8PrivateKey(client.PrivateKey)
-	h.Must(t, err)
+	certificate, key := h.PEM(t, h.ClientCertificate(t, w.CA, "till.postern-lab"))
 	e := s.CreateEndpoint(shop.URL("/"), `"filter":"data.amount > 100"`, `"transform":"{'text': data.note}"`,
 		`"rate":"1/h"`,
 		fmt.Sprintf(`"oauth2":{"token_url":%q,"client_id":"till","client_secret":"hidden","scopes":["hooks"]}`,
-			shop.URL("/token")), fmt.Sprintf(`"tls":{"ca":%q,"client_cert":%q,"client_key":%q}`, w.CA.PEM(),
-			pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: client.Certificate[0]}),
-			pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+			shop.URL("/token")), fmt.Sprintf(`"tls":{"ca":%q,"client_cert":%q,"client_key":%q}`, w.CA.PEM(), certificate, key))
 	endpoint := "/ui/endpoints/" + e.ID
 	s.Publish()
 	v.await(endpoint, "The filter failed on an event").want(http.StatusOK, "data.amount > 100", "{'text': data.note}",

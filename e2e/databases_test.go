@@ -12,8 +12,11 @@ import (
 // integration tag adds PostgreSQL.
 var databases = map[string]func(t *testing.T) []string{"SQLite": func(*testing.T) []string { return nil }}
 
+// serveFunc starts a server with further settings.
+type serveFunc = func(env ...string) *h.Server
+
 // onEachDatabase runs a test with a serve that always opens the same database.
-func onEachDatabase(t *testing.T, test func(t *testing.T, w *h.World, serve func(env ...string) *h.Server)) {
+func onEachDatabase(t *testing.T, test func(t *testing.T, w *h.World, serve serveFunc)) {
 	t.Helper()
 	for _, name := range slices.Sorted(maps.Keys(databases)) {
 		t.Run(name, func(t *testing.T) {

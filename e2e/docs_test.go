@@ -31,14 +31,6 @@ func manualFiles(t *testing.T) map[string]string {
 	return files
 }
 
-// captures returns the first group of each match.
-func captures(pattern, text string) (found []string) {
-	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-		found = append(found, match[1])
-	}
-	return found
-}
-
 func TestDocsNameEverySettingAndNoOther(t *testing.T) {
 	t.Parallel()
 	files, settings := manualFiles(t), config.Names()

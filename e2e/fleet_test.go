@@ -18,13 +18,6 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-func init() {
-	databases["PostgreSQL"] = func(t *testing.T) []string {
-		t.Helper()
-		return h.StartPostgres(t).Settings(t)
-	}
-}
-
 // startFleet starts three replicas at the same moment.
 func startFleet(w *h.World, env ...string) (fleet [3]*h.Server) {
 	w.T.Helper()

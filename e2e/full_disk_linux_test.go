@@ -63,6 +63,7 @@ func TestAFullDiskGivesNoFalse202(t *testing.T) {
 
 // The limit leaves room for the database, but not for its journal as that has grown.
 func TestRevokingAndErasingMakeTheirOwnRoom(t *testing.T) {
+	t.Parallel()
 	for path, status := range map[string]int{"/v1/revocations": 201, "/v1/erasures": 200} {
 		s := h.NewWorld(t).Serve()
 		for range 150 {

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -17,30 +16,6 @@ import (
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
-
-type serveFunc = func(env ...string) *h.Server
-
-// atOnce makes 30 calls together, and counts their statuses.
-func atOnce(call func(n int) h.Reply) map[int]int {
-	var mu sync.Mutex
-	var group sync.WaitGroup
-	statuses := map[int]int{}
-	for n := range 30 {
-		group.Go(func() {
-			reply := call(n)
-			mu.Lock()
-			defer mu.Unlock()
-			statuses[reply.Status]++
-		})
-	}
-	group.Wait()
-	return statuses
-}
-
-func itemsOf[T any](s *h.Server, path string) []T {
-	s.T.Helper()
-	return h.Decode[wire.List[T]](s.Get(path).Want(200)).Items
-}
 
 func TestARetryAfterARestartSendsTheSameBytes(t *testing.T) {
 	t.Parallel()

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 
 	"github.com/postern/postern/internal/audit"
@@ -26,24 +25,6 @@ const (
 	goodReloads       = `postern_policy_reloads_total{result="ok"}`
 	failedReloads     = `postern_policy_reloads_total{result="failed"}`
 )
-
-func awaitMetric(s *h.Server, series string, least float64) {
-	s.T.Helper()
-	h.Eventually(s.T, fmt.Sprint(series, " reaches ", least), func() bool { return s.Metric(series) >= least })
-}
-
-func auditLinesOf(s *h.Server, kinds ...string) []audit.Record {
-	return slices.DeleteFunc(s.Audit(), func(line audit.Record) bool { return !slices.Contains(kinds, line.Kind) })
-}
-
-// swapPolicy replaces the file, and waits until it is in force.
-func swapPolicy(w *h.World, s *h.Server, text string) {
-	w.T.Helper()
-	before := s.Metric(goodReloads)
-	w.ReplaceFile("policy.yaml", text)
-	s.Signal(syscall.SIGHUP)
-	awaitMetric(s, goodReloads, before+1)
-}
 
 func TestAChangedPolicyHoldsOnAWarmConnection(t *testing.T) {
 	t.Parallel()
@@ -128,7 +109,7 @@ func TestAReloadUnderLoadDropsNoRequest(t *testing.T) {
 	}
 	const reloads = 20
 	for n := range reloads {
-		swapPolicy(w, s, fmt.Sprintf("deny_hosts: other%d.%s", n, lab.Domain))
+		reload(w, s, fmt.Sprintf("deny_hosts: other%d.%s", n, lab.Domain))
 		before := sent.Load()
 		h.Eventually(t, "more is sent", func() bool { return sent.Load() > before+16 })
 	}
@@ -222,7 +203,7 @@ func TestReplayPredictsWhatTheNewPolicyDoes(t *testing.T) {
 		t.Fatalf("%v: %+v", outcomes, result)
 	}
 
-	swapPolicy(w, s, next)
+	reload(w, s, next)
 	for n, got := range sendAll() {
 		change := predicted[fmt.Sprint(n)]
 		want := map[string]proxy.Code{

@@ -42,10 +42,6 @@ func (r route) settings(t *testing.T, postgres *h.Postgres) []string {
 	return settingsFor(r.url(t, postgres))
 }
 
-func settingsFor(url string) []string {
-	return []string{"POSTERN_DATABASE_URL=" + url, "POSTERN_MASTER_KEY=" + h.MasterKey}
-}
-
 // Tables that are known to be tiny are the ones that a planner likes to scan.
 func TestNoPlanScansAndNoSettingLeaks(t *testing.T) {
 	t.Parallel()

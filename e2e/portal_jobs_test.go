@@ -4,8 +4,6 @@ package e2e_test
 
 import (
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"io"
 	"net/http"
 	"slices"
@@ -224,12 +222,7 @@ func (j *journey) shape() {
 }
 
 func (j *journey) setAccess() {
-	pair := h.ClientCertificate(j.t, j.w.CA, "CN=acme")
-	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	h.Must(j.t, err)
-	inPEM := func(kind string, der []byte) string {
-		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
-	}
+	certificate, key := h.PEM(j.t, h.ClientCertificate(j.t, j.w.CA, "CN=acme"))
 	set := func(link, shown string, fields ...string) {
 		j.follow("#"+link, "Back to the endpoint")
 		for field := range slices.Chunk(fields, 2) {
@@ -242,8 +235,8 @@ func (j *journey) setAccess() {
 	set("set-headers", "X-Api-Key", "headers", "x-api-key: hidden-1")
 	set("oauth2", "Client shop", "oauth2.token_url", j.shop.URL("/token"), "oauth2.client_id", "shop",
 		"oauth2.client_secret", "hidden-2")
-	set("tls", "A client certificate", "tls.client_cert", inPEM("CERTIFICATE", pair.Certificate[0]),
-		"tls.client_key", inPEM("PRIVATE KEY", key))
+	set("tls", "A client certificate", "tls.client_cert", certificate,
+		"tls.client_key", key)
 	set("edit", "Billing, production", "name", "Billing, production")
 	j.sendTest()
 	j.look("endpoint")

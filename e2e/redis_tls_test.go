@@ -3,8 +3,6 @@
 package e2e_test
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"strings"
 	"testing"
 
@@ -14,16 +12,12 @@ import (
 func TestRedisMayHaveACertificateFromAPrivateAuthority(t *testing.T) {
 	t.Parallel()
 	w := h.NewWorld(t)
-	certificate, err := w.CA.Issue("localhost")
+	pair, err := w.CA.Issue("localhost")
 	h.Must(t, err)
-	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
-	h.Must(t, err)
-	save := func(kind string, der []byte) string {
-		return w.WriteFile(kind, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-	}
+	certificate, key := h.PEM(t, *pair)
 	port := h.FreePort(t)
 	h.StartRedis(t, "--tls-port", port, "--tls-auth-clients", "no",
-		"--tls-cert-file", save("CERTIFICATE", certificate.Certificate[0]), "--tls-key-file", save("PRIVATE KEY", key))
+		"--tls-cert-file", w.WriteFile("tls.crt", certificate), "--tls-key-file", w.WriteFile("tls.key", key))
 	settings := []string{"POSTERN_DATABASE_URL=off", "POSTERN_REDIS_URL=rediss://localhost:" + port + "?timeout=1m"}
 
 	if s := w.Serve(settings...); s.Metric("postern_redis_degraded") != 0 {

@@ -14,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
-
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/lab"
 	h "github.com/postern/postern/internal/testenv"
@@ -24,23 +22,10 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-const awkwardPayload = `{"z": 1, "a":"<b>&","n":9007199254740993,"f":1.0}`
-
 func bothProtocols(t *testing.T, test func(t *testing.T, http2 bool)) {
 	t.Helper()
 	t.Run("HTTP1", func(t *testing.T) { test(t, false) })
 	t.Run("HTTP2", func(t *testing.T) { test(t, true) })
-}
-
-func last[T any](list []T) T { return list[len(list)-1] }
-
-func verifyStandard(t *testing.T, secret string, got lab.Request) {
-	t.Helper()
-	official, err := standardwebhooks.NewWebhook(secret)
-	h.Must(t, err)
-	if err := official.Verify(got.Body, got.Header); err != nil {
-		t.Fatalf("the official library says: %v", err)
-	}
 }
 
 func TestSendArrivesSignedAndUnchanged(t *testing.T) {

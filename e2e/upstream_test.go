@@ -2,8 +2,6 @@ package e2e_test
 
 import (
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"io"
 	"net"
 	"net/http"
@@ -132,15 +130,12 @@ func TestAReceiverCanRequireAClientCertificate(t *testing.T) {
 	without.Send(shop.URL("/")).Want(502)
 	without.Stop()
 
-	certificate, err := w.CA.Issue("sender")
+	pair, err := w.CA.Issue("sender")
 	h.Must(t, err)
-	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
-	h.Must(t, err)
-	save := func(kind string, der []byte) string {
-		return w.WriteFile(kind,
-			"\uFEFF"+strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", "\r\n"))
+	certificate, key := h.PEM(t, *pair)
+	save := func(name, text string) string {
+		return w.WriteFile(name, "\uFEFF"+strings.ReplaceAll(text, "\n", "\r\n"))
 	}
-	w.Serve("POSTERN_CLIENT_CERT_FILE="+save("CERTIFICATE", certificate.Certificate[0]),
-		"POSTERN_CLIENT_KEY_FILE="+save("PRIVATE KEY", key)).
+	w.Serve("POSTERN_CLIENT_CERT_FILE="+save("tls.crt", certificate), "POSTERN_CLIENT_KEY_FILE="+save("tls.key", key)).
 		Send(shop.URL("/")).Want(200)
 }

@@ -201,3 +201,11 @@ func (p *Postgres) Settings(t testing.TB) []string {
 
 // InOutbox ends the URL of a test's own connection, so that it sees the tables of this version or of a release.
 const InOutbox = "&search_path=postern_outbox,public"
+
+// PostgresClient runs a program such as pg_dump or psql, which must succeed.
+func PostgresClient(t testing.TB, name string, args ...string) {
+	t.Helper()
+	if output, err := exec.CommandContext(t.Context(), postgresProgram(name), args...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", name, err, output)
+	}
+}

@@ -112,6 +112,13 @@ func (p *Process) Signal(signal os.Signal) {
 // Freeze stops the process where it is.
 func (p *Process) Freeze() { p.Signal(syscall.SIGSTOP) }
 
+// AwaitFrozen returns once a [Process.Freeze] has stopped every thread. Call it once for each Freeze.
+func (p *Process) AwaitFrozen() {
+	p.T.Helper()
+	_, err := syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+	Must(p.T, err)
+}
+
 // Thaw ends a Freeze.
 func (p *Process) Thaw() { p.Signal(syscall.SIGCONT) }
 
