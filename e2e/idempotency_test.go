@@ -30,7 +30,11 @@ func TestAnIdempotencyKeyStandsForAMissingID(t *testing.T) {
 				{"/v1/events/batch", `{"events":[` + h.NewEvent(org) + `,` + h.NewEvent(org) + `]}`},
 				{"/v1/deliveries", h.Draft(shop.URL("/"), org)},
 			} {
-				ids := func() []string { return captures(`"id":"([^"]+)"`, keyed.Post(call[0], call[1]).Body) }
+				ids := func() []string {
+					// A delivery may have had an attempt by the time of the repeat.
+					answer, _, _ := strings.Cut(keyed.Post(call[0], call[1]).Body, `"attempts"`)
+					return captures(`"id":"([^"]+)"`, answer)
+				}
 				if first, again := ids(), ids(); len(first) == 0 || !slices.Equal(first, again) {
 					t.Errorf("%s with %s: %v, and then %v", call[0], key, first, again)
 				}
