@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"fmt"
 	"net/http"
+	"reflect"
 	"strconv"
 	"strings"
 	"testing"
@@ -168,7 +169,7 @@ func TestPortalBoundsTheReadingOfFigures(t *testing.T) {
 	portalCustomer(t, s, `"org":"other"`).get("/endpoints/" + busy).want(http.StatusNotFound)
 }
 
-func TestPortalKeepsAClientSecretFromAColleaguesTokenServer(t *testing.T) {
+func TestPortalKeepsCredentialsFromAColleaguesServer(t *testing.T) {
 	t.Parallel()
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
@@ -182,4 +183,27 @@ func TestPortalKeepsAClientSecretFromAColleaguesTokenServer(t *testing.T) {
 	s.ChangeEndpoint(id, client("/theirs")).Want(http.StatusOK)
 	v.post(path, "was", was, "oauth2.token_url", shop.URL("/mine"), "oauth2.client_id", "till",
 		"oauth2.client_secret", "new").want(http.StatusConflict, "Token URL: somebody else has changed this")
+
+	id = s.CreateEndpoint(shop.URL("/")).ID
+	for form, typed := range map[string][]string{
+		"headers": {"headers", "X-Key: mine"},
+		"oauth2":  {"oauth2.token_url", shop.URL("/token"), "oauth2.client_id", "till", "oauth2.client_secret", "mine"},
+		"tls":     {"tls.client_cert", "mine", "tls.client_key", "mine"},
+	} {
+		path = "/endpoints/" + id + "/" + form
+		send := func(shown consolePage) consolePage {
+			return v.post(path, append(typed, "shown_url", shown.find(`name="shown_url" value="(.*?)"`))...)
+		}
+		opened := v.get(path)
+		s.ChangeEndpoint(id, h.Text("url", shop.URL("/moved/"+form))).Want(http.StatusOK)
+		before := s.Endpoint(id)
+		refused := send(opened).want(http.StatusConflict, "has changed the endpoint's URL", before.URL, "mine")
+		if got := s.Endpoint(id); !reflect.DeepEqual(got, before) {
+			t.Errorf("%s: got %+v, want %+v", form, got, before)
+		}
+		send(refused).lacks("has changed the endpoint's URL")
+	}
+	if got := s.Endpoint(id); len(got.HeaderNames) != 1 || got.OAuth2 == nil {
+		t.Errorf("after the second sendings: got %+v", got)
+	}
 }

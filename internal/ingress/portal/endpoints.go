@@ -95,9 +95,7 @@ func (v *visit) takeForm(name string, f form) error {
 		v.call.End(0, err)
 		return err
 	}
-	if f.values != nil {
-		err = v.merge(f.values(page))
-	}
+	err = v.reconcile(f, page)
 	if err == nil {
 		err = f.submit(v, page)
 	}

@@ -10,9 +10,7 @@ import (
 	"github.com/postern/postern/ratelimit"
 )
 
-const (
-	saved = "Your change is saved."
-)
+const saved = "Your change is saved."
 
 func (p *portal) addSettingsRoutes() {
 	p.addForms(map[string]form{
@@ -42,6 +40,12 @@ func wouldCarryCredentials(err error) bool {
 func (v *visit) save(page *endpointPage, options wire.EndpointOptions) error {
 	_, err := v.change(wire.EndpointChange{EndpointOptions: options})
 	return v.done(page, err, saved)
+}
+
+// forShownURL is a change that gives the endpoint credentials. It names the URL that the visitor saw, so that
+// even a move in the moment between [visit.reconcile] and the write cannot bring them to another.
+func forShownURL(page *endpointPage, options wire.EndpointOptions) wire.EndpointChange {
+	return wire.EndpointChange{URL: wire.Some(page.URL), EndpointOptions: options}
 }
 
 func basicValues(e *endpointPage) url.Values {
@@ -100,7 +104,8 @@ func (v *visit) setHeaders(page *endpointPage) error {
 	if len(headers) == 0 {
 		return wire.BadField("headers", `give at least one, as "Name: value"`)
 	}
-	return v.save(page, wire.EndpointOptions{Headers: wire.Some(headers)})
+	_, err := v.change(forShownURL(page, wire.EndpointOptions{Headers: wire.Some(headers)}))
+	return v.done(page, err, saved)
 }
 
 func rateValues(e *endpointPage) url.Values {
@@ -143,11 +148,11 @@ func (v *visit) setOAuth2(page *endpointPage) error {
 		return v.save(page, wire.EndpointOptions{OAuth2: cleared[wire.OAuth2]()})
 	}
 	field := func(name string) string { return v.Form.Get("oauth2." + name) }
-	change := wire.EndpointChange{ShowsCertificate: v.Form.Get("do") == "show-certificate"}
-	change.OAuth2 = wire.Some(wire.OAuth2{
+	change := forShownURL(page, wire.EndpointOptions{OAuth2: wire.Some(wire.OAuth2{
 		TokenURL: field("token_url"), ClientID: field("client_id"), ClientSecret: field("client_secret"),
 		Scopes: strings.Fields(field("scopes")), Audience: field("audience"), Resource: field("resource"),
-	})
+	})})
+	change.ShowsCertificate = v.Form.Get("do") == "show-certificate"
 	_, err := v.change(change)
 	if wouldCarryCredentials(err) {
 		page.AsksToShowCertificate = true
@@ -171,5 +176,6 @@ func (v *visit) setTLS(page *endpointPage) error {
 	if tls.ClientCert+tls.ClientKey+tls.CA == "" {
 		return wire.BadField("tls.client_cert", "paste a certificate and its key, or an authority")
 	}
-	return v.save(page, wire.EndpointOptions{TLS: wire.Some(tls)})
+	_, err := v.change(forShownURL(page, wire.EndpointOptions{TLS: wire.Some(tls)}))
+	return v.done(page, err, saved)
 }
