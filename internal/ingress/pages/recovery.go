@@ -93,11 +93,13 @@ func (v *Visit) Recover(e *wire.Endpoint) error {
 	return err
 }
 
-// Enable carries out the form of the template "enabling", and sets the notice, which starts with done.
-// It recovers what the endpoint missed, unless the form says not to.
+// EnablesWithRecovery reports whether the form of the template "enabling" asks for what the endpoint missed.
+func (v *Visit) EnablesWithRecovery() bool { return v.Form.Get("do") != "skip" }
+
+// Enable carries out that form, and sets the notice, which starts with done.
 func (v *Visit) Enable(ref outbox.Ref, done string) (wire.Endpoint, error) {
 	box, later := v.site.config.Outbox, " To send what it missed, choose Recover."
-	e, err := box.EnableEndpoint(v.Context(), ref, wire.Enabling{Recover: v.Form.Get("do") != "skip"})
+	e, err := box.EnableEndpoint(v.Context(), ref, wire.Enabling{Recover: v.EnablesWithRecovery()})
 	if err != nil && wire.AsProblem(err).Cause == wire.EndpointUnverified {
 		later = " To send what it missed, verify it and then choose Recover."
 		e, err = box.EnableEndpoint(v.Context(), ref, wire.Enabling{})

@@ -37,13 +37,21 @@ func (v *visit) pause(page *endpointPage) error {
 	return v.done(page, err, "The endpoint is paused.")
 }
 
-func (v *visit) resume(page *endpointPage) error {
-	_, err := v.call.NoteChanges(v.Enable(v.ref(), "The endpoint is resumed."))
+func (v *visit) resume(page *endpointPage) (err error) {
+	enable := func() error {
+		_, err := v.call.NoteChanges(v.Enable(v.ref(), "The endpoint is resumed."))
+		return err
+	}
+	if v.EnablesWithRecovery() {
+		err = v.bounds.scan(v.Context(), page.Org, enable)
+	} else {
+		err = enable()
+	}
 	return v.done(page, err, v.Notice)
 }
 
 func (v *visit) countMissed(page *endpointPage) error {
-	return v.bounds.count(v.Context(), &v.Session, func() (err error) {
+	return v.bounds.scan(v.Context(), page.Org, func() (err error) {
 		page.Missed, err = v.CountMissed(&page.Endpoint)
 		return err
 	})
@@ -59,7 +67,7 @@ func (v *visit) delete(*endpointPage) error {
 
 func (v *visit) recoverMissed(page *endpointPage) error {
 	if !v.WantsCount() {
-		err := v.Recover(&page.Endpoint)
+		err := v.bounds.scan(v.Context(), page.Org, func() error { return v.Recover(&page.Endpoint) })
 		return v.done(page, err, v.Notice)
 	}
 	if err := v.countMissed(page); err != nil {

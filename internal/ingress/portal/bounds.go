@@ -23,8 +23,10 @@ const (
 	refusalDelay = time.Second
 	// Requests without a live session share one bucket.
 	strangersPerSecond, strangersBurst = 50, 500
-	// maxCounting is how many organizations are told apart while they count missed events.
-	maxCounting = 4096
+	// An organization's scans may take one part in scanShare of the time, after a burst of scanBurst.
+	scanShare, scanBurst = 10, time.Minute
+	// maxScanning is how many organizations' scans are told apart.
+	maxScanning = 4096
 )
 
 // The account of these is a session.
@@ -44,7 +46,14 @@ type bounds struct {
 	pages, forms, sends *ratelimit.Limiter
 	// sending has the organizations whose test or challenge is under way.
 	sending  sync.Map
-	counting recent.Cache[string, *semaphore.Weighted]
+	scanning recent.Cache[string, *scans]
+}
+
+// scans are one organization's.
+type scans struct {
+	turn *semaphore.Weighted
+	// paidAt is when the time that they took will have been made up for. Only the turn's holder uses it.
+	paidAt time.Time
 }
 
 func newBounds() (*bounds, error) {
@@ -57,7 +66,7 @@ func newBounds() (*bounds, error) {
 	b := &bounds{
 		strangers: rate.NewLimiter(strangersPerSecond, strangersBurst),
 		pages:     limiter(pageLimits), forms: limiter(formLimits), sends: limiter(sendLimits),
-		counting: recent.New[string, *semaphore.Weighted](maxCounting),
+		scanning: recent.New[string, *scans](maxScanning),
 	}
 	return b, errors.Join(errs...)
 }
@@ -70,25 +79,22 @@ func (b *bounds) delayStranger() {
 	}
 }
 
-func tooMany(decision ratelimit.Decision) error {
-	return wire.Problemf(proxy.RateLimited, "too many requests").After(decision.RetryAfter)
+func tooMany(wait time.Duration) error {
+	return wire.Problemf(proxy.RateLimited, "too many requests").After(wait)
 }
 
 // admit counts a session's request.
 func (b *bounds) admit(r *http.Request, s *outbox.PortalSession) error {
+	limiter := b.pages
 	if r.Method == http.MethodPost {
-		return b.take(r.Context(), b.forms, s)
+		limiter = b.forms
 	}
-	return b.take(r.Context(), b.pages, s)
-}
-
-func (*bounds) take(ctx context.Context, limiter *ratelimit.Limiter, s *outbox.PortalSession) error {
-	decision := limiter.Take(ctx, s.Org, s.ID)
+	decision := limiter.Take(r.Context(), s.Org, s.ID)
 	if decision.Allowed {
 		return nil
 	}
 	time.Sleep(refusalDelay)
-	return tooMany(decision)
+	return tooMany(decision.RetryAfter)
 }
 
 // send runs a test or a challenge. An organization has one at a time, since a slow receiver holds a slot.
@@ -98,23 +104,28 @@ func (b *bounds) send(ctx context.Context, s *outbox.PortalSession, attempt func
 	}
 	defer b.sending.Delete(s.Org)
 	if decision := b.sends.Take(ctx, s.Org, s.ID); !decision.Allowed {
-		return tooMany(decision)
+		return tooMany(decision.RetryAfter)
 	}
 	return attempt()
 }
 
-// count runs what reads all the events of a period. It is limited as a form is, and an organization's take turns.
-func (b *bounds) count(ctx context.Context, s *outbox.PortalSession, read func() error) error {
-	if err := b.take(ctx, b.forms, s); err != nil {
+// scan runs what reads all of an organization's events of a period: a recovery, or its count. One may take
+// a millisecond or a minute, so they take turns, and are limited by their time and not by their number.
+func (b *bounds) scan(ctx context.Context, org string, read func() error) error {
+	own := &scans{turn: semaphore.NewWeighted(1)}
+	if other, found := b.scanning.PeekOrAdd(org, own); found {
+		own = other
+	}
+	if err := own.turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	turn := semaphore.NewWeighted(1)
-	if other, found := b.counting.PeekOrAdd(s.Org, turn); found {
-		turn = other
+	defer own.turn.Release(1)
+	start := time.Now()
+	owed := max(own.paidAt.Sub(start), 0)
+	if wait := owed - scanShare*scanBurst; wait > 0 {
+		return tooMany(wait)
 	}
-	if err := turn.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer turn.Release(1)
-	return read()
+	err := read()
+	own.paidAt = start.Add(owed + scanShare*time.Since(start))
+	return err
 }

@@ -1,15 +1,16 @@
 package portal
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/testenv/simtime"
-	"github.com/postern/postern/policy"
+	"github.com/postern/postern/internal/wire"
+	"github.com/postern/postern/proxy"
 )
 
 func TestAFloodOfStrangersWaitsForItsAnswers(t *testing.T) {
@@ -33,17 +34,17 @@ func TestAFloodOfStrangersWaitsForItsAnswers(t *testing.T) {
 	})
 }
 
-func TestAnOrganizationsCountsTakeTurns(t *testing.T) {
+func TestAnOrganizationsScansTakeTurns(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
 		b, err := newBounds()
 		if err != nil {
 			t.Fatal(err)
 		}
-		var counts sync.WaitGroup
+		var all sync.WaitGroup
 		start := time.Now()
 		for _, org := range []string{"acme", "acme", "acme", "other", "other"} {
-			counts.Go(func() {
-				err := b.count(t.Context(), &outbox.PortalSession{ID: "ps", Tenant: policy.Tenant{Org: org}}, func() error {
+			all.Go(func() {
+				err := b.scan(t.Context(), org, func() error {
 					time.Sleep(time.Second)
 					return nil
 				})
@@ -52,9 +53,37 @@ func TestAnOrganizationsCountsTakeTurns(t *testing.T) {
 				}
 			})
 		}
-		counts.Wait()
+		all.Wait()
 		if took := time.Since(start); took != 3*time.Second {
 			t.Errorf("they took %s", took)
+		}
+	})
+}
+
+func TestAnOrganizationsScansTakeATenthOfTheTime(t *testing.T) {
+	simtime.Test(t, func(t *testing.T) {
+		b, err := newBounds()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var busy time.Duration
+		read := func() error {
+			time.Sleep(5 * time.Second)
+			busy += 5 * time.Second
+			return context.Canceled // A visitor who leaves halfway has taken the time all the same.
+		}
+		for start := time.Now(); time.Since(start) < time.Hour; {
+			problem := wire.AsProblem(b.scan(t.Context(), "acme", read))
+			if problem.Code != proxy.RateLimited {
+				continue
+			}
+			if err := b.scan(t.Context(), "other", func() error { return nil }); err != nil || busy < time.Minute {
+				t.Fatalf("refused after %s, and another organization got %v", busy, err)
+			}
+			time.Sleep(problem.RetryAfter)
+		}
+		if want := time.Minute + time.Hour/10; (busy - want).Abs() > 10*time.Second {
+			t.Errorf("they took %s of an hour, want %s", busy, want)
 		}
 	})
 }
