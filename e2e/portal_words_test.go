@@ -46,3 +46,23 @@ func TestPortalSaysWhyInACustomersWords(t *testing.T) {
 	v.post(path + "/delete").want(http.StatusSeeOther)
 	v.post(redeliver).want(http.StatusConflict, "The endpoint has been deleted.")
 }
+
+func TestPagesSayHowFarARecoveryGotBeforeTheBacklogWasFull(t *testing.T) {
+	t.Parallel()
+	w := h.NewWorld(t)
+	shop := newMendable(w)
+	s := w.Serve(portalOn, "POSTERN_MAX_BACKLOG=1")
+	for org, site := range map[string]struct {
+		visitor *consoleVisitor
+		base    string
+	}{"a": {portalCustomer(t, s, `"org":"a"`), ""}, "b": {consoleVisit(t, s.URL), "/ui"}} {
+		path := "/endpoints/" + s.CreateEndpoint(shop.URL("/"), h.Text("org", org)).ID
+		s.Post("/v1"+path+"/disable", "").Want(http.StatusOK)
+		s.Publish(h.Text("org", org))
+		s.Publish(h.Text("org", org))
+		s.Post("/v1"+path+"/enable", "").Want(http.StatusOK)
+		// The count that was seen still holds, so the next press of the button goes on with the rest.
+		site.visitor.post(site.base+path+"/recover", "counted", "//").
+			want(http.StatusConflict, "Missed events queued: 1.", `id="problem"`, `name="counted" value="//"`)
+	}
+}

@@ -1,8 +1,6 @@
 package console
 
 import (
-	"net/http"
-
 	"github.com/postern/postern/internal/ingress/pages"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
@@ -29,29 +27,12 @@ func (v *visit) latestDeliveries(org, endpointID string) (pages.Table[wire.Deliv
 	return pages.NewTable(v.Visit, list), err
 }
 
-func (v *visit) delivery() error {
-	page, err := v.Delivery(v.ref())
-	if err != nil {
-		return err
-	}
-	// A call of its own, as this page also follows an action that failed.
-	reading := v.call
-	reading.Line.Route = deliveryRoute
-	reading.NoteRead(&page.DeliveryRow)
-	reading.End(v.Status, nil)
-	return v.Show("delivery", "Delivery", page)
-}
+func (v *visit) delivery() error { return v.ShowDelivery(v.ref(), v.call, deliveryRoute) }
 
 func (v *visit) redeliver() error {
-	d, err := v.Outbox.Delivery(v.Context(), v.ref())
-	if err == nil {
-		v.call.SetObject(d.ID, d.Org, d.Account)
-		d, err = v.Redeliver(v.ref())
-	}
-	v.call.End(http.StatusSeeOther, err)
-	if err != nil {
+	if err := v.Redeliver(v.ref(), &v.call); err != nil {
 		v.Fail(err)
 		return v.delivery()
 	}
-	return v.Redirect(v.Awaiting(&d))
+	return nil
 }

@@ -21,7 +21,7 @@ func (c *console) addEndpointRoutes() {
 	// Each action has a page that asks first, or else is a button of the endpoint's.
 	for name, a := range map[string]struct {
 		question string
-		serve    func(*visit) error
+		serve    func(*visit, *wire.Endpoint) error
 	}{
 		"verify":        {"", (*visit).verify},
 		"test":          {testTitle, (*visit).test},
@@ -41,7 +41,7 @@ func (c *console) addEndpointRoutes() {
 
 // onEndpoint looks the endpoint up first, so that the audit line names its
 // owner even if the action fails. A failure is shown beside the form.
-func onEndpoint(serve, form handler) handler {
+func onEndpoint(serve func(*visit, *wire.Endpoint) error, form handler) handler {
 	return func(v *visit) error {
 		if v.WantsCount() { // That changes nothing.
 			return form(v)
@@ -52,13 +52,12 @@ func onEndpoint(serve, form handler) handler {
 			err = v.call.Admit()
 		}
 		if err == nil {
-			err = serve(v)
+			err = serve(v, &e)
 		}
-		err = v.call.Confirm(v.Status, err)
+		err = v.Confirm(&v.call, err)
 		if err == nil {
 			return nil
 		}
-		v.Notice = ""
 		v.Fail(err)
 		return form(v)
 	}
@@ -151,50 +150,42 @@ func (v *visit) done(err error, notice string) error {
 	return v.backToSubject()
 }
 
-func (v *visit) verify() error {
+func (v *visit) verify(*wire.Endpoint) error {
 	_, err := v.call.NoteChanges(v.Outbox.VerifyEndpoint(v.Context(), v.ref(), ""))
 	return v.done(err, "The receiver answered the challenge.")
 }
 
-func (v *visit) enable() error {
+func (v *visit) enable(*wire.Endpoint) error {
 	_, err := v.call.NoteChanges(v.Enable(v.ref(), "The endpoint is enabled, and its failure count is reset."))
 	return v.done(err, v.Notice)
 }
 
-func (v *visit) disable() error {
+func (v *visit) disable(*wire.Endpoint) error {
 	_, err := v.call.NoteChanges(v.Outbox.DisableEndpoint(v.Context(), v.ref()))
 	return v.done(err, "The endpoint is disabled, and its waiting deliveries are cancelled.")
 }
 
-func (v *visit) recoverMissed() error {
-	e, err := v.Outbox.Endpoint(v.Context(), v.ref())
-	if err != nil {
-		return err
-	}
-	if err := v.Recover(&e); err != nil {
+func (v *visit) recoverMissed(e *wire.Endpoint) error {
+	if err := v.Recover(e); err != nil {
 		return err
 	}
 	return v.backToSubject()
 }
 
-func (v *visit) test() (err error) {
-	var page endpointPage
-	page.Endpoint, err = v.Outbox.Endpoint(v.Context(), v.ref())
-	if err == nil {
-		page.Attempt, err = v.Test(v.ref())
-	}
+func (v *visit) test(e *wire.Endpoint) error {
+	attempt, err := v.Test(v.ref())
 	if err != nil {
 		return err
 	}
-	page.Attempt.Endpoint = page.Name
-	return v.Show("test", testTitle, page)
+	attempt.Endpoint = e.Name
+	return v.Show("test", testTitle, endpointPage{Endpoint: *e, Attempt: attempt})
 }
 
-func (v *visit) rotate() error {
+func (v *visit) rotate(e *wire.Endpoint) error {
 	rotated, err := v.call.NoteRotation(v.Outbox.RotateSecret(v.Context(), v.ref(),
 		wire.Rotation{Overlap: v.Form.Get("overlap")}))
 	if err != nil {
 		return err
 	}
-	return v.Show("secret", "Secret rotated", pages.Secret{ID: v.call.Line.Object, Rotated: rotated})
+	return v.Show("secret", "Secret rotated", pages.Secret{ID: e.ID, Rotated: rotated})
 }

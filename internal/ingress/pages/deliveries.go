@@ -1,11 +1,13 @@
 package pages
 
 import (
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
@@ -71,13 +73,18 @@ func (v *Visit) delivery(ref outbox.Ref) (page Delivery, err error) {
 	return page, err
 }
 
-// Delivery reads a delivery and its payload, which the caller must put on record. While the query's
-// "after" is its count of attempts, as [Visit.Awaiting] sets it, the page refreshes itself.
-func (v *Visit) Delivery(ref outbox.Ref) (Delivery, error) {
+// ShowDelivery answers with the template "delivery". It puts the reading of the payload on record with a copy
+// of the visit's call, under that route, since the page also follows an action that failed. While the query's
+// "after" is the delivery's count of attempts, the page refreshes itself.
+func (v *Visit) ShowDelivery(ref outbox.Ref, reading ingress.Call, route string) error {
 	page, err := v.delivery(ref)
 	if err != nil {
-		return page, err
+		return err
 	}
+	reading.Line.Route = route
+	reading.NoteRead(&page.DeliveryRow)
+	reading.End(v.Status, nil)
+
 	body, contentType, err := v.site.config.Outbox.Payload(v.Context(), ref)
 	if err != nil {
 		page.NoPayload = v.site.discloseProblem(wire.AsProblem(err))
@@ -91,14 +98,15 @@ func (v *Visit) Delivery(ref outbox.Ref) (Delivery, error) {
 	case page.Awaited:
 		v.Writer.Header().Set("Refresh", "1")
 	}
-	return page, nil
+	return v.Show("delivery", "Delivery", page)
 }
 
-// Redeliver carries out the form of the template "redeliver", and returns the delivery to give to
-// [Visit.Awaiting]. A redelivery is spent only if it makes an attempt come sooner.
-func (v *Visit) Redeliver(ref outbox.Ref) (wire.Delivery, error) {
+// Redeliver carries out the form of the template "redeliver", ends the call, and leads to the page on which the
+// attempt will show. A redelivery is spent only if it makes an attempt come sooner.
+func (v *Visit) Redeliver(ref outbox.Ref, call *ingress.Call) error {
 	page, err := v.delivery(ref)
-	seen := v.Form.Get("seen")
+	call.SetObject(page.ID, page.Org, page.Account)
+	seen, after := v.Form.Get("seen"), page.AttemptCount
 	switch {
 	case err != nil:
 	case seen != "" && seen != strconv.Itoa(page.AttemptCount):
@@ -106,16 +114,17 @@ func (v *Visit) Redeliver(ref outbox.Ref) (wire.Delivery, error) {
 		if page.Status == wire.Delivered {
 			v.Notice += " The event has arrived. Do you want it sent a second time? Then choose Redeliver."
 		}
-		page.AttemptCount-- // It is the awaited one.
+		after-- // That attempt is the awaited one.
 	case page.isHeld() || page.NextAttemptAt != nil && !page.NextAttemptAt.After(time.Now()):
 		v.Notice = "It goes as soon as it can already, so no redelivery was spent."
 	default:
-		return v.site.config.Outbox.Redeliver(v.Context(), ref)
+		var queued wire.Delivery
+		queued, err = v.site.config.Outbox.Redeliver(v.Context(), ref)
+		after = queued.AttemptCount
 	}
-	return wire.Delivery{DeliveryRow: page.DeliveryRow}, err
-}
-
-// Awaiting returns the address at which the attempt that was just asked for will show.
-func (v *Visit) Awaiting(d *wire.Delivery) string {
-	return v.Link("/deliveries/"+d.ID, "after", strconv.Itoa(d.AttemptCount))
+	call.End(http.StatusSeeOther, err)
+	if err != nil {
+		return err
+	}
+	return v.Redirect(v.Link("/deliveries/"+page.ID, "after", strconv.Itoa(after)))
 }

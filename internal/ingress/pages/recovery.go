@@ -105,15 +105,16 @@ func (v *Visit) Enable(ref outbox.Ref, done string) (wire.Endpoint, error) {
 		e, err = box.EnableEndpoint(v.Context(), ref, wire.Enabling{})
 	}
 	switch {
+	case e.Recovered == nil && err != nil:
+		return e, err
 	case e.Recovered == nil:
 		v.Notice = done + later
 	case err == nil:
 		v.Notice = done + " " + recoveryNotice(*e.Recovered)
 	default: // It is enabled all the same.
 		v.Notice = done + " " + recoveryNotice(*e.Recovered) + " The rest could not be queued now. Choose Recover later."
-		err = nil
 	}
-	return e, err
+	return e, nil
 }
 
 func recoveryNotice(r wire.Recovered) string {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern/postern/internal/ingress"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/wire"
 )
@@ -61,6 +62,16 @@ func (v *Visit) Fail(err error) {
 		v.Problem = v.site.discloseProblem(wire.AsProblem(err))
 		v.Status = v.Problem.Status
 	}
+}
+
+// Confirm ends the call of an action as [ingress.Call.Confirm] does. If the action worked but its line cannot
+// be written, it takes back the notice of the success.
+func (v *Visit) Confirm(call *ingress.Call, actionErr error) error {
+	err := call.Confirm(v.Status, actionErr)
+	if err != nil && actionErr == nil {
+		v.Notice = ""
+	}
+	return err
 }
 
 // Show answers with a whole page or, if the template fails, with none of it.

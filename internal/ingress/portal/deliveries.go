@@ -1,8 +1,6 @@
 package portal
 
 import (
-	"net/http"
-
 	"github.com/postern/postern/internal/ingress/pages"
 	"github.com/postern/postern/internal/outbox"
 )
@@ -35,25 +33,13 @@ func (v *visit) deliveries() error {
 }
 
 func (v *visit) delivery() error {
-	page, err := v.Delivery(v.ref())
-	if err != nil {
-		return err
-	}
-	// A call of its own, as this page also follows an action that failed.
-	reading := v.call
-	reading.Line.Route = "GET /portal/deliveries/{id}"
-	reading.NoteRead(&page.DeliveryRow)
-	reading.End(v.Status, nil)
-	return v.Show("delivery", "Delivery", page)
+	return v.ShowDelivery(v.ref(), v.call, "GET /portal/deliveries/{id}")
 }
 
 func (v *visit) redeliver() error {
-	d, err := v.Redeliver(v.ref())
-	v.call.SetObject(d.ID, d.Org, d.Account)
-	v.call.End(http.StatusSeeOther, err)
-	if err != nil {
+	if err := v.Redeliver(v.ref(), &v.call); err != nil {
 		v.fail(err)
 		return v.delivery()
 	}
-	return v.Redirect(v.Awaiting(&d))
+	return nil
 }

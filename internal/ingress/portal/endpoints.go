@@ -100,13 +100,12 @@ func (v *visit) takeForm(name string, f form) error {
 		err = f.submit(v, page)
 	}
 	if page.Preview == nil && page.Missed == nil { // A preview or a count changes nothing.
-		err = v.call.Confirm(v.Status, err)
+		err = v.Confirm(&v.call, err)
 	}
-	v.fail(err)
 	if err == nil {
 		return nil
 	}
-	v.Notice = ""
+	v.fail(err)
 	if v.Problem.Attempt != nil {
 		page.Attempt = pages.ThisAttempt(*v.Problem.Attempt)
 	}
