@@ -46,7 +46,7 @@ func New(config Config) *API {
 	a.addEventRoutes()
 	a.addEndpointRoutes()
 	a.addOrgRoutes()
-	a.addAuthorityRoutes()
+	a.addRevocationRoutes()
 	a.addPortalRoutes()
 	a.addCatalogueRoutes()
 	a.handle("GET /openapi.json", auth.Known, a.serveOpenAPI())

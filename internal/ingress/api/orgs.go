@@ -1,6 +1,8 @@
 package api
 
 import (
+	"strings"
+
 	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/wire"
 )
@@ -24,5 +26,16 @@ func (a *API) addOrgRoutes() {
 		summary: "List the organizations that have an endpoint, an event or a name",
 	}, func(c *call, _ *none) (wire.List[wire.Organization], error) {
 		return a.Outbox.Orgs(c.context(), c.listing())
+	})
+	stored(a, auth.Admin, operation{
+		pattern: "POST /v1/erasures", id: "erase", managing: true,
+		summary: "Remove an event, or all of an organization",
+	}, func(c *call, in *wire.Erasure) (wire.Erased, error) {
+		c.SetOwner(in.Org, "")
+		erased, err := a.Outbox.Erase(c.context(), *in)
+		if err == nil && in.EventID.Value != nil {
+			c.Line.EventID = strings.TrimSpace(*in.EventID.Value)
+		}
+		return erased, err
 	})
 }

@@ -75,11 +75,7 @@ func newChart(activity *Activity, w window, now time.Time) chart {
 		tallest = max(tallest, period.total())
 	}
 
-	c := chart{window: w, Total: sum.total()}
-	if c.Total > 0 {
-		// Rounded down, so that 100% means all.
-		c.Share = fmt.Sprintf("%g%%", float64(1000*sum[delivered]/c.Total)/10)
-	}
+	c := chart{window: w, Total: sum.total(), Share: pages.Percent(sum[delivered], sum.total())}
 	for o, count := range sum {
 		c.Legend = append(c.Legend, series{Name: outcomeNames[o], Tone: tones[o], Count: count})
 	}

@@ -100,8 +100,10 @@ func (c *console) open(pattern string, serve handler) {
 // page adds a route behind the sign-in.
 func (c *console) page(pattern string, serve handler) {
 	c.open(pattern, func(v *visit) error {
-		if !v.Admitted && v.Request.PostForm.Has("token") && !v.startSession() {
-			return v.showSignIn(v.Here())
+		if !v.Admitted && v.Request.PostForm.Has("token") {
+			if err := v.startSession(); err != nil {
+				return v.showSignIn(v.Here(), err)
+			}
 		}
 		if !v.Admitted {
 			return v.askForToken()

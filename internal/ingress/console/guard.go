@@ -70,20 +70,22 @@ func (v *visit) askForToken() error {
 	if len(v.Request.CookiesNamed(sessionCookie)) > 0 { // However that session ended, Back must not show its pages.
 		v.ForgetPages()
 	}
-	switch refusal := wire.AsProblem(v.refusal); {
-	case refusal.Code == policy.Forbidden, refusal.Code == proxy.Revoked:
-		v.Fail(refusal)
+	var shown error
+	switch code := wire.AsProblem(v.refusal).Code; {
+	case code == policy.Forbidden, code == proxy.Revoked:
+		shown = v.refusal
 	case v.Request.Method == http.MethodPost:
-		v.Fail(wire.Problemf(wire.Unauthorized,
-			"the session has ended, so nothing was done; sign in and send the form again"))
+		shown = wire.Problemf(wire.Unauthorized, "the session has ended, so nothing was done; sign in and send the form again")
 	case v.bearer() != "":
-		v.Fail(refusal)
+		shown = v.refusal
 	}
-	return v.showSignIn(v.Request.URL.RequestURI())
+	return v.showSignIn(v.Request.URL.RequestURI(), shown)
 }
 
-func (v *visit) showSignIn(next string) error {
-	if v.Problem != nil {
+// showSignIn has a nil refusal for a visitor who has yet to try, and so leaves no audit line.
+func (v *visit) showSignIn(next string, refusal error) error {
+	if refusal != nil {
+		v.Fail(refusal)
 		v.call.End(0, v.Problem)
 	} else {
 		v.Status = http.StatusUnauthorized
@@ -98,22 +100,22 @@ func (v *visit) signIn() error {
 	if v.Guard.Directory().Open() {
 		return v.Redirect(next)
 	}
-	if !v.startSession() {
-		return v.showSignIn(next)
+	if err := v.startSession(); err != nil {
+		return v.showSignIn(next, err)
 	}
 	return v.Redirect(next)
 }
 
-// startSession takes the token out of the form, which may be one that met the end of a session.
-func (v *visit) startSession() bool {
+// startSession signs in with the form's token. It takes that out of the form, whose other fields
+// may be those of one that met the end of a session and is now sent again.
+func (v *visit) startSession() error {
 	id, err := v.Guard.Identify(v.Request, v.Form.Get("token"))
 	v.Form.Del("token")
 	if err == nil {
 		err = v.admitAs(id)
 	}
 	if err != nil {
-		v.Fail(new(*wire.AsProblem(err)).In("token"))
-		return false
+		return new(*wire.AsProblem(err)).In("token")
 	}
 	cookie := v.Guard.NewSession(id, time.Now().Add(sessionLife))
 	v.SignedIn, v.Owner = true, cookie
@@ -122,7 +124,7 @@ func (v *visit) startSession() bool {
 	signing := v.call
 	signing.Line.Route = signInRoute
 	signing.End(http.StatusSeeOther, nil)
-	return true
+	return nil
 }
 
 // withinConsole keeps only the path and query of next, and only below /ui.

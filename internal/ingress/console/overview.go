@@ -2,15 +2,12 @@ package console
 
 import (
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/postern/postern/internal/egress"
 	"github.com/postern/postern/internal/ingress/pages"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/telemetry"
 	"github.com/postern/postern/internal/wire"
-	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
 
@@ -80,28 +77,4 @@ func (v *visit) overview() error {
 		v.Fail(err)
 	}
 	return v.Show("overview", "Overview", page)
-}
-
-type refusalsPage struct {
-	Started  time.Time
-	Refusals []refusal
-	Verdict  *wire.Verdict
-}
-
-func (v *visit) refusals() error { return v.showRefusals(nil) }
-
-func (v *visit) showRefusals(verdict *wire.Verdict) error {
-	return v.Show("refusals", "Refusals", refusalsPage{
-		Started: v.started, Refusals: v.Activity.latestRefusals(v.Org()), Verdict: verdict,
-	})
-}
-
-// check takes a POST, which keeps the URL out of the browser's history and of logs.
-func (v *visit) check() error {
-	tenant := policy.Tenant{Org: v.Form.Get("org"), Account: v.Form.Get("account")}
-	verdict, err := v.Pipeline.Explain(v.Context(), egress.Question{
-		URL: v.Form.Get("url"), Tenant: tenant, Caller: strings.TrimSpace(v.Form.Get("caller")), Method: v.Form.Get("method"),
-	})
-	v.Fail(err)
-	return v.showRefusals(verdict)
 }

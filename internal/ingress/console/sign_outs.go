@@ -21,8 +21,11 @@ const (
 func (v *visit) isLive(cookie string) bool {
 	id := auth.SessionID(cookie)
 	wasLive, known := v.liveSessions.Get(id)
-	if known && !wasLive || v.Outbox == nil {
-		return wasLive || !known
+	switch {
+	case known && !wasLive:
+		return false
+	case v.Outbox == nil:
+		return true
 	}
 	ctx, cancel := context.WithTimeout(v.Context(), signOutWait)
 	defer cancel()

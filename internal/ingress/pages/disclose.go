@@ -12,8 +12,8 @@ import (
 )
 
 // harmless are the codes whose details speak only of a customer's own input and receiver. The
-// others may name a rule, an address, a setting or a server of the operator's. So may a certificate that
-// fails, if a name was made to lead into an allowed range.
+// others may name a rule, an address, a setting or a server of the operator's. Even tls_failed may: if a
+// customer points a name at a private range that the policy allows, its detail has that server's names.
 var harmless = []proxy.Code{
 	proxy.InvalidRequest, wire.Unauthorized, wire.NotFound, wire.TooLarge, wire.CallerRefused,
 	wire.IDConflict, wire.WrongState, wire.RedeliveryLimit, wire.ChallengeFailed, proxy.RateLimited,

@@ -46,8 +46,8 @@
 //	secret               view of [Secret]   the whole page of a new secret
 //	recovery-fields, recovery-buttons, enabling
 //	                     view with Missed   the forms of [Visit.Recover] and [Visit.Enable], with their count
-//	endpoint-badge, endpoint-state, endpoint-settings, endpoint-health
-//	                     [wire.Endpoint]    its status; why it gets nothing; two cards
+//	endpoint-badge, endpoint-state
+//	                     [wire.Endpoint]    its status; why it gets nothing
 //	endpoint-figures     [Visit.Figures]    its success rate and counts
 //	search-fields        view               the filters that [Visit.Search] reads
 //	search-rows, search-event

@@ -14,6 +14,14 @@ import (
 // Number groups digits.
 func Number(n int) string { return humanize.Comma(int64(n)) }
 
+// Percent is rounded down to a tenth, so that 100% means all. It is empty if the whole is zero.
+func Percent(part, whole int) string {
+	if whole == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%g%%", float64(1000*part/whole)/10)
+}
+
 func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 
 // masked is a URL without its query, which may hold a token.

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -127,4 +128,31 @@ func (v *Visit) Field(name, label, hint string, options ...string) Field {
 		f.Options = append(f.Options, Option{Value: f.Value, Label: f.Value})
 	}
 	return f
+}
+
+// localTime is how a datetime-local control writes its value.
+const localTime = "2006-01-02T15:04"
+
+// timeIn reads a datetime-local control. An empty one gives the zero time.
+func (v *Visit) timeIn(name string) (time.Time, error) {
+	if v.Form.Get(name) == "" {
+		return time.Time{}, nil
+	}
+	given, err := time.Parse(localTime, v.Form.Get(name))
+	if err != nil {
+		return given, wire.BadField(name, "must be a date and a time in UTC, such as 2026-09-25T03:00")
+	}
+	return given, nil
+}
+
+// startOf reads a field such as "24h" as the time that long ago. An empty one gives the zero time.
+func (v *Visit) startOf(name string) (time.Time, error) {
+	if v.Form.Get(name) == "" {
+		return time.Time{}, nil
+	}
+	age, err := time.ParseDuration(strings.ToLower(v.Form.Get(name)))
+	if err != nil || age <= 0 {
+		return time.Time{}, wire.BadField(name, `must be a duration such as "1h"`)
+	}
+	return time.Now().Add(-age).UTC(), nil
 }

@@ -59,9 +59,11 @@ func (v *Visit) Once(landing string, act func()) error {
 	// A double click drops the first request, whose work the second needs.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(v.Context()), actionTime)
 	defer cancel()
-	if isFirst, err := v.site.config.Outbox.BeginForm(ctx, v.key(ticket)); err != nil {
+	isFirst, err := v.site.config.Outbox.BeginForm(ctx, v.key(ticket))
+	if err != nil {
 		return err
-	} else if !isFirst {
+	}
+	if !isFirst {
 		return v.repeat(ticket, landing)
 	}
 	var a answer

@@ -9,9 +9,6 @@ import (
 	"github.com/postern/postern/internal/wire"
 )
 
-// localTime is how a datetime-local control writes its value.
-const localTime = "2006-01-02T15:04"
-
 // Recovery reads the template "recovery-fields". A customer gets only what the endpoint wanted at the
 // time, and so does an operator who does not ask for more.
 func (v *Visit) Recovery(e *wire.Endpoint) (wire.Recovery, error) {
@@ -21,7 +18,7 @@ func (v *Visit) Recovery(e *wire.Endpoint) (wire.Recovery, error) {
 		err = wire.BadField("since", "is in the future; times are in UTC, and it is now %s", stamp(now))
 	}
 	if err == nil && since.IsZero() {
-		since, err = v.StartOf("period")
+		since, err = v.startOf("period")
 		if since.Before(e.CreatedAt) {
 			since = e.CreatedAt
 		}
@@ -31,19 +28,7 @@ func (v *Visit) Recovery(e *wire.Endpoint) (wire.Recovery, error) {
 	}, err
 }
 
-// timeIn reads a datetime-local control. An empty one gives the zero time.
-func (v *Visit) timeIn(name string) (time.Time, error) {
-	if v.Form.Get(name) == "" {
-		return time.Time{}, nil
-	}
-	given, err := time.Parse(localTime, v.Form.Get(name))
-	if err != nil {
-		return given, wire.BadField(name, "must be a date and a time in UTC, such as 2026-09-25T03:00")
-	}
-	return given, nil
-}
-
-// Choice stands for what the form of a recovery now asks for. The form sends it back as "counted".
+// Choice stands for what the form of a recovery now asks for. A form that shows a count sends it back as "counted".
 func (v *Visit) Choice() string {
 	return v.Form.Get("period") + "/" + v.Form.Get("since") + "/" + v.Form.Get("unwanted")
 }
@@ -66,18 +51,6 @@ func (v *Visit) CountMissed(e *wire.Endpoint) (*wire.Recovered, error) {
 		return nil, err
 	}
 	return &counts, nil
-}
-
-// StartOf reads a field such as "24h" as the time that long ago. An empty one gives the zero time.
-func (v *Visit) StartOf(name string) (time.Time, error) {
-	if v.Form.Get(name) == "" {
-		return time.Time{}, nil
-	}
-	age, err := time.ParseDuration(strings.ToLower(v.Form.Get(name)))
-	if err != nil || age <= 0 {
-		return time.Time{}, wire.BadField(name, `must be a duration such as "1h"`)
-	}
-	return time.Now().Add(-age).UTC(), nil
 }
 
 // Recover carries out the form that [Visit.Recovery] reads, and sets the notice.

@@ -21,16 +21,16 @@ type Search struct {
 	NoEvent bool
 }
 
-// Event is one with the endpoints that got no delivery of it. Its content is no part of it.
+// Event is the card that shows one, without its content, and why endpoints got no delivery of it.
 type Event struct {
 	wire.EventRow
 	Deliveries int
 	PassedOver []PassedOver
-	// More counts the endpoints that are left out.
+	// More counts the older endpoints that are left out of PassedOver.
 	More int
 }
 
-// PassedOver has no Name if the endpoint has been deleted.
+// PassedOver is an endpoint that got no delivery of an event. It has no Name if it has been deleted.
 type PassedOver struct {
 	wire.PassedOver
 	Name string
@@ -43,7 +43,7 @@ func (v *Visit) Search(of outbox.Query) (Search, error) {
 	if err != nil {
 		return found, err
 	}
-	var only string
+	var only string // The id of the one delivery that is asked for, which is looked for among its event's.
 	if strings.HasPrefix(strings.ToLower(query.EventID), "dlv_") {
 		if d, err := v.site.config.Outbox.Delivery(v.Context(), outbox.Ref{ID: query.EventID, Org: of.Org}); err == nil {
 			only, query.Org, query.EventID = d.ID, d.Org, d.EventID
@@ -61,10 +61,14 @@ func (v *Visit) Search(of outbox.Query) (Search, error) {
 	case query.EventID != "":
 		found.Event, err = v.event(outbox.Ref{ID: query.EventID, Org: of.Org})
 	}
-	if err != nil && (len(found.Rows) > 0 || wire.AsProblem(err).Code == wire.NotFound) {
-		found.NoEvent, err = len(found.Rows) == 0, nil
+	switch {
+	case err == nil, len(found.Rows) > 0: // The rows are of use without their event.
+	case wire.AsProblem(err).Code == wire.NotFound:
+		found.NoEvent = true
+	default:
+		return found, err
 	}
-	return found, err
+	return found, nil
 }
 
 func (v *Visit) deliveryQuery(of outbox.Query) (outbox.DeliveryQuery, error) {
@@ -72,7 +76,7 @@ func (v *Visit) deliveryQuery(of outbox.Query) (outbox.DeliveryQuery, error) {
 		Query: of, EndpointID: v.Query.Get("endpoint_id"), EventID: v.Query.Get("event_id"),
 		EventType: v.Query.Get("event_type"), Status: v.Query.Get("status"),
 	}
-	within, withinErr := v.StartOf("within")
+	within, withinErr := v.startOf("within")
 	since, sinceErr := v.timeIn("since")
 	until, untilErr := v.timeIn("until")
 	if !until.IsZero() && !until.After(since) {
@@ -98,7 +102,7 @@ func (v *Visit) event(ref outbox.Ref) (*Event, error) {
 	event := &Event{EventRow: stored.EventRow, Deliveries: len(stored.Deliveries)}
 	event.More = max(len(stored.PassedOver)-maxPassedShown, 0)
 	for _, passed := range stored.PassedOver[event.More:] {
-		name := v.EndpointName(wire.DeliveryRow{EventType: stored.Type, Org: stored.Org, EndpointID: passed.EndpointID})
+		name := v.endpointName(outbox.Ref{ID: passed.EndpointID, Org: stored.Org})
 		event.PassedOver = append(event.PassedOver, PassedOver{passed, name})
 	}
 	return event, nil

@@ -61,7 +61,7 @@ type Site struct {
 
 // New returns a Site.
 func New(config Config) *Site {
-	s := &Site{config: config, figures: recent.New[outbox.Ref, *latestFigures](maxKeptFigures)}
+	s := &Site{config: config, figures: recent.New[outbox.Ref, *latestFigures](maxCachedFigures)}
 	s.templates = sync.OnceValue(func() *template.Template {
 		shared := template.Must(template.New("").Funcs(template.FuncMap{
 			"base": func() string { return config.Base }, "siteName": func() string { return config.Name },

@@ -32,7 +32,7 @@ func (v *Visit) Filtered() bool {
 	}, func(name string) bool { return v.Query.Get(name) != "" })
 }
 
-// Secret is a new one. Its page needs no further read of the database, whose failure would lose it.
+// Secret is one that has just been made. Its page needs no further read of the database, whose failure would lose it.
 type Secret struct {
 	// ID is the endpoint's.
 	ID string
@@ -50,7 +50,7 @@ type copyable struct{ ID, Label, Text string }
 
 func newCopyable(id, label, text string) copyable { return copyable{id, label, text} }
 
-// Attempt is one with the heading of its card.
+// Attempt is the card that shows one.
 type Attempt struct {
 	wire.Attempt
 	Heading string
@@ -66,7 +66,10 @@ func (v *Visit) EndpointName(d wire.DeliveryRow) string {
 	if d.EventType == "" { // The endpoint id of a direct delivery is only a label.
 		return ""
 	}
-	ref := outbox.Ref{ID: d.EndpointID, Org: d.Org}
+	return v.endpointName(outbox.Ref{ID: d.EndpointID, Org: d.Org})
+}
+
+func (v *Visit) endpointName(ref outbox.Ref) string {
 	if _, known := v.endpointNames[ref]; !known {
 		e, _ := v.site.config.Outbox.Endpoint(v.Context(), ref) // The page can do without it.
 		v.endpointNames[ref] = e.Name

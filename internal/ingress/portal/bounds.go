@@ -29,7 +29,7 @@ const (
 	maxScanning = 4096
 )
 
-// The account of these is a session.
+// In these limits a session takes the place of the account.
 var (
 	pageLimits = ratelimit.Limits{Account: perMinute(600, 200), Org: perMinute(1200, 400)}
 	formLimits = ratelimit.Limits{Account: perMinute(60, 100), Org: perMinute(120, 200)}
@@ -71,8 +71,8 @@ func newBounds() (*bounds, error) {
 	return b, errors.Join(errs...)
 }
 
-// delayStranger refuses nobody, so that a flood locks no customer out. It goes on waiting if the visitor
-// leaves, who thus keeps one of the listener's connections.
+// delayStranger slows a request without a session, and refuses none, so that a flood locks no customer out.
+// It waits even if the visitor leaves, so that hanging up frees none of the listener's connections sooner.
 func (b *bounds) delayStranger() {
 	if !b.strangers.Allow() {
 		time.Sleep(refusalDelay)

@@ -18,7 +18,7 @@ func (p *portal) addSessionRoutes() {
 
 // admit is the only way for a visit to get a caller, without which the outbox does nothing. A session
 // lasts only while whoever made its link could make it again, with the same credential.
-func (v *visit) admit(s outbox.PortalSession) bool {
+func (v *visit) admit(s outbox.PortalSession) {
 	v.Session = s
 	maker := v.Pipeline.Rulebook().Callers.LinkMaker(s.Caller, s.Credential, v.Request.RemoteAddr)
 	customer, err := maker.ForCustomer(s.Tenant, s.ReadOnly)
@@ -29,7 +29,6 @@ func (v *visit) admit(s outbox.PortalSession) bool {
 		v.Request = v.Request.WithContext(auth.With(v.Context(), customer))
 		v.call.SetOwner(s.Org, s.Account)
 	}
-	return v.Admitted
 }
 
 // withSession serves a visit that is admitted, within its limits, and from the portal's own page.
@@ -38,7 +37,8 @@ func withSession(serve handler) handler {
 		token, returnURL := v.cookieFor(v.Request.URL.Query().Get(tagParameter))
 		s, err := v.Outbox.PortalSession(v.Context(), token)
 		s.ReturnURL = cmp.Or(s.ReturnURL, returnURL)
-		if !v.admit(s) {
+		v.admit(s)
+		if !v.Admitted {
 			if token == "" {
 				return v.turnAway(err, "no-session", "This tab is not signed in")
 			}
@@ -95,13 +95,16 @@ func (v *visit) enter() error {
 		return nil
 	}
 	s, token, err := v.Outbox.OpenPortalLink(v.Context(), v.Request.URL.Query().Get("token"))
-	if err == nil && v.admit(s) {
+	if err == nil {
+		v.admit(s)
+	}
+	if v.Admitted {
 		v.setSessionCookie(&s, token)
 		v.call.SetObject(s.ID, s.Org, s.Account)
 		v.call.End(http.StatusSeeOther, nil)
 		return v.Redirect(v.Link("/"))
 	}
-	// A page that is reloaded opens its frame's link again, in the browser that has the session.
+	// When a page with the portal in a frame is reloaded, it opens the used link again. That browser has the session.
 	token, _ = v.cookieFor(tagOf(&s))
 	if own, _ := v.Outbox.PortalSession(v.Context(), token); own.Live && s.ID != "" {
 		v.bounds.delayStranger()

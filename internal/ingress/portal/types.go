@@ -113,8 +113,8 @@ func grouped(choices []typeChoice) (groups []*typeGroup) {
 // A long list also offers each family as a whole.
 func (v *visit) TypeGroups(page *endpointPage) []*typeGroup {
 	key := strings.ToLower
-	if !page.HasFamilies() {
-		key = strings.Clone
+	if !page.HasFamilies() { // Exact types differ by their letter case too.
+		key = func(name string) string { return name }
 	}
 	choices, places := choicesOf(page.Catalogue), map[string]int{}
 	for i := range choices {

@@ -2,13 +2,12 @@ package api
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/wire"
 )
 
-func (a *API) addAuthorityRoutes() {
+func (a *API) addRevocationRoutes() {
 	stored(a, auth.Admin, operation{
 		pattern: "POST /v1/revocations", id: "revoke", status: http.StatusCreated, managing: true,
 		summary: "Suspend an organization, an account, an account within an organization, or a caller",
@@ -32,16 +31,5 @@ func (a *API) addAuthorityRoutes() {
 		c.SetObject(r.ID, r.Org, r.Account)
 		c.Line.RevokedCaller = r.Caller
 		return none{}, err
-	})
-	stored(a, auth.Admin, operation{
-		pattern: "POST /v1/erasures", id: "erase", managing: true,
-		summary: "Remove an event, or all of an organization",
-	}, func(c *call, in *wire.Erasure) (wire.Erased, error) {
-		c.SetOwner(in.Org, "")
-		erased, err := a.Outbox.Erase(c.context(), *in)
-		if err == nil && in.EventID.Value != nil {
-			c.Line.EventID = strings.TrimSpace(*in.EventID.Value)
-		}
-		return erased, err
 	})
 }
