@@ -52,7 +52,8 @@ func (s *Server) ServePackets(ctx context.Context, socket net.PacketConn) {
 	var answering errgroup.Group
 	answering.SetLimit(maxQueries)
 	defer answering.Wait() //nolint:errcheck // None returns an error.
-	for buffer := make([]byte, maxQueryBytes); ; {
+	buffer := make([]byte, maxQueryBytes)
+	for {
 		size, from, err := socket.ReadFrom(buffer)
 		if errors.Is(err, net.ErrClosed) {
 			return
@@ -76,7 +77,8 @@ func (s *Server) ServePackets(ctx context.Context, socket net.PacketConn) {
 func (s *Server) ServeConnections(ctx context.Context, socket net.Listener, web *Web) {
 	var serving sync.WaitGroup
 	defer serving.Wait()
-	for ctx = auth.Captured(ctx); ; {
+	ctx = auth.Captured(ctx)
+	for {
 		conn, err := socket.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
@@ -92,7 +94,7 @@ func (s *Server) ServeConnections(ctx context.Context, socket net.Listener, web 
 // serve tells the three protocols apart by their first byte, so the port that was dialled counts for nothing.
 func (s *Server) serve(ctx context.Context, conn net.Conn, web *Web) {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout)) // If the connection is closed, so will the read say.
+	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout)) // It fails only on a closed connection, which the read reports.
 	first := make([]byte, 1)
 	size, err := conn.Read(first)
 	from := io.MultiReader(bytes.NewReader(first[:size]), conn)

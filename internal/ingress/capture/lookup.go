@@ -17,21 +17,21 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-// answerTTL is in seconds. It can be long or short, since a captured connection is resolved afresh.
+// answerTTL is in seconds. No check depends on it, since the name of a captured connection is resolved afresh.
 const answerTTL = 10
 
 // lookup is one query under way. Its attempt gets a code unless the query is answered.
 type lookup struct {
 	*Server
 	caller *auth.Caller
-	// unknown says why there is no caller, or why it may do nothing.
-	unknown error
-	attempt proxy.Attempt
+	// callerErr says why there is no caller, or why it may do nothing.
+	callerErr error
+	attempt   proxy.Attempt
 }
 
 func (s *Server) newLookup(ctx context.Context, from net.Addr) *lookup {
 	l := &lookup{Server: s}
-	l.caller, l.unknown = s.Guard.Caller(ctx, auth.LocalIdentity(from.String()))
+	l.caller, l.callerErr = s.Guard.Caller(ctx, auth.LocalIdentity(from.String()))
 	l.attempt = proxy.Attempt{
 		Sender: proxy.Sender{Org: l.caller.DefaultOrg(auth.Captured(ctx)), Caller: l.caller.Name()},
 		Labels: l.caller.Labels(egress.KindDNS, ""), StartedAt: time.Now(), PolicyDigest: s.Pipeline.Policy().Digest(),
@@ -44,8 +44,8 @@ func (l *lookup) fail(code proxy.Code, detail string) {
 	l.attempt.Code, l.attempt.Detail = code, detail
 }
 
-// answer fills in the reply. A refused name does not exist, since at any other answer some clients give up on
-// their search domains.
+// answer fills in the reply. It says of a refused name that it does not exist, since at any other answer some
+// clients stop trying their search domains.
 func (l *lookup) answer(ctx context.Context, question dns.Question, reply *dns.Msg) {
 	name, ok := readName(question.Name)
 	_, inCluster := l.SearchDomains.inCluster(name)
@@ -60,11 +60,8 @@ func (l *lookup) answer(ctx context.Context, question dns.Question, reply *dns.M
 		reply.Rcode = dns.RcodeNameError
 	case l.isDirect(stem):
 		l.relay(ctx, name, question.Qtype, reply)
-	case !l.admit(ctx, name):
-	case stem != "" && l.Pipeline.AllowsName(stem, l.attempt.Sender):
-		l.relay(ctx, name, question.Qtype, reply)
 	default:
-		l.resolve(ctx, name, question, reply)
+		l.answerByPolicy(ctx, name, stem, question, reply)
 	}
 	switch {
 	case l.attempt.Code == "":
@@ -72,6 +69,19 @@ func (l *lookup) answer(ctx context.Context, question dns.Question, reply *dns.M
 		reply.Rcode = dns.RcodeServerFailure
 	default:
 		reply.Rcode = dns.RcodeNameError
+	}
+}
+
+// answerByPolicy is for a name that is not reached directly. If it is an allowed name with a search domain after it,
+// the usual name servers are asked, as the client would have done.
+func (l *lookup) answerByPolicy(ctx context.Context, name, stem string, question dns.Question, reply *dns.Msg) {
+	l.admit(ctx, name)
+	switch {
+	case l.attempt.Code != "":
+	case stem != "" && l.Pipeline.AllowsName(stem, l.attempt.Sender):
+		l.relay(ctx, name, question.Qtype, reply)
+	default:
+		l.resolve(ctx, name, question, reply)
 	}
 }
 
@@ -95,13 +105,13 @@ func (l *lookup) relay(ctx context.Context, name string, recordType uint16, repl
 	reply.Extra = slices.DeleteFunc(got.Extra, func(record dns.RR) bool { return record.Header().Rrtype == dns.TypeOPT })
 }
 
-// admit asks what a tunnel to the name would be asked before its own lookup, but for the host rules.
-func (l *lookup) admit(ctx context.Context, name string) bool {
+// admit fails the lookup if the caller lacks the right, is revoked, or could open no tunnel at the moment.
+func (l *lookup) admit(ctx context.Context, name string) {
 	l.attempt.Scheme, l.attempt.Host, l.attempt.Port = "https", name, 443
-	err := cmp.Or(l.unknown, l.caller.MayLookUp(), l.caller.MayActFor(policy.Tenant{Org: l.attempt.Org}))
+	err := cmp.Or(l.callerErr, l.caller.MayLookUp(), l.caller.MayActFor(policy.Tenant{Org: l.attempt.Org}))
 	if err != nil {
 		l.fail(wire.AsProblem(err).Code, err.Error())
-		return false
+		return
 	}
 	err = l.Ready()
 	if err == nil && l.Revocations != nil {
@@ -113,7 +123,6 @@ func (l *lookup) admit(ctx context.Context, name string) bool {
 	case err != nil:
 		l.fail(proxy.Unavailable, err.Error())
 	}
-	return err == nil
 }
 
 // resolve answers with addresses alone. A record of any other type would need a lookup of its own, and one of type

@@ -38,7 +38,7 @@ func (s *Server) serveQueries(ctx context.Context, conn net.Conn, from io.Reader
 		if reply == nil {
 			return
 		}
-		_ = conn.SetDeadline(time.Now().Add(queriesIdle)) // If the connection is closed, so will the write say.
+		_ = conn.SetDeadline(time.Now().Add(queriesIdle)) // It fails only on a closed connection, which the write reports.
 		if _, err := (&dns.Conn{Conn: conn}).Write(reply); err != nil {
 			return
 		}

@@ -1,7 +1,6 @@
 package forward
 
 import (
-	"cmp"
 	"context"
 	"net"
 	"time"
@@ -52,48 +51,24 @@ func (x *exchange) openTunnel(sender proxy.Sender, greeting string, takeOver fun
 		helloFor = ""
 	}
 	t := &tunnel{client: newPeer(client), target: newPeer(target)}
-	x.keep(t, share, x.permit(&attempt, "https://"+x.r.RequestURI, policy.Use{Kind: policy.Tunnel}), &attempt)
+	x.supervise(t, share, x.permit(&attempt, "https://"+x.r.RequestURI, policy.Use{Kind: policy.Tunnel}), &attempt)
 	started = true
 	t.start(greeting, early, helloFor)
 	return nil
 }
 
-// keep watches a tunnel until it ends, and then records it and gives its share back.
-func (h *Handler) keep(t *tunnel, share budget.Share, allowed *permit, opened *proxy.Attempt) {
+// supervise watches a tunnel until it ends, and then records it and gives its share back.
+func (h *Handler) supervise(t *tunnel, share budget.Share, allowed *permit, opened *proxy.Attempt) {
 	unwatch := h.watcher.add(&watched{permit: allowed, inspect: t.inspector(h.TunnelIdle), end: t.end})
-	spare := context.AfterFunc(h.cut, func() { t.end(endShutdown) })
+	stopAwaitingShutdown := context.AfterFunc(h.cut, func() { t.end(endShutdown) })
 	record, startedAt := audit.OfAttempt(opened), opened.StartedAt
 	t.ended = func(why proxy.Code, sent, received int64) {
 		unwatch()
-		spare()
+		stopAwaitingShutdown()
 		record.Code, record.BytesSent, record.BytesReceived = why, sent, received
 		record.Kind, record.Time = audit.KindTunnelEnd, time.Now().UTC()
 		record.DurationMS = time.Since(startedAt).Milliseconds()
 		h.RecordTunnel(record)
 		h.releaseTunnel(share)
 	}
-}
-
-// unsignedSender finds on whose behalf a tunnel or a fetch is made. what names which it is.
-func (x *exchange) unsignedSender(user, what string) (proxy.Sender, error) {
-	caller := auth.From(x.r.Context())
-	e, err := readEnvelope(x.r.Header)
-	sender := proxy.Sender{Org: cmp.Or(user, e.Org, caller.DefaultOrg(x.r.Context())), Account: e.Account, Caller: caller.Name()}
-	switch {
-	case err != nil:
-		return sender, err
-	case sender.Org == "":
-		return sender, x.challenge("a " + what + " needs an organization; " +
-			"give it as the proxy's user name, with any password, as in http://acme:x@127.0.0.1:8471")
-	case x.Guard.IsCredential(x.r, sender.Org): // It would be written to the log.
-		return sender, wire.Invalidf("the proxy's user name is the token; " +
-			"give the organization as the name, and the token as the password")
-	case e.Org != "" && e.Org != sender.Org:
-		return sender, wire.BadField("Postern-Org", "differs from the proxy's user name; give one of them")
-	case e.Secret+e.Key != "":
-		return sender, wire.Invalidf("a tunnel cannot be signed; post to http://host/path, which leaves as HTTPS").
-			In("Postern-Secret", "Postern-Key")
-	}
-	x.SetOwner(sender.Org, sender.Account)
-	return sender, caller.MayActFor(policy.Tenant{Org: sender.Org, Account: sender.Account})
 }

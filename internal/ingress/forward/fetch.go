@@ -127,7 +127,7 @@ func answerHeader(header http.Header, answer proxy.FetchAnswer) {
 // relayAnswer passes each piece on as it comes, and reports whether the client was given all.
 func (x *exchange) relayAnswer(ctx context.Context, answer proxy.FetchAnswer) (whole bool) {
 	control := http.NewResponseController(x.w)
-	intact := context.AfterFunc(ctx, func() { _ = control.SetWriteDeadline(time.Now()) })
+	stopAwaitingCut := context.AfterFunc(ctx, func() { _ = control.SetWriteDeadline(time.Now()) })
 	answerHeader(x.w.Header(), answer)
 	x.w.WriteHeader(answer.Status)
 	buffer, _ := copyBuffers.Get().(*copyBuffer)
@@ -140,13 +140,15 @@ func (x *exchange) relayAnswer(ctx context.Context, answer proxy.FetchAnswer) (w
 	for err == nil {
 		var n int
 		n, err = answer.Body.Read(buffer[:])
-		if _, failure := x.w.Write(buffer[:n]); n > 0 && failure != nil {
+		_, failure := x.w.Write(buffer[:n])
+		if n > 0 && failure != nil {
 			err = failure
 		} else if err == nil {
 			err = control.Flush()
 		}
 	}
-	if !intact() || !errors.Is(err, io.EOF) {
+	wasCut := !stopAwaitingCut()
+	if wasCut || !errors.Is(err, io.EOF) {
 		return false
 	}
 	return control.SetWriteDeadline(time.Now().Add(x.TunnelIdle)) == nil // net/http writes the last piece, unwatched.

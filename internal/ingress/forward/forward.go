@@ -5,10 +5,8 @@ package forward
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -53,11 +51,12 @@ type Handler struct {
 	shares  *budget.Budget // of MaxTunnels
 	watcher watcher
 
+	// open and tunnels both count the tunnels and fetches under way. None begins once closing is set.
 	mu      sync.Mutex
 	open    int
 	closing bool
 	tunnels sync.WaitGroup
-	cut     context.Context //nolint:containedctx // It stands for the life of the tunnels.
+	cut     context.Context //nolint:containedctx // It ends when shutdown cuts them off.
 	cutAll  context.CancelFunc
 }
 
@@ -130,47 +129,6 @@ func (x *exchange) route() (auth.Right, func(user string) error) {
 		return x.wrongMethod("the forward proxy sends webhooks, and so takes only POST; " +
 			"for unsigned requests of any method, set POSTERN_PROXY_FETCH=true")
 	}
-}
-
-// admit finds the caller, who must have the right, and returns the proxy user's name. Here Host
-// names the receiver, so a page that has pointed its own name at loopback is known only by what
-// browsers add to every POST.
-func (x *exchange) admit(right auth.Right) (user string, err error) {
-	if x.Guard.Directory().Open() && auth.IsFromBrowser(x.r) {
-		return "", wire.Problemf(wire.CallerRefused, "the request has Origin or Sec-Fetch-Site, "+
-			"as one from a browser does; leave them out, or set POSTERN_TOKEN")
-	}
-	user, token := credentials(x.r.Header.Get("Proxy-Authorization"))
-	var caller *auth.Caller
-	x.identity, err = x.Guard.Identify(x.r, token)
-	if err == nil {
-		caller, err = x.Guard.Caller(x.r.Context(), x.identity)
-	}
-	if caller == nil && auth.IsCaptured(x.r.Context()) {
-		return "", wire.AsProblem(err).WithStatus(http.StatusForbidden) // A client that knows no proxy cannot answer a 407.
-	}
-	if caller == nil {
-		return "", x.challenge(err.Error() + "; a token goes in the proxy's password")
-	}
-	x.r = x.r.WithContext(auth.With(x.r.Context(), caller))
-	x.SetCaller(caller)
-	return strings.TrimSpace(user), cmp.Or(err, caller.May(right))
-}
-
-func credentials(authorization string) (user, token string) {
-	scheme, encoded, _ := strings.Cut(authorization, " ")
-	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
-	if !strings.EqualFold(scheme, "Basic") || err != nil {
-		return "", auth.Bearer(authorization)
-	}
-	user, token, _ = strings.Cut(string(decoded), ":")
-	return user, token
-}
-
-// challenge answers 407, which some clients wait for before they name themselves.
-func (x *exchange) challenge(detail string) error {
-	x.w.Header().Set("Proxy-Authenticate", `Basic realm="postern", charset="UTF-8"`)
-	return wire.Problemf(wire.Unauthorized, "%s", detail).WithStatus(http.StatusProxyAuthRequired)
 }
 
 func (x *exchange) wrongMethod(detail string) error {

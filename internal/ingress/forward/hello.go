@@ -23,7 +23,7 @@ var errBadHello = errors.New("the tunnel did not begin with a TLS hello for its 
 // requireHello reads a client's TLS hello, which may begin in early, and returns all that has come from the
 // client if that names host. Otherwise an allowed name would open every site that shares its address.
 func requireHello(client net.Conn, early []byte, host string) ([]byte, error) {
-	_ = client.SetReadDeadline(time.Now().Add(helloTimeout)) // If the connection is closed, so will the read say.
+	_ = client.SetReadDeadline(time.Now().Add(helloTimeout)) // It fails only on a closed connection, which the read reports.
 	unread := bytes.NewBuffer(early)
 	hello, read := readHello(io.MultiReader(unread, client))
 	if _, err := netip.ParseAddr(host); err == nil {

@@ -53,11 +53,6 @@ func (x *exchange) post() error {
 	return x.relay(new(x.Pipeline.Send(x.r.Context(), request)), rest)
 }
 
-func errTokenWouldLeave() error {
-	return wire.BadField("Authorization", "holds POSTERN_TOKEN or a caller's token, and would reach the receiver; "+
-		"give the token only as the proxy's password")
-}
-
 // givenURL is spelt as the caller wrote it. A mesh that routes by Host sends only a path in the request line.
 func (x *exchange) givenURL() string {
 	if strings.HasPrefix(x.r.RequestURI, "/") {
