@@ -205,6 +205,10 @@ func TestBadInputToSvixsAPIIsRefusedByName(t *testing.T) {
 			}
 		}
 		atSvix(s, "DELETE /app/a/msg//content", "").Want(404)
+		atSvix(s, "GET /app/a/msg?with_content=%20false", "").Want(200)
+		if got := atSvix(s, "POST /app?get_if_exists=%zz", `{"name":"a"}`).Want(422).Body; !strings.Contains(got, `["query"]`) {
+			t.Errorf("got %s", got)
+		}
 		// An SDK repeats only what gets a 5xx, and a backlog will pass.
 		shop.mended.Store(false)
 		makeAtSvix(s, "/app", `{"name":"two","uid":"two"}`)

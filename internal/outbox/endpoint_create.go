@@ -114,8 +114,8 @@ func findRepeat(ctx context.Context, r *store.Reader, wanted *store.Endpoint) (*
 		return nil, notFound("endpoint")
 	}
 	if stored != nil && !bytes.Equal(stored.CreateDigest, wanted.CreateDigest) {
-		return nil, wire.Problemf(wire.IDConflict, "id: an endpoint was created with this id and other fields; "+
-			"use another id, or PATCH that one")
+		return nil, wire.Problemf(wire.IDConflict, "an endpoint was created with this id and other fields; "+
+			"use another id, or PATCH that one").In("id")
 	}
 	return stored, nil
 }

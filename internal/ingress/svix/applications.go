@@ -28,20 +28,6 @@ type applicationIn struct {
 	RateLimit    unsupported                  `json:"rateLimit"`
 }
 
-func orNull(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
-}
-
-func orEmpty(metadata wire.Metadata) wire.Metadata {
-	if metadata == nil {
-		return wire.Metadata{}
-	}
-	return metadata
-}
-
 func viewApp(o wire.Organization, err error) (Application, error) {
 	if o.Alias == "" {
 		o.Alias, o.UID = o.Org, cmp.Or(o.UID, o.Org)
@@ -49,28 +35,12 @@ func viewApp(o wire.Organization, err error) (Application, error) {
 	return Application{o.Alias, orNull(o.UID), cmp.Or(o.Name, o.Org), orEmpty(o.Metadata), o.CreatedAt, o.UpdatedAt}, err
 }
 
-// checkUID refuses one that could be taken for an id.
-func checkUID(field string, uid *string, idPrefix string) error {
-	if uid != nil && (strings.TrimSpace(*uid) == "" || strings.HasPrefix(strings.TrimSpace(*uid), idPrefix)) {
-		return wire.BadField(field, "must not be empty, nor start with %s", idPrefix)
-	}
-	return nil
-}
-
-// uidOfPath is the uid for a PUT. If that leaves it out, the one in its path stays, or a repeat would make a second thing.
-func uidOfPath(given wire.Optional[string], name string, isID bool) wire.Optional[string] {
-	if given.Given || isID {
-		return given
-	}
-	return wire.Some(name)
-}
-
 // change is for a PATCH, or with whole for a call that replaces every field.
 func (in *applicationIn) change(whole bool) (outbox.OrgChange, error) {
 	const instead = "give each endpoint a throttleRate, or the organization a rate in the policy"
 	change := outbox.OrgChange{Name: in.Name, UID: in.UID, Metadata: in.Metadata}
 	change.UID.Given, change.Metadata.Given = in.UID.Given || whole, in.Metadata.Given || whole
-	if (whole || in.Name.Given) && strings.TrimSpace(*cmp.Or(in.Name.Value, new(""))) == "" {
+	if (whole || in.Name.Given) && strings.TrimSpace(valueOf(in.Name.Value)) == "" {
 		return change, wire.BadField("name", "is missing")
 	}
 	return change, cmp.Or(checkUID("uid", in.UID.Value, "app_"),
@@ -92,12 +62,12 @@ var errNoSuchApp = wire.Problemf(wire.NotFound, "there is no such application, o
 func (c *call) requireApp(in *applicationIn) error {
 	name := strings.TrimSpace(c.r.PathValue("app_id"))
 	switch {
-	case in != nil && c.org == "" && strings.TrimSpace(*cmp.Or(in.UID.Value, new(""))) != name:
-		return wire.BadField("application.uid", "must be the name of the application in the path")
 	case c.org != "":
 		return nil
 	case in == nil:
 		return errNoSuchApp
+	case strings.TrimSpace(valueOf(in.UID.Value)) != name:
+		return wire.BadField("application.uid", "must be the name of the application in the path")
 	}
 	c.Noteworthy = true
 	_, err := c.createApp(in)
@@ -139,10 +109,10 @@ func (s *server) addApplicationRoutes() {
 	route(s, operation{pattern: "POST /app", status: http.StatusCreated, query: []string{"get_if_exists"}, noteworthy: true},
 		func(c *call, in *applicationIn) (Application, error) {
 			app, err := c.createApp(in)
-			if err == nil || wire.AsProblem(err).Code != wire.IDConflict || !c.flag("get_if_exists", false) {
+			if err == nil || wire.AsProblem(err).Code != wire.IDConflict || !c.flag("get_if_exists") {
 				return app, err
 			}
-			if c.findApp(*cmp.Or(in.UID.Value, new(""))) != nil {
+			if c.findApp(valueOf(in.UID.Value)) != nil {
 				return app, err
 			}
 			c.status = http.StatusOK

@@ -15,30 +15,6 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-// The statuses of a message at an endpoint, and of an attempt.
-const (
-	success = iota
-	pending
-	fail
-	sending
-)
-
-var (
-	statusTexts = [...]string{success: "success", pending: "pending", fail: "fail", sending: "sending"}
-	statuses    = map[wire.Status]int{
-		wire.Delivered: success, wire.Pending: pending, wire.Retrying: sending, wire.Failed: fail, wire.Cancelled: fail,
-	}
-)
-
-type status struct {
-	Status     int    `json:"status"`
-	StatusText string `json:"statusText,omitzero"`
-}
-
-func (c *call) statusOf(number int) status {
-	return status{number, unlessStrict(c, statusTexts[number])}
-}
-
 type attempt struct {
 	status
 	ID                 string    `json:"id"`
@@ -50,18 +26,6 @@ type attempt struct {
 	ResponseDurationMS int64     `json:"responseDurationMs"`
 	TriggerType        int       `json:"triggerType"`
 	Timestamp          time.Time `json:"timestamp"`
-}
-
-type endpointMessage struct {
-	message
-	status
-	NextAttempt *time.Time `json:"nextAttempt"`
-}
-
-type messageEndpoint struct {
-	endpointBase
-	status
-	NextAttempt *time.Time `json:"nextAttempt"`
 }
 
 // viewAttempt returns nil for one that the filters leave out.
@@ -76,11 +40,11 @@ func (c *call) viewAttempt(a *wire.Attempt, e *wire.Endpoint, f filters) *attemp
 	if a.Trigger == wire.Manual {
 		view.TriggerType = 1
 	}
-	if !f.passStatus(view.Status) || !f.passTime(a.StartedAt) || f.statusClass != nil && *f.statusClass != a.Status/100*100 {
+	if !f.passStatus(view.Status) || !f.passTime(a.StartedAt) || !f.passAnswer(a.Status) {
 		return nil
 	}
 	switch {
-	case !c.flag("with_content", true):
+	case !c.wantsContent():
 	case a.ResponseExpunged:
 		view.Response = "EXPUNGED"
 	case a.Status == 0: // Applications show this to their customers.
@@ -91,7 +55,7 @@ func (c *call) viewAttempt(a *wire.Attempt, e *wire.Endpoint, f filters) *attemp
 	return view
 }
 
-// endpointOf has only the id of one that has been deleted.
+// endpointOf returns a delivery's endpoint, or only its id if it has been deleted.
 func (c *call) endpointOf(d *wire.DeliveryRow) (wire.Endpoint, error) {
 	e, err := c.Outbox.Endpoint(c.context(), c.ref(d.EndpointID))
 	if isNotFound(err) {
@@ -100,23 +64,8 @@ func (c *call) endpointOf(d *wire.DeliveryRow) (wire.Endpoint, error) {
 	return e, err
 }
 
-// deliveriesOf is a source over the deliveries that a query finds, but for those to a URL of their own.
-func deliveriesOf[T any](c *call, query outbox.DeliveryQuery, view func(*wire.DeliveryRow) (*T, int, error)) source[T] {
-	return paged(c,
-		func(q outbox.Query) (wire.List[wire.DeliveryRow], error) {
-			query.Query = q
-			return c.Outbox.Deliveries(c.context(), query)
-		},
-		func(d *wire.DeliveryRow) (*T, int, error) {
-			if d.EventType == "" {
-				return nil, 0, nil
-			}
-			return view(d)
-		})
-}
-
-// attemptsOf is a source over the attempts of those deliveries, each delivery's together. A position is the
-// delivery's, its id, and the attempt's index.
+// attemptsOf is a source over the attempts of the deliveries that a query finds, each delivery's together.
+// A position has three parts with dots between: the delivery's position, its id, and the attempt's index.
 func (c *call) attemptsOf(query outbox.DeliveryQuery, f filters) source[attempt] {
 	deliveries := deliveriesOf(c, query, func(d *wire.DeliveryRow) (*string, int, error) {
 		if !f.passType(d.EventType) || d.AttemptCount == 0 {
@@ -126,28 +75,46 @@ func (c *call) attemptsOf(query outbox.DeliveryQuery, f filters) source[attempt]
 	})
 	return func(from string, ascending bool) iter.Seq2[row[attempt], error] {
 		return func(yield func(row[attempt], error) bool) {
-			emit := func(d row[string], from string) bool {
-				rows, err := c.rowsOf(d, f)
-				if err != nil {
-					return yield(row[attempt]{}, err)
+			for delivery, err := range resumed(deliveries, from, ascending) {
+				var rows []row[attempt]
+				if err == nil {
+					rows, err = c.attemptRows(delivery, f)
 				}
-				return yieldBeyond(rows, from, ascending, yield)
-			}
-			cursor, rest, _ := strings.Cut(from, ".")
-			if id, _, _ := strings.Cut(rest, "."); id != "" && !emit(row[string]{position: cursor, item: &id}, from) {
-				return
-			}
-			for d, err := range deliveries(cursor, ascending) {
-				if err != nil && !yield(row[attempt]{}, err) || !emit(d, "") {
+				if err != nil {
+					yield(row[attempt]{}, err)
 					return
+				}
+				for _, r := range beyond(rows, positionWithin(delivery, from), ascending) {
+					if !yield(r, nil) {
+						return
+					}
 				}
 			}
 		}
 	}
 }
 
-// rowsOf gives a delivery that has no attempt to show a row all the same, so that it counts as looked at.
-func (c *call) rowsOf(listed row[string], f filters) ([]row[attempt], error) {
+// resumed gives the deliveries beyond an attempt's position. It starts with that attempt's own, which may have more.
+func resumed(deliveries source[string], from string, ascending bool) iter.Seq2[row[string], error] {
+	cursor, rest, _ := strings.Cut(from, ".")
+	id, _, _ := strings.Cut(rest, ".")
+	return func(yield func(row[string], error) bool) {
+		if id == "" || yield(row[string]{position: cursor, item: &id}, nil) {
+			deliveries(cursor, ascending)(yield)
+		}
+	}
+}
+
+// positionWithin returns the position if it is that of one of the delivery's attempts, and otherwise none.
+func positionWithin(delivery row[string], position string) string {
+	if !strings.HasPrefix(position, delivery.position+".") {
+		return ""
+	}
+	return position
+}
+
+// attemptRows gives a delivery that has no attempt to show a row all the same, so that it counts as looked at.
+func (c *call) attemptRows(listed row[string], f filters) ([]row[attempt], error) {
 	nothing := []row[attempt]{{position: listed.position}}
 	if listed.item == nil {
 		return nothing, nil
@@ -173,7 +140,7 @@ func (c *call) rowsOf(listed row[string], f filters) ([]row[attempt], error) {
 
 func (c *call) attemptsByEndpoint(*none) (List[attempt], error) {
 	f, filtersErr := c.filters()
-	e, err := c.readEndpoint(c.r.PathValue("endpoint_id"))
+	e, err := c.endpointInPath()
 	if err := cmp.Or(filtersErr, err); err != nil {
 		return List[attempt]{}, err
 	}
@@ -183,7 +150,7 @@ func (c *call) attemptsByEndpoint(*none) (List[attempt], error) {
 
 func (c *call) attemptsByMessage(*none) (List[attempt], error) {
 	f, filtersErr := c.filters()
-	event, err := c.event()
+	event, err := c.eventInPath()
 	var e wire.Endpoint
 	if err == nil && c.query.Has("endpoint_id") {
 		e, err = c.readEndpoint(c.query.Get("endpoint_id"))
@@ -196,7 +163,7 @@ func (c *call) attemptsByMessage(*none) (List[attempt], error) {
 
 // attemptInPath also returns its delivery.
 func (c *call) attemptInPath() (*wire.Attempt, *wire.DeliveryRow, error) {
-	event, err := c.event()
+	event, err := c.eventInPath()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -213,47 +180,12 @@ func (c *call) attemptInPath() (*wire.Attempt, *wire.DeliveryRow, error) {
 	return &d.Attempts[i], &d.DeliveryRow, nil
 }
 
-func (c *call) messagesOfEndpoint(*none) (List[endpointMessage], error) {
-	f, filtersErr := c.filters()
-	e, err := c.readEndpoint(c.r.PathValue("endpoint_id"))
-	if err := cmp.Or(filtersErr, err); err != nil {
-		return List[endpointMessage]{}, err
-	}
-	c.SetEndpoint(&e)
-	query := outbox.DeliveryQuery{EndpointID: e.ID, EventType: f.onlyType(), Since: stamp(f.after)}
-	return list(c, newestFirst, deliveriesOf(c, query, func(d *wire.DeliveryRow) (*endpointMessage, int, error) {
-		if !f.passStatus(statuses[d.Status]) || !f.passType(d.EventType) {
-			return nil, 0, nil
-		}
-		event, err := c.Outbox.EventAlone(c.context(), c.ref(d.EventID))
-		if err != nil || !f.passEvent(&event.EventRow) || !f.passTime(event.CreatedAt) {
-			return nil, 0, err
-		}
-		m := c.withContent(&event)
-		return &endpointMessage{m, c.statusOf(statuses[d.Status]), d.NextAttemptAt}, len(m.Payload), nil
-	}))
-}
-
-func (c *call) endpointsOfMessage(*none) (List[messageEndpoint], error) {
-	event, err := c.event()
-	if err != nil {
-		return List[messageEndpoint]{}, err
-	}
-	return list(c, newestFirst, deliveriesOf(c, outbox.DeliveryQuery{EventID: event.ID},
-		func(d *wire.DeliveryRow) (*messageEndpoint, int, error) {
-			e, err := c.viewEndpoint(c.Outbox.Endpoint(c.context(), c.ref(d.EndpointID)))
-			return &messageEndpoint{e.endpointBase, c.statusOf(statuses[d.Status]), d.NextAttemptAt}, 0, err
-		}))
-}
-
 func (s *server) addAttemptRoutes() {
 	route(s, operation{pattern: "GET /app/{app_id}/attempt/endpoint/{endpoint_id}", query: messageQuery("status", "status_code_class")},
 		(*call).attemptsByEndpoint)
 	route(s, operation{
 		pattern: "GET /app/{app_id}/attempt/msg/{msg_id}", query: messageQuery("status", "status_code_class", "endpoint_id"),
 	}, (*call).attemptsByMessage)
-	route(s, operation{pattern: "GET " + endpointPath + "/msg", query: messageQuery("status")}, (*call).messagesOfEndpoint)
-	route(s, operation{pattern: "GET " + messagePath + "/endpoint", query: []string{"limit", "iterator"}}, (*call).endpointsOfMessage)
 	route(s, operation{pattern: "GET " + messagePath + "/attempt/{attempt_id}"}, func(c *call, _ *none) (*attempt, error) {
 		a, d, err := c.attemptInPath()
 		if err != nil {

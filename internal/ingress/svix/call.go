@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 
 	"github.com/postern/postern/internal/auth"
@@ -40,7 +39,7 @@ type operation struct {
 	query   []string
 	// noteworthy routes change something or show a secret, and so leave an audit line.
 	noteworthy bool
-	// makesApp routes find the application in their path themselves, as they may create it.
+	// makesApp routes are served even if the application in their path is missing, as they may create it.
 	makesApp bool
 }
 
@@ -116,7 +115,7 @@ func (c *call) prepare(op operation, in any) (release func(), err error) {
 	return release, nil
 }
 
-// confirm writes the line of a success.
+// confirm writes the line of a success. That of a failure is for [call.refuse], which knows its status.
 func (c *call) confirm(err error) error {
 	if err != nil {
 		return err
@@ -137,15 +136,4 @@ func (c *call) newID(prefix string) string {
 	}
 	sum := sha256.Sum256([]byte(auth.From(c.context()).Name() + "\x00" + c.org + "\x00" + string(key)))
 	return prefix + hex.EncodeToString(sum[:16])
-}
-
-// strictSDK matches the Go SDKs that fail on an answer with a field which they do not know.
-var strictSDK = regexp.MustCompile(`^svix-libs/1\.[0-5]?\d\.\d+/go\b`)
-
-// unlessStrict is for a field that is younger than those SDKs, and is left out when it is zero.
-func unlessStrict[T any](c *call, value T) (shown T) {
-	if agent := c.r.UserAgent(); strings.Contains(agent, "/go") && strictSDK.MatchString(agent) {
-		return shown
-	}
-	return value
 }

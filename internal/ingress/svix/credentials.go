@@ -96,7 +96,7 @@ func (s *server) addCredentialRoutes() {
 
 // headers calls them all sensitive, unless the outbox lets the caller read them back.
 func (c *call) headers(*none) (Headers, error) {
-	e, err := c.readEndpoint(c.r.PathValue("endpoint_id"))
+	e, err := c.endpointInPath()
 	if err != nil {
 		return Headers{}, err
 	}

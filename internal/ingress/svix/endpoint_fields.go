@@ -100,7 +100,7 @@ func (in *EndpointIn) options(whole bool) (wire.EndpointOptions, error) {
 		o.UID.Given, o.Channels.Given, o.EventTypes.Given, o.Metadata.Given, o.Rate.Given = true, true, true, true, true
 	}
 	if whole || o.Description.Given {
-		o.Description = wire.Some(*cmp.Or(o.Description.Value, new("")))
+		o.Description = wire.Some(valueOf(o.Description.Value))
 	}
 	switch {
 	case whole && in.URL.Value == nil:
@@ -119,7 +119,7 @@ func (in *EndpointIn) Native(org string) (wire.NewEndpoint, error) {
 	}
 	return wire.NewEndpoint{
 		Org: org, Name: nameOf(*options.Description.Value, *in.URL.Value), URL: *in.URL.Value, Profile: profile.Svix,
-		Secret: withPrefix(in.Secret), Disabled: *cmp.Or(in.Disabled.Value, new(false)), EndpointOptions: options,
+		Secret: withPrefix(in.Secret), Disabled: valueOf(in.Disabled.Value), EndpointOptions: options,
 	}, nil
 }
 

@@ -39,11 +39,11 @@ type stats struct {
 // endpointRef finds an endpoint of the application by its uid, or by any of its ids.
 func (c *call) endpointRef(name string) (outbox.Ref, error) {
 	name = strings.TrimSpace(name)
-	if !strings.HasPrefix(name, "ep_") {
-		id, err := c.Outbox.EndpointIDOf(c.context(), c.org, name)
-		return c.ref(cmp.Or(id, name)), err
+	if strings.HasPrefix(name, "ep_") {
+		return c.ref(outbox.IDOfAlias(c.org, name)), nil
 	}
-	return c.ref(outbox.IDOfAlias(c.org, name)), nil
+	id, err := c.Outbox.EndpointIDOf(c.context(), c.org, name)
+	return c.ref(cmp.Or(id, name)), err
 }
 
 func (c *call) readEndpoint(name string) (wire.Endpoint, error) {
@@ -52,6 +52,10 @@ func (c *call) readEndpoint(name string) (wire.Endpoint, error) {
 		return wire.Endpoint{}, err
 	}
 	return c.Outbox.Endpoint(c.context(), ref)
+}
+
+func (c *call) endpointInPath() (wire.Endpoint, error) {
+	return c.readEndpoint(c.r.PathValue("endpoint_id"))
 }
 
 // endpointToManage finds the one in the path, and puts it on the call's line.
@@ -101,10 +105,10 @@ func (c *call) changeEndpoint(e *wire.Endpoint, in *EndpointIn, whole bool) (End
 		change.Name = wire.Some(nameOf(*description, *cmp.Or(in.URL.Value, &e.URL)))
 	}
 	changed, err := c.NoteChanges(c.Outbox.ChangeEndpoint(c.context(), c.ref(e.ID), change))
-	disabled := *cmp.Or(in.Disabled.Value, new(false))
+	disabled := valueOf(in.Disabled.Value)
 	// One that waits for its challenge shows as disabled, and a PUT may send it back so.
-	was := changed.Status == wire.EndpointDisabled || whole && changed.Status == wire.EndpointPending
-	if err == nil && (whole || in.Disabled.Value != nil) && disabled != was {
+	wasDisabled := changed.Status == wire.EndpointDisabled || whole && changed.Status == wire.EndpointPending
+	if err == nil && (whole || in.Disabled.Value != nil) && disabled != wasDisabled {
 		changed, err = c.setDisabled(e, disabled)
 	}
 	return c.viewEndpoint(changed, err)
@@ -139,7 +143,7 @@ func (s *server) addEndpointRoutes() {
 		})
 	route(s, operation{pattern: "POST /app/{app_id}/endpoint", noteworthy: true}, (*call).createEndpoint)
 	route(s, operation{pattern: "GET " + endpointPath}, func(c *call, _ *none) (Endpoint, error) {
-		return c.viewEndpoint(c.readEndpoint(c.r.PathValue("endpoint_id")))
+		return c.viewEndpoint(c.endpointInPath())
 	})
 	route(s, operation{pattern: "PUT " + endpointPath, noteworthy: true}, func(c *call, in *EndpointIn) (Endpoint, error) {
 		e, err := c.endpointToManage()

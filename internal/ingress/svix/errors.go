@@ -48,7 +48,7 @@ func (c *call) refuse(err error) {
 	problem.Detail = strings.TrimSuffix(problem.Detail, "; /openapi.json lists them")
 	problem.Detail = strings.Replace(problem.Detail, "the next_cursor of", "that of", 1)
 	switch {
-	case problem.Code == wire.IDConflict && strings.HasPrefix(problem.Detail, "id: "): // Here only a key chooses an id.
+	case problem.Code == wire.IDConflict && slices.Contains(problem.Fields, "id"): // Here only a key chooses an id.
 		problem.Detail = "idempotency-key: was used before with another body; send the same again, or use a new key"
 	case problem.Cause == wire.CarriesCredentials:
 		problem = wire.BadField("url", "is on another host, which would get the endpoint's headers or other credentials; "+
@@ -75,30 +75,17 @@ func (c *call) refuse(err error) {
 
 func (c *call) itemOf(problem *wire.Problem) validationItem {
 	item := validationItem{Loc: []string{"body"}, Msg: problem.Detail, Type: "value_error"}
-	if c.query == nil || c.r.Method == http.MethodGet {
+	if c.query == nil || c.r.Method == http.MethodGet { // Only a query that was refused is nil.
 		item.Loc[0] = "query"
 	}
 	item.Loc = append(item.Loc, problem.Fields...)
 	if check := problem.Check; check != nil {
 		item.Type = string(check.Code)
-		item.Msg += " (" + strings.TrimSuffix(item.Type+", by the rule "+check.Rule, ", by the rule ") + ")"
+		grounds := item.Type
+		if check.Rule != "" {
+			grounds += ", by the rule " + check.Rule
+		}
+		item.Msg += " (" + grounds + ")"
 	}
 	return item
-}
-
-// unsupported is a field that the SDKs know, and that Postern cannot honour.
-type unsupported struct{ given bool }
-
-// UnmarshalJSON takes an empty value for none, as SDKs send those by default.
-func (u *unsupported) UnmarshalJSON(text []byte) error {
-	u.given = !slices.Contains([]string{"null", "[]", "{}", `""`}, strings.Join(strings.Fields(string(text)), ""))
-	return nil
-}
-
-// refuse names the field, if it was given, and says what to do in its place.
-func (u unsupported) refuse(field, instead string) error {
-	if !u.given {
-		return nil
-	}
-	return wire.BadField(field, "Postern does not have this; %s", instead)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/hex"
 	"encoding/json"
+	"iter"
 	"net/http"
 	"time"
 
@@ -69,7 +70,7 @@ func (in *EventTypeIn) Native(was wire.CatalogueEntry) (wire.TypeDescription, er
 	if in.Schemas.Given {
 		native.Schema = nil
 	}
-	for version, schema := range *cmp.Or(in.Schemas.Value, new(Schemas)) {
+	for version, schema := range valueOf(in.Schemas.Value) {
 		if version != onlyVersion {
 			return native, wire.BadField("schemas", "a type has one schema, whose version is %q", onlyVersion)
 		}
@@ -123,17 +124,34 @@ func (c *call) listTypes(*none) (List[EventType], error) {
 	if err != nil {
 		return List[EventType]{}, err
 	}
-	var rows []row[EventType]
+	var entries []row[wire.CatalogueEntry]
 	for _, entry := range catalogue.Items {
-		if view, _ := viewType(entry, nil); !entry.Archived || c.flag("include_archived", false) {
-			rows = append(rows, row[EventType]{position: hex.EncodeToString([]byte(entry.Type)), item: &view})
+		if !entry.Archived || c.flag("include_archived") {
+			entries = append(entries, row[wire.CatalogueEntry]{position: hex.EncodeToString([]byte(entry.Type)), item: &entry})
 		}
 	}
-	page, err := list(c, oldestFirst, held(rows))
-	for i := 0; err == nil && i < len(page.Data) && c.flag("with_content", false); i++ {
-		page.Data[i], err = viewType(c.Outbox.CatalogueEntry(c.context(), page.Data[i].Name))
+	return list(c, oldestFirst, func(from string, ascending bool) iter.Seq2[row[EventType], error] {
+		return func(yield func(row[EventType], error) bool) {
+			for _, entry := range beyond(entries, from, ascending) {
+				if !yield(c.typeRow(entry)) {
+					return
+				}
+			}
+		}
+	})
+}
+
+// typeRow reads the type's schema if the call wants it, as the catalogue's list has none.
+func (c *call) typeRow(listed row[wire.CatalogueEntry]) (_ row[EventType], err error) {
+	entry := *listed.item
+	if c.flag("with_content") {
+		entry, err = c.Outbox.CatalogueEntry(c.context(), entry.Type)
 	}
-	return page, err
+	if isNotFound(err) { // It has gone since it was listed.
+		return row[EventType]{position: listed.position}, nil
+	}
+	view, err := viewType(entry, err)
+	return row[EventType]{listed.position, &view, len(entry.Schema)}, err
 }
 
 func (s *server) addEventTypeRoutes() {
@@ -155,7 +173,7 @@ func (s *server) addEventTypeRoutes() {
 	route(s, operation{pattern: "PATCH " + eventTypePath, noteworthy: true}, (*call).changeType)
 	route(s, operation{pattern: "DELETE " + eventTypePath, status: http.StatusNoContent, query: []string{"expunge"}, noteworthy: true},
 		func(c *call, _ *none) (EventType, error) {
-			if !c.flag("expunge", false) {
+			if !c.flag("expunge") {
 				return c.changeType(&EventTypeIn{Archived: new(true)})
 			}
 			name, err := s.Outbox.ForgetType(c.context(), c.r.PathValue("event_type_name"))

@@ -35,31 +35,31 @@ type row[T any] struct {
 // source gives the rows beyond a position, or from one end if that is empty.
 type source[T any] func(from string, ascending bool) iter.Seq2[row[T], error]
 
-// ordering is a list's own, unless the call asks for another.
+// ordering is the one that a list has unless the call asks for another.
 type ordering int
 
 const (
 	oldestFirst ordering = iota
 	newestFirst
-	// byMessage is newestFirst for attempts, whose own times are in no order.
+	// byMessage is newestFirst for attempts. They are listed message by message, and so not by their own times.
 	byMessage
 )
 
 // list makes the page that the call asks for.
 func list[T any](c *call, o ordering, rows source[T]) (List[T], error) {
 	page, ascending := List[T]{Data: []T{}, Done: true}, o == oldestFirst
-	limit, err := strconv.Atoi(cmp.Or(strings.TrimSpace(c.query.Get("limit")), strconv.Itoa(defaultLimit)))
+	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), strconv.Itoa(defaultLimit)))
 	if err != nil || limit < 1 || limit > maxLimit {
 		return page, wire.BadField("limit", "must be a whole number from 1 to %d", maxLimit)
 	}
-	switch order := strings.ToLower(strings.TrimSpace(c.query.Get("order"))); order {
+	switch order := strings.ToLower(c.query.Get("order")); order {
 	case "":
 	case "ascending", "descending":
 		ascending = order == "ascending"
 	default:
 		return page, wire.BadField("order", "must be ascending or descending")
 	}
-	from, backwards := strings.CutPrefix(strings.TrimSpace(c.query.Get("iterator")), "-")
+	from, backwards := strings.CutPrefix(c.query.Get("iterator"), "-")
 	// With only after, the page is the one next to that time, and prevIterator leads on to the present.
 	backwards = backwards || from == "" && o == newestFirst && c.query.Has("after") && !c.query.Has("before")
 	first, last, scanned, bytes := "", "", 0, 0
@@ -116,24 +116,12 @@ func paged[Item, T any](
 	}
 }
 
-// held is a source over rows that are at hand, whose positions sort as text.
-func held[T any](rows []row[T]) source[T] {
-	return func(from string, ascending bool) iter.Seq2[row[T], error] {
-		return func(yield func(row[T], error) bool) { yieldBeyond(rows, from, ascending, yield) }
-	}
-}
-
-// yieldBeyond does the work of held, and reports whether more rows are wanted.
-func yieldBeyond[T any](rows []row[T], from string, ascending bool, yield func(row[T], error) bool) bool {
+// beyond returns what a [source] would give of rows that are at hand, and whose positions sort as text.
+func beyond[T any](rows []row[T], from string, ascending bool) []row[T] {
 	direction := -1
 	if ascending {
 		direction = 1
 	}
 	slices.SortFunc(rows, func(a, b row[T]) int { return direction * strings.Compare(a.position, b.position) })
-	for _, r := range rows {
-		if (from == "" || strings.Compare(r.position, from) == direction) && !yield(r, nil) {
-			return false
-		}
-	}
-	return true
+	return slices.DeleteFunc(rows, func(r row[T]) bool { return from != "" && strings.Compare(r.position, from) != direction })
 }

@@ -55,7 +55,7 @@ func viewMessage(e *wire.EventRow) message {
 func (c *call) withContent(e *wire.Event) message {
 	m := viewMessage(&e.EventRow)
 	switch {
-	case !c.flag("with_content", true):
+	case !c.wantsContent():
 	case e.Expunged:
 		m.Payload = expiredContent
 	default:
@@ -91,7 +91,7 @@ func (c *call) createMessage(in *messageIn) (message, error) {
 		return message{}, err
 	}
 	return c.publish(wire.NewEvent{
-		Type: in.EventType, Alias: *cmp.Or(in.EventID, new("")), Channels: in.Channels, Content: wire.Content{Data: in.Payload},
+		Type: in.EventType, Alias: valueOf(in.EventID), Channels: in.Channels, Content: wire.Content{Data: in.Payload},
 	})
 }
 
@@ -100,14 +100,14 @@ func (c *call) publish(event wire.NewEvent) (message, error) {
 	wire.Trim(&event.Type, &event.Alias)
 	published, err := c.Outbox.Publish(c.context(), event, ingress.TraceParent(c.r))
 	m := message{event.ID, orNull(event.Alias), event.Type, event.Channels, noContent, published.CreatedAt}
-	if c.flag("with_content", true) {
+	if c.wantsContent() {
 		m.Payload = event.Data
 	}
 	return m, err
 }
 
 func (c *call) sendExample(in *exampleIn) (message, error) {
-	e, err := c.readEndpoint(c.r.PathValue("endpoint_id"))
+	e, err := c.endpointInPath()
 	if err != nil {
 		return message{}, err
 	}
@@ -138,8 +138,8 @@ func (c *call) sendExample(in *exampleIn) (message, error) {
 	})
 }
 
-// event reads the message in the path.
-func (c *call) event() (wire.Event, error) {
+// eventInPath also puts the message on the call's line.
+func (c *call) eventInPath() (wire.Event, error) {
 	event, err := c.Outbox.EventAlone(c.context(), c.ref(c.r.PathValue("msg_id")))
 	c.SetObject(event.ID, event.Org, "")
 	c.Line.EventID = event.ID
@@ -161,7 +161,7 @@ func (c *call) listMessages(*none) (List[message], error) {
 			switch {
 			case !f.passEvent(listed) || !f.passTime(listed.CreatedAt):
 				return nil, 0, nil
-			case !c.flag("with_content", true):
+			case !c.wantsContent():
 				return new(viewMessage(listed)), 0, nil
 			}
 			event, err := c.Outbox.EventAlone(c.context(), c.ref(listed.ID))
@@ -177,7 +177,7 @@ func (s *server) addMessageRoutes() {
 	route(s, operation{pattern: "POST " + endpointPath + "/send-example", noteworthy: true}, (*call).sendExample)
 	route(s, operation{pattern: "GET /app/{app_id}/msg", query: messageQuery()}, (*call).listMessages)
 	route(s, operation{pattern: "GET " + messagePath, query: content}, func(c *call, _ *none) (message, error) {
-		event, err := c.event()
+		event, err := c.eventInPath()
 		return c.withContent(&event), err
 	})
 	route(s, operation{pattern: "DELETE " + messagePath + "/content", status: http.StatusNoContent, noteworthy: true},

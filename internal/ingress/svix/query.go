@@ -12,39 +12,50 @@ import (
 	"github.com/postern/postern/internal/wire"
 )
 
-// parseQuery joins a list whose parameter is repeated. It lets what only the hosted service has pass if that
-// is switched off, and expanded_statuses in any case, since that only permits a status that Postern never gives.
+// parseQuery is [wire.ParseQuery] for what the SDKs send. Its result is nil only with an error.
 func parseQuery(raw string, known []string) (url.Values, error) {
-	given, err := url.ParseQuery(raw)
-	if err != nil || raw == "" {
-		_, err = wire.ParseQuery(raw, known)
-		return url.Values{}, err
+	if given, err := url.ParseQuery(raw); err == nil {
+		raw = normalized(given).Encode()
 	}
-	for name, values := range given {
-		switch {
-		case name == "event_types":
-			given.Set(name, strings.Join(values, ","))
-		case name == "expanded_statuses", name == "iterator" && values[0] == "",
-			(name == "with_msg" || strings.HasPrefix(name, "exclude_apps_")) && strings.EqualFold(values[0], "false"):
-			given.Del(name)
-		}
+	if raw == "" {
+		return url.Values{}, nil
 	}
-	if _, err := wire.ParseQuery(given.Encode(), known); err != nil {
+	query, err := wire.ParseQuery(raw, known)
+	if err != nil {
 		return nil, err
 	}
 	for _, name := range []string{"get_if_exists", "with_content", "include_archived", "expunge"} {
-		if _, err := strconv.ParseBool(given.Get(name)); given.Has(name) && err != nil {
+		if _, err := strconv.ParseBool(query.Get(name)); query.Has(name) && err != nil {
 			return nil, wire.BadField(name, "must be true or false")
 		}
 	}
-	return given, nil
+	return query, nil
 }
 
-// flag reads one of the parameters that parseQuery has checked.
-func (c *call) flag(name string, unlessGiven bool) bool {
-	value, err := strconv.ParseBool(c.query.Get(name))
-	return value || err != nil && unlessGiven
+// normalized joins a list whose parameter is repeated, and drops the parameters that ask for nothing: an empty
+// iterator, the hosted service's options when they are off, and expanded_statuses, which only permits a status
+// that Postern never gives.
+func normalized(query url.Values) url.Values {
+	for name, values := range query {
+		isHostedOnly := name == "with_msg" || strings.HasPrefix(name, "exclude_apps_")
+		switch {
+		case name == "event_types":
+			query.Set(name, strings.Join(values, ","))
+		case name == "iterator" && values[0] == "", isHostedOnly && strings.EqualFold(values[0], "false"), name == "expanded_statuses":
+			query.Del(name)
+		}
+	}
+	return query
 }
+
+// flag reads one of the parameters that parseQuery has checked. It is false unless given.
+func (c *call) flag(name string) bool {
+	value, _ := strconv.ParseBool(c.query.Get(name))
+	return value
+}
+
+// wantsContent reports whether messages are shown with their payloads, and attempts with their answers.
+func (c *call) wantsContent() bool { return !c.query.Has("with_content") || c.flag("with_content") }
 
 // filters are those of the lists of messages and attempts.
 type filters struct {
@@ -60,7 +71,7 @@ func messageQuery(more ...string) []string {
 }
 
 func (c *call) filters() (f filters, err error) {
-	f.channel = strings.TrimSpace(c.query.Get("channel"))
+	f.channel = c.query.Get("channel")
 	f.eventTypes = strings.Fields(strings.ReplaceAll(c.query.Get("event_types"), ",", " "))
 	var errs [4]error
 	f.after, errs[0] = c.time("after")
@@ -81,7 +92,7 @@ func (c *call) oneOf(name string, values ...int) (*int, error) {
 	if !c.query.Has(name) {
 		return nil, nil
 	}
-	value, err := strconv.Atoi(strings.TrimSpace(c.query.Get(name)))
+	value, err := strconv.Atoi(c.query.Get(name))
 	if err != nil || !slices.Contains(values, value) {
 		return nil, wire.BadField(name, "must be one of %v", values)
 	}
@@ -109,6 +120,10 @@ func (f filters) passTime(t time.Time) bool {
 }
 
 func (f filters) passStatus(status int) bool { return f.status == nil || *f.status == status }
+
+func (f filters) passAnswer(httpStatus int) bool {
+	return f.statusClass == nil || *f.statusClass == httpStatus/100*100
+}
 
 // stamp is empty for the zero time.
 func stamp(t time.Time) string {

@@ -42,6 +42,7 @@ func Mount(config Config, next http.Handler) http.Handler {
 	s.addEndpointRoutes()
 	s.addCredentialRoutes()
 	s.addMessageRoutes()
+	s.addDeliveryRoutes()
 	s.addAttemptRoutes()
 	s.addEventTypeRoutes()
 	s.addPortalRoutes()
