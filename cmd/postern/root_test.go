@@ -21,21 +21,21 @@ const commandsIntro = `# Commands
 "postern COMMAND --help" says more of each command, and lists its flags. Those that report take "--json". No command takes a
 secret as an argument.
 
-The exit status is 0 for yes and 1 for no. It is 2 for a wrong call: a bad flag, argument or setting, or anything that keeps
+The exit status is 0 for yes, and 1 for no or for a failure. It is 2 for a wrong call: a bad flag, argument or setting, or anything that keeps
 "serve" from starting.
 `
 
-// inManual has what the page adds to a command's help: where to read on, and when the exit status is 1.
+// inManual has what the page adds to a command's help: where to read on, and what counts as a no.
 var inManual = map[string]struct{ link, fails string }{
-	"demo":           {"console.md#try-it", "it cannot run"},
-	"serve":          {"settings.md", "a listener fails, or the shutdown is cut short"},
+	"demo":           {"console.md", ""},
+	"serve":          {"settings.md", "its shutdown is cut short"},
 	"trace":          {"support.md#did-this-customer-get-that-event", "the id is not found"},
-	"endpoints":      {"support.md#which-endpoints-are-failing", "the server refuses"},
+	"endpoints":      {"support.md#which-endpoints-are-failing", ""},
 	"recover":        {"support.md#send-all-that-they-missed-now", "any endpoint could not be recovered"},
 	"export":         {"support.md#give-a-customer-their-data", "the export is not whole"},
 	"inbox sql":      {"inbox.md", ""},
 	"import svix":    {"svix.md#import", "anything was refused, or it did not finish"},
-	"listen":         {"receiver-kit.md#postern-listen", "its listener fails after it has started"},
+	"listen":         {"receiver-kit.md#postern-listen", ""},
 	"probe":          {"receiver-kit.md#postern-probe", "a check fails"},
 	"verify":         {"receiver-kit.md#postern-verify", "the signature does not verify"},
 	"sign":           {"receiver-kit.md#postern-sign", ""},
@@ -48,13 +48,13 @@ var inManual = map[string]struct{ link, fails string }{
 	"audit replay":   {"audit.md#replay", "any attempt comes out differently"},
 	"audit keygen":   {"audit.md#signing", ""},
 	"token":          {"callers.md", ""},
-	"confine":        {"../deploy/README.md#confinement", "it cannot change the firewall"},
+	"confine":        {"../deploy/README.md#confinement", ""},
 	"healthcheck":    {"observability.md", "the server has not said within 3 s that it is ready"},
-	"backup":         {"backups.md", "no copy was made"},
-	"restore":        {"backups.md", "nothing was restored"},
-	"move":           {"postgresql.md#from-sqlite-to-postgresql", "it cannot move the outbox"},
-	"rekey":          {"master-key.md", "it did not finish, the other keys are still needed, or a row does not open"},
-	"injector":       {"../deploy/README.md#a-sidecar-by-label", "a listener fails, or the shutdown is cut short"},
+	"backup":         {"backups.md", ""},
+	"restore":        {"backups.md", ""},
+	"move":           {"postgresql.md#from-sqlite-to-postgresql", ""},
+	"rekey":          {"storage.md#changing-the-master-key", "it did not finish, the other keys are still needed, or a row does not open"},
+	"injector":       {"../deploy/README.md#a-sidecar-by-label", "its shutdown is cut short"},
 	"version":        {"install.md#versions", ""},
 	"completion":     {"install.md#shell-completions", ""},
 }

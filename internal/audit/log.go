@@ -1,5 +1,3 @@
-// Package audit writes a hash-chained JSON line for every attempt and refusal,
-// and reads such lines back.
 package audit
 
 import (

@@ -1,4 +1,3 @@
-// Package budget shares out a bounded resource between callers and their organizations.
 package budget
 
 import "sync"

@@ -1,5 +1,3 @@
-// Package injector adds Postern to the pods of labelled Kubernetes namespaces, refuses pods that could
-// go around it, and serves each sidecar its own part of the policy.
 package injector
 
 import (

@@ -1,5 +1,3 @@
-// Package oauth gets OAuth2 tokens by the client credentials grant (RFC 6749, section 4.4). It has
-// no way out of its own: each fetch is an attempt of the pipeline.
 package oauth
 
 import (

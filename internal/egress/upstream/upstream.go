@@ -1,5 +1,3 @@
-// Package upstream connects through the operator's HTTP proxy, for a fixed
-// egress address. The proxy is only ever told a checked address, never a name.
 package upstream
 
 import (

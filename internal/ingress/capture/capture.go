@@ -1,5 +1,3 @@
-// Package capture takes what "postern confine --capture" redirects: the HTTPS, HTTP and DNS of programs that
-// know no proxy. It answers DNS itself, and hands the rest to the forward proxy.
 package capture
 
 import (

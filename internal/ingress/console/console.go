@@ -1,5 +1,3 @@
-// Package console serves the pages under /ui. They are rendered on the server,
-// have no script, and act through the same outbox as the API.
 package console
 
 import (

@@ -1,5 +1,3 @@
-// Package forward is the forward proxy: a plain POST leaves as signed HTTPS and,
-// where the operator allows it, other requests leave unsigned and CONNECT opens a checked tunnel.
 package forward
 
 import (

@@ -1,5 +1,3 @@
-// Package portal serves the pages on which an application's customers manage their own webhooks. They
-// face the internet, and act through the same outbox as the API, as a caller who has one organization.
 package portal
 
 import (

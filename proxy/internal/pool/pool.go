@@ -1,8 +1,3 @@
-// Package pool keeps connections to receivers, by checked address.
-//
-// http.Transport cannot: it pools by name, so a warm connection would skip the
-// address check. A connection serves one attempt at a time, even over HTTP/2,
-// so that an attempt may always end by closing its socket.
 package pool
 
 import (

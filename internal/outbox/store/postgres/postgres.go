@@ -1,4 +1,3 @@
-// Package postgres is the engine for any number of replicas.
 package postgres
 
 import (
