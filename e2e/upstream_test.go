@@ -72,6 +72,14 @@ func TestTheUpstreamProxyIsGivenTheCheckedAddress(t *testing.T) {
 	}
 }
 
+func TestADevelopmentOriginOnAnyPortIsNotLeftToTheUpstreamProxy(t *testing.T) {
+	t.Parallel()
+	upstream, dev := httptest.NewServer(lab.Status(http.StatusForbidden)), httptest.NewServer(lab.Status(http.StatusNoContent))
+	defer upstream.Close()
+	defer dev.Close()
+	h.NewWorld(t).Serve("POSTERN_UPSTREAM_PROXY="+upstream.URL, "POSTERN_DEV_ORIGINS=http://127.0.0.1:*").Send(dev.URL).Want(200)
+}
+
 func TestTheUpstreamsOwnFaultsAreNotTheReceivers(t *testing.T) {
 	t.Parallel()
 	squid := func(w http.ResponseWriter, _ *http.Request) {

@@ -3,9 +3,11 @@ package egress
 import (
 	"context"
 	"crypto/x509"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/postern/postern/internal/egress/upstream"
 	"github.com/postern/postern/policy"
@@ -37,6 +39,7 @@ func (p *Pipeline) dialer(direct dialFunc, roots *x509.CertPool) (dialFunc, erro
 // To the upstream proxy, "localhost" would be its own machine.
 func isDevOrigin(ctx context.Context, rules *policy.Policy, addr netip.AddrPort) bool {
 	return slices.ContainsFunc(rules.Rules().DevOrigins, func(origin string) bool {
+		origin = strings.Replace(origin, ":*", fmt.Sprint(":", addr.Port()), 1) // That stands for any port.
 		target, _ := rules.CheckURL(origin, policy.Tenant{})
 		if target.Port != addr.Port() {
 			return false
