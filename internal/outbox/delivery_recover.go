@@ -51,7 +51,7 @@ func (o *Outbox) catchUp(ctx context.Context, e *store.Endpoint) (wire.Recovered
 	r := o.allThatWasMissed(e)
 	r.holds = true
 	err := r.run(ctx)
-	// Until a repeat has queued the rest, newer events must wait. Only a full backlog needs them to go.
+	// Until a repeat has queued the rest, newer events must wait. A full backlog has left out none with an ordering key.
 	if err != nil && wire.AsProblem(err).Cause != wire.BacklogFull {
 		return r.counts, err
 	}
@@ -77,6 +77,8 @@ type recovery struct {
 	onlyWanted, holds bool
 
 	counts wire.Recovered
+	// full is set once an event was left out, as the backlog had no room for it.
+	full error
 }
 
 func (r *recovery) run(ctx context.Context) error {
@@ -96,8 +98,8 @@ func (r *recovery) run(ctx context.Context) error {
 				return !r.period.Contains(event.CreatedAt) || event.Scope != "" || !addresses(event, r.endpoint)
 			}))
 		}
-		if err != nil || len(events) < store.Chunk || events[store.Chunk-1].CreatedAt.After(end) {
-			return err
+		if err != nil || r.full != nil && !r.holds || len(events) < store.Chunk || events[store.Chunk-1].CreatedAt.After(end) {
+			return cmp.Or(err, r.full)
 		}
 		after = events[store.Chunk-1].Seq
 	}
@@ -131,8 +133,8 @@ func (r *recovery) step(ctx context.Context, events []*store.Event) error {
 	if err != nil {
 		return err
 	}
-	r.counts = counts
-	return full
+	r.counts, r.full = counts, cmp.Or(r.full, full)
+	return nil
 }
 
 // judgement is what an endpoint's present filter makes of an event, and whether the one of its time refused it.
@@ -174,7 +176,7 @@ func (r *recovery) judge(ctx context.Context, events []*store.Event) (map[int64]
 }
 
 // requeue revives the endpoint's own delivery of each missed event, or adds one. It returns a problem if the
-// backlog had no room for the rest.
+// backlog had no room for some.
 func (r *recovery) requeue(
 	tx *store.Tx, e *store.Endpoint, events []*store.Event, verdicts map[int64]judgement, counts *wire.Recovered,
 ) (full error) {
@@ -210,14 +212,17 @@ func (r *recovery) requeue(
 		case r.dryRun:
 			counts.Queued++
 		default:
-			if err := r.checkBacklog(tx, e.Org, 1); err != nil {
-				return err
+			// Newer events of an ordering key would overtake one that is left out, so it may pass the limit.
+			keepsOrder := r.holds && event.OrderingKey != ""
+			if err := r.checkBacklog(tx, e.Org, 1); err != nil && !keepsOrder {
+				full = err
+				continue
 			}
 			revive(tx, e, event, d, verdicts[event.Seq].verdict)
 			counts.Queued++
 		}
 	}
-	return nil
+	return full
 }
 
 func missedAsDisabled(event *store.Event, then store.PastSubscription) bool {

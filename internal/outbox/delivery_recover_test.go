@@ -9,6 +9,7 @@ import (
 
 	"github.com/postern/postern/internal/lab"
 	"github.com/postern/postern/internal/outbox"
+	"github.com/postern/postern/internal/outbox/store"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
 )
@@ -111,6 +112,33 @@ func TestAnEnableThatBreaksOffLetsNothingNewerGoFirst(t *testing.T) {
 		}
 		if !slices.Equal(ids, []string{"old", "new"}) {
 			s.t.Errorf("got %v", ids)
+		}
+	})
+}
+
+func TestAFullBacklogLeavesOutNoEventOfAnOrderingKey(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.config.MaxBacklog = 3
+		s.restartAfter(0)
+		ctx, endpoint := asAnyone(s.t), s.create()
+		must(s.DisableEndpoint(ctx, endpoint))
+		s.publishMany(store.Chunk + 1) // So the backlog is full a step before the walk comes to the key.
+		s.publish(`"id":"old"`, `"ordering_key":"k"`)
+		if code := codeOf(s.EnableEndpoint(ctx, endpoint, wire.Enabling{Recover: true})); code != wire.QuotaExceeded {
+			s.t.Errorf("got %q", code)
+		}
+		time.Sleep(time.Second)
+		s.publish(`"id":"new"`, `"ordering_key":"k"`)
+		time.Sleep(time.Second)
+		var keyed []string
+		all := s.received()
+		for _, request := range all {
+			if id := request.Header.Get("webhook-id"); !strings.HasPrefix(id, "evt_") {
+				keyed = append(keyed, id)
+			}
+		}
+		if !slices.Equal(keyed, []string{"old", "new"}) || len(all) != 3+2 {
+			s.t.Errorf("%d arrived, and of the key %v", len(all), keyed)
 		}
 	})
 }
