@@ -194,3 +194,11 @@ func (p *Policy) judgeDenials(name string, tenant Tenant) Verdict {
 	}
 	return allow(defaultRule)
 }
+
+// IsDirect reports whether the general DirectHosts, or the caller's, match a name. That must be in lower case, with
+// no trailing dot.
+func (p *Policy) IsDirect(name string) bool {
+	_, general := p.hosts.direct.match(name)
+	_, own := p.caller.direct.match(name)
+	return general || own
+}

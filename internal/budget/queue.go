@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// ErrQueueFull means that an organization has too much waiting in a [Queue].
-var ErrQueueFull = errors.New("too much of this organization's work is waiting")
+// errQueueFull means that an organization has too much waiting in a [Queue].
+var errQueueFull = errors.New("too much of this organization's work is waiting")
 
 // Queue is for work that waits, where a [Budget] refuses. It lets each organization do one heavy thing at a
 // time, and serves organizations in the order in which they came. So one with much to do keeps another waiting
@@ -48,7 +48,7 @@ func NewQueue(capacity, maxQueued int) *Queue {
 func (q *Queue) Wait(ctx context.Context, w Work) (done func(), err error) {
 	own, ahead := q.join(w)
 	weight := int64(min(w.Weight, q.capacity))
-	err = ErrQueueFull
+	err = errQueueFull
 	if ahead <= q.maxQueued {
 		err = own.head.Acquire(ctx, 1)
 	}

@@ -48,15 +48,15 @@ func openPolicyURL(settings *config.Settings) (*policyURL, string, error) {
 	return u, text, err
 }
 
-// poll reports whether there is news: another text, or the start or the end of an outage. With now,
+// poll reports whether there is news: another text, or the start or the end of an outage. If it is forced,
 // whatever it finds is news.
-func (u *policyURL) poll(ctx context.Context, now bool) (text string, isNews bool, err error) {
+func (u *policyURL) poll(ctx context.Context, forced bool) (text string, isNews bool, err error) {
 	document, err := u.fetch(ctx)
 	wasFailing := u.failing.Swap(err != nil)
 	if err != nil {
-		return "", ctx.Err() == nil && (now || !wasFailing), fmt.Errorf("%w: %w", ErrPolicyURL, err)
+		return "", ctx.Err() == nil && (forced || !wasFailing), fmt.Errorf("%w: %w", ErrPolicyURL, err)
 	}
-	isNews = now || wasFailing || !bytes.Equal(document.Body, u.latest.Body)
+	isNews = forced || wasFailing || !bytes.Equal(document.Body, u.latest.Body)
 	u.latest = document
 	return string(document.Body), isNews, nil
 }

@@ -112,7 +112,7 @@ func (o *Outbox) CatalogueEntry(ctx context.Context, name string) (entry wire.Ca
 	return entry, err
 }
 
-// ForgetType takes a type out of the catalogue, and returns it as that spelt it. Endpoints keep their choice of it.
+// ForgetType takes a type out of the catalogue, and returns its stored name. Endpoints that chose it still get it.
 func (o *Outbox) ForgetType(ctx context.Context, name string) (forgotten string, err error) {
 	if err := may(ctx, auth.Admin); err != nil {
 		return "", err

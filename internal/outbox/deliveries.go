@@ -3,7 +3,6 @@ package outbox
 import (
 	"cmp"
 	"context"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -14,10 +13,8 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-const (
-	// longestLook bounds the wait of [Outbox.AwaitDelivery], and slowestLook the time between its reads.
-	longestLook, slowestLook = 30 * time.Second, 100 * time.Millisecond
-)
+// longestAwait bounds the wait of [Outbox.AwaitDelivery], and slowestPoll the time between its reads.
+const longestAwait, slowestPoll = 30 * time.Second, 100 * time.Millisecond
 
 // viewRows shows deliveries, with what each of them waits for.
 func viewRows(r *store.Reader, deliveries ...*store.Delivery) []wire.DeliveryRow {
@@ -68,7 +65,7 @@ func viewDelivery(r *store.Reader, d *store.Delivery, attempts []store.Attempt) 
 			ID: a.ID, URL: a.URL, Trigger: trigger,
 			EventID: d.EventID, Code: a.Code, Rule: a.Rule, Detail: a.Detail,
 			StartedAt: a.StartedAt, DurationMS: a.DurationMS, Timing: wire.Timing(a.Timing),
-			Host: a.Host, Port: a.Port, CNAMEs: a.CNAMEs, Addresses: append([]netip.Addr{}, a.Addresses...), Address: a.Address,
+			Host: a.Host, Port: a.Port, CNAMEs: a.CNAMEs, Addresses: wire.OrEmpty(a.Addresses), Address: a.Address,
 			Status: a.Status, ResponseBody: a.ResponseBody, ResponseTruncated: a.ResponseTruncated,
 			ResponseBinary: a.ResponseBinary, Location: a.Location, ResponseExpunged: a.Expunged,
 		}
@@ -136,13 +133,13 @@ func (o *Outbox) Delivery(ctx context.Context, ref Ref) (view wire.Delivery, err
 // AwaitDelivery is Delivery once that has ended or had its next attempt, or else once a wait such as "10s" is over.
 func (o *Outbox) AwaitDelivery(ctx context.Context, ref Ref, wait string) (wire.Delivery, error) {
 	patience, err := parseWait("wait", cmp.Or(wait, "0s"), 0)
-	if err != nil || patience > longestLook {
-		return wire.Delivery{}, wire.BadField("wait", `must be one duration of at most %s, such as "10s"`, longestLook)
+	if err != nil || patience > longestAwait {
+		return wire.Delivery{}, wire.BadField("wait", `must be one duration of at most %s, such as "10s"`, longestAwait)
 	}
 	d, err := o.Delivery(ctx, ref)
 	attempts, deadline := d.AttemptCount, time.Now().Add(patience)
 	// It polls, since any replica may make the attempt.
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, slowestLook) {
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, slowestPoll) {
 		waits := d.Status == wire.Pending || d.Status == wire.Retrying
 		if err != nil || !waits || d.AttemptCount > attempts || !time.Now().Before(deadline) || o.config.Stopping() {
 			return d, err
@@ -184,19 +181,4 @@ func (o *Outbox) Payload(ctx context.Context, ref Ref) (body []byte, contentType
 	}
 	body, err = o.dispatcher.Body(ctx, event, d.Shape())
 	return body, cmp.Or(contentType, "application/json"), dispatch.ExpressionProblem(expression.Transform, err)
-}
-
-// EventTypes lists the types published within the retention period.
-func (o *Outbox) EventTypes(ctx context.Context, query Query) (list wire.List[wire.EventType], err error) {
-	page, err := query.page(ctx)
-	if err != nil {
-		return list, err
-	}
-	err = o.read(ctx, func(r *store.Reader) error {
-		list = newList(r.EventTypes(query.tenant(), page), page, func(t store.EventType) (int64, wire.EventType) {
-			return t.Seq, wire.EventType{Type: t.Name, FirstPublishedAt: t.FirstAt, LastPublishedAt: t.LastAt}
-		})
-		return nil
-	})
-	return list, err
 }

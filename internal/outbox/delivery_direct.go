@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/dispatch"
@@ -49,9 +50,9 @@ func (o *Outbox) Enqueue(ctx context.Context, in wire.NewDelivery, traceParent s
 	event := &store.Event{
 		Org: request.Org, ID: request.ID, Scope: scopeOf(target), Form: store.Payload,
 		Body: request.Body, Caller: request.Caller, Credential: auth.From(ctx).Credential().String(),
+		OrderingKey: strings.TrimSpace(in.OrderingKey),
 	}
-	event.OrderingKey, err = parseOrderingKey(in.OrderingKey)
-	if err != nil {
+	if err := checkName("ordering_key", event.OrderingKey); err != nil {
 		return wire.Delivery{}, err
 	}
 

@@ -73,8 +73,10 @@ type recovery struct {
 	endpoint                 *store.Endpoint
 	period                   store.Period
 	includeDelivered, dryRun bool
-	// onlyWanted leaves out what the endpoint did not want when that was published, and holds keeps it held.
-	onlyWanted, holds bool
+	// onlyWanted leaves out what the endpoint did not want when that was published.
+	onlyWanted bool
+	// holds keeps the endpoint's deliveries from starting until the walk has ended.
+	holds bool
 
 	counts wire.Recovered
 	// full is set once an event was left out, as the backlog had no room for it.
@@ -110,7 +112,7 @@ func (r *recovery) step(ctx context.Context, events []*store.Event) error {
 	if len(events) == 0 && !r.holds {
 		return nil
 	}
-	verdicts, err := r.judge(ctx, events)
+	judgements, err := r.judge(ctx, events)
 	if err != nil {
 		return err
 	}
@@ -127,7 +129,7 @@ func (r *recovery) step(ctx context.Context, events []*store.Event) error {
 			dispatch.Hold(tx, e, holdFor)
 		}
 		counts = r.counts
-		full = r.requeue(tx, e, tx.ReloadEvents(events), verdicts, &counts)
+		full = r.requeue(tx, e, tx.ReloadEvents(events), judgements, &counts)
 		return nil
 	})
 	if err != nil {
@@ -178,7 +180,7 @@ func (r *recovery) judge(ctx context.Context, events []*store.Event) (map[int64]
 // requeue revives the endpoint's own delivery of each missed event, or adds one. It returns a problem if the
 // backlog had no room for some.
 func (r *recovery) requeue(
-	tx *store.Tx, e *store.Endpoint, events []*store.Event, verdicts map[int64]judgement, counts *wire.Recovered,
+	tx *store.Tx, e *store.Endpoint, events []*store.Event, judgements map[int64]judgement, counts *wire.Recovered,
 ) (full error) {
 	revocations := tx.RevocationHistory(e.Owner())
 	own := map[int64]*store.Delivery{}
@@ -200,12 +202,12 @@ func (r *recovery) requeue(
 			counts.WhilePending++
 		case slices.ContainsFunc(revocations, func(r *store.Revocation) bool { return r.Covers(event.Seq) }):
 			counts.WhileRevoked++
-		case r.onlyWanted && d == nil && !missedAsDisabled(event, then):
-		case d == nil && then.Filtered && verdicts[event.Seq].refusedThen:
+		case r.onlyWanted && d == nil && !missedAsDisabled(event, then): // It was never meant for the endpoint.
+		case d == nil && then.Filtered && judgements[event.Seq].refusedThen:
 			counts.FilteredOut++
 		case event.Form == store.Expunged:
 			counts.Skipped++
-		case e.Filter != "" && !verdicts[event.Seq].needsDelivery():
+		case e.Filter != "" && !judgements[event.Seq].needsDelivery():
 			counts.FilteredOut++
 		case needsBodyID(e, event) && !hasItsID(tx.EventAt(event.Seq)):
 			counts.Skipped++
@@ -218,7 +220,7 @@ func (r *recovery) requeue(
 				full = err
 				continue
 			}
-			revive(tx, e, event, d, verdicts[event.Seq].verdict)
+			revive(tx, e, event, d, judgements[event.Seq].verdict)
 			counts.Queued++
 		}
 	}

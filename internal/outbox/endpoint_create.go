@@ -132,7 +132,7 @@ func parseEndpoint(ctx context.Context, in wire.NewEndpoint) (*store.Endpoint, e
 		return nil, err
 	}
 	if in.Alias != "" {
-		if !in.Imported || in.ID != "" || checkSecondName("alias", in.Alias) != nil {
+		if !in.Imported || in.ID != "" || checkName("alias", in.Alias) != nil {
 			return nil, wire.BadField("alias", "is an id from elsewhere, which needs imported and takes the place of id")
 		}
 		in.ID = IDOfAlias(in.Org, in.Alias)

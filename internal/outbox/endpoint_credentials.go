@@ -25,7 +25,7 @@ const (
 	minKeyBytes        = 12
 )
 
-// applyCredentials follows the change of the headers.
+// applyCredentials must run after the headers have been changed, since it checks them against oauth2.
 func applyCredentials(c wire.EndpointOptions, e *store.Endpoint) error {
 	before := e.OAuth2
 	err := cmp.Or(
@@ -94,14 +94,14 @@ func (o *Outbox) checkTokenURL(ctx context.Context, url string, owner policy.Ten
 func parseTLS(in wire.TLS, before store.TLS) (store.TLS, error) {
 	parsed := pemOf(in)
 	if parsed.ClientCert == "" && parsed.ClientKey == "" && in.ClientCertSHA256 != "" {
-		if stored, _ := describe(before.ClientCert); stored != in.ClientCertSHA256 {
+		if stored, _ := describeCertificate(before.ClientCert); stored != in.ClientCertSHA256 {
 			return before, wire.BadField("tls.client_cert_sha256",
 				"is not that of this endpoint's certificate; give client_cert and client_key")
 		}
 		parsed.ClientCert, parsed.ClientKey = before.ClientCert, before.ClientKey
 	}
 	if parsed.CA == "" && in.CASHA256 != "" {
-		if stored, _ := describe(before.CA); stored != in.CASHA256 {
+		if stored, _ := describeCertificate(before.CA); stored != in.CASHA256 {
 			return before, wire.BadField("tls.ca_sha256", "is not that of this endpoint's authority; give ca")
 		}
 		parsed.CA = before.CA
@@ -131,8 +131,8 @@ func checkPEM(c wire.EndpointOptions) error {
 	return nil
 }
 
-// describe is of the first certificate in PEM, if there is one.
-func describe(text string) (fingerprint string, expiresAt *time.Time) {
+// describeCertificate reads the first one in a PEM text, if there is one.
+func describeCertificate(text string) (fingerprint string, expiresAt *time.Time) {
 	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
 			digest := sha256.Sum256(certificate.Raw)
@@ -140,19 +140,6 @@ func describe(text string) (fingerprint string, expiresAt *time.Time) {
 		}
 	}
 	return "", nil
-}
-
-func viewCredentials(e *store.Endpoint, view *wire.Endpoint) {
-	if o := e.OAuth2; o != nil {
-		view.OAuth2 = &wire.OAuth2{
-			TokenURL: o.TokenURL, ClientID: o.ClientID, Scopes: o.Scopes, Audience: o.Audience, Resource: o.Resource,
-		}
-	}
-	if e.TLS != (store.TLS{}) {
-		view.TLS = &wire.TLS{}
-		view.TLS.ClientCertSHA256, view.TLS.ClientCertExpiresAt = describe(e.TLS.ClientCert)
-		view.TLS.CASHA256, _ = describe(e.TLS.CA)
-	}
 }
 
 // checkStrength is for a secret that is new. Whoever sees one request can try every short secret against it.

@@ -4,21 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/profile"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/ratelimit"
-	"github.com/postern/postern/signer"
 )
-
-const maxNameBytes = 256
 
 // set applies one field: its parsed value, or for null its default.
 func set[Given, Stored any](
@@ -73,10 +68,10 @@ func applyChange(c wire.EndpointChange, e *store.Endpoint) error {
 	if err != nil {
 		return err
 	}
-	if e.Name == "" || len(e.Name) > maxNameBytes || strings.ContainsFunc(e.Name, unicode.IsControl) {
+	if e.Name == "" || checkName("name", e.Name) != nil {
 		return wire.BadField("name", "must be 1 to %d bytes of text on one line", maxNameBytes)
 	}
-	return cmp.Or(checkSecondName("uid", e.UID), checkSendable(e))
+	return cmp.Or(checkName("uid", e.UID), checkSendable(e))
 }
 
 // applyDescription comes before the name is set, since a new name replaces a description that stays as it was.
@@ -125,50 +120,4 @@ func checkSendable(e *store.Endpoint) error {
 		return wire.Invalid(err)
 	}
 	return nil
-}
-
-func viewEndpoint(e *store.Endpoint) wire.Endpoint {
-	view := wire.Endpoint{
-		ID: e.ID, Org: e.Org, Account: e.Account, Name: e.Name, URL: e.URL, Status: wire.EndpointStatus(e.Status),
-		DisabledReason: e.DisabledReason, Profile: e.Profile, Scheme: e.Scheme, HeaderPrefix: e.HeaderPrefix,
-		PublicKey: publicKey(e), EventTypes: e.EventTypes, EventFilters: e.EventFilters, Verify: e.Verify,
-		RetrySchedule: []string{}, RetryCount: len(e.RetrySchedule), TimeoutSeconds: int(e.Timeout / time.Second),
-		DisableAfter: e.DisableAfter, ConsecutiveFailures: e.ConsecutiveFailures,
-		LastAttemptAt: orNull(e.LastAttemptAt), LastSuccessAt: orNull(e.LastSuccessAt), CreatedAt: e.CreatedAt,
-		Unreadable: e.Unreadable, HeaderNames: headerNames(e), Filter: e.Filter, Transform: e.Transform,
-		LastFilterError: e.FilterError.Detail, LastFilterErrorAt: orNull(e.FilterError.At),
-	}
-	view.Channels, view.Metadata, view.FailingSince = e.Channels, wire.Metadata(e.Metadata), orNull(e.FailingSince)
-	view.UID, view.Alias, view.Description, view.UpdatedAt = e.UID, e.Alias, e.Description, e.UpdatedAt()
-	view.OldSecretEndsAt = overlapEnd(e)
-	viewCredentials(e, &view)
-	view.Slowed = dispatch.Slowed(e, time.Now())
-	view.PausedUntil, view.SlowedUntil = e.Pace.Slowing.PausedUntil, dispatch.SlowedUntil(e)
-	if e.Rate.Count > 0 {
-		view.Rate = e.Rate.String()
-	}
-	for _, wait := range e.RetrySchedule {
-		view.RetrySchedule = append(view.RetrySchedule, spell(wait))
-	}
-	return view
-}
-
-func headerNames(e *store.Endpoint) []string {
-	header, _ := wire.Headers(e.Headers).HTTP() // checkSendable reports a bad one.
-	return slices.Sorted(maps.Keys(header))
-}
-
-func publicKey(e *store.Endpoint) string {
-	sign, err := signer.New(e.Scheme, "", e.Secret)
-	if err != nil {
-		return ""
-	}
-	return sign.PublicKey()
-}
-
-func orNull(t time.Time) *time.Time {
-	if t.IsZero() {
-		return nil
-	}
-	return &t
 }

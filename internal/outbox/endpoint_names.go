@@ -23,7 +23,7 @@ func IDOfAlias(org, alias string) string {
 // EndpointIDOf returns the id of an organization's endpoint that has a uid, or "". Any caller of that
 // organization may ask, since the id gives it nothing without a right.
 func (o *Outbox) EndpointIDOf(ctx context.Context, org, uid string) (id string, err error) {
-	if !auth.From(ctx).Sees(org) || checkSecondName("uid", uid) != nil {
+	if !auth.From(ctx).Sees(org) || checkName("uid", uid) != nil {
 		return "", nil
 	}
 	err = o.store.Read(ctx, func(r *store.Reader) error {

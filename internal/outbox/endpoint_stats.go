@@ -43,13 +43,15 @@ func (o *Outbox) EndpointStats(ctx context.Context, ref Ref, since, until string
 			store.Failed: &all.Failed, store.Cancelled: &all.Cancelled,
 		}
 		total := 0
-		for filter.Status = range counts {
-			*counts[filter.Status] = r.CountDeliveries(filter)
-			total += *counts[filter.Status]
+		for status, count := range counts {
+			filter.Status = status
+			*count = r.CountDeliveries(filter)
+			total += *count
 		}
 		stats.Sampled = total > maxSampled
-		for filter.Status = range counts { // Each status has its share of a sample.
-			r.EachOutcome(filter, *counts[filter.Status]*maxSampled/max(total, maxSampled), func(outcome store.Outcome) {
+		for status, count := range counts { // Each status has its share of a sample.
+			filter.Status = status
+			r.EachOutcome(filter, *count*maxSampled/max(total, maxSampled), func(outcome store.Outcome) {
 				stats.Attempts[outcome.Code]++
 				if outcome.Status != 0 {
 					answerTimes = append(answerTimes, outcome.Timing.Exchange)

@@ -82,13 +82,6 @@ func (o *Outbox) asOwner(
 	})
 }
 
-func viewUnlessError(e *store.Endpoint, err error) (wire.Endpoint, error) {
-	if err != nil {
-		return wire.Endpoint{}, err
-	}
-	return viewEndpoint(e), nil
-}
-
 // Endpoint returns one endpoint.
 func (o *Outbox) Endpoint(ctx context.Context, ref Ref) (view wire.Endpoint, err error) {
 	err = o.read(ctx, func(r *store.Reader) error {

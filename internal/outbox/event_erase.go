@@ -21,7 +21,7 @@ func (o *Outbox) Erase(ctx context.Context, in wire.Erasure) (erased wire.Erased
 	if err == nil && eventID != "" {
 		err = checkEventID(eventID)
 	}
-	if err := cmp.Or(checkSender(ctx, &in.Org, new("")), err); err != nil {
+	if err := cmp.Or(checkOrg(ctx, &in.Org), err); err != nil {
 		return erased, err
 	}
 	if err := o.store.Read(ctx, func(r *store.Reader) error { return checkExact(r, policy.Tenant{Org: in.Org}) }); err != nil {

@@ -48,7 +48,7 @@ func DeliveryOf(attempt Ref) Ref { return Ref{ID: store.DeliveryIDOf(attempt.id(
 
 // expunge takes the right that an erasure takes, and like that leaves no bytes behind.
 func (o *Outbox) expunge(ctx context.Context, ref Ref, remove func(*store.Tx) error) error {
-	if err := cmp.Or(may(ctx, auth.Admin), checkSender(ctx, &ref.Org, new(""))); err != nil {
+	if err := cmp.Or(may(ctx, auth.Admin), checkOrg(ctx, &ref.Org)); err != nil {
 		return err
 	}
 	ctx = store.WithReserve(context.WithoutCancel(ctx))

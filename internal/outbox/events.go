@@ -81,7 +81,7 @@ func viewContent(event *store.Event) (wire.Event, error) {
 // findEvent keeps the letter case of the id, which is the publisher's own.
 func findEvent(ctx context.Context, r *store.Reader, ref Ref) (*store.Event, error) {
 	id, orgs := strings.TrimSpace(ref.ID), []string{ref.Org}
-	if id == "" || checkSecondName("id", id) != nil {
+	if id == "" || checkName("id", id) != nil {
 		return nil, notFound("event")
 	}
 	if ref.Org == "" {
@@ -110,15 +110,17 @@ func viewEventRow(e *store.Event) wire.EventRow {
 	}
 }
 
-func parsePeriod(since, until string) (period store.Period, err error) {
-	if since != "" {
-		period.Since, err = ParseTime("since", since)
-		if err != nil {
-			return period, err
-		}
+// EventTypes lists the types published within the retention period.
+func (o *Outbox) EventTypes(ctx context.Context, query Query) (list wire.List[wire.EventType], err error) {
+	page, err := query.page(ctx)
+	if err != nil {
+		return list, err
 	}
-	if until != "" {
-		period.Until, err = ParseTime("until", until)
-	}
-	return period, err
+	err = o.read(ctx, func(r *store.Reader) error {
+		list = newList(r.EventTypes(query.tenant(), page), page, func(t store.EventType) (int64, wire.EventType) {
+			return t.Seq, wire.EventType{Type: t.Name, FirstPublishedAt: t.FirstAt, LastPublishedAt: t.LastAt}
+		})
+		return nil
+	})
+	return list, err
 }

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	maxRetries = 32
+	maxNameBytes = 256
+	maxRetries   = 32
 	// longestWait bounds each wait of a schedule, and an overlap.
 	longestWait = 30 * 24 * time.Hour
 )
@@ -66,8 +67,11 @@ func checkSender(ctx context.Context, org, account *string) error {
 	return auth.From(ctx).MayActFor(policy.Tenant{Org: *org, Account: *account})
 }
 
-// checkSecondName is for an alias or a uid, which may be empty.
-func checkSecondName(field, name string) error {
+// checkOrg is checkSender for a call that names no account.
+func checkOrg(ctx context.Context, org *string) error { return checkSender(ctx, org, new("")) }
+
+// checkName is for a name, an alias, a uid or an ordering key. It may be empty.
+func checkName(field, name string) error {
 	if len(name) > maxNameBytes || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
 		return wire.BadField(field, "must be at most %d bytes of text on one line", maxNameBytes)
 	}
@@ -133,4 +137,29 @@ func (o *Outbox) fill(e *store.Event, content wire.Content) error {
 			"which is sent bare")
 	}
 	return o.config.Composer.CheckSize(string(e.Form), e.Body)
+}
+
+func parsePeriod(since, until string) (period store.Period, err error) {
+	if since != "" {
+		period.Since, err = ParseTime("since", since)
+		if err != nil {
+			return period, err
+		}
+	}
+	if until != "" {
+		period.Until, err = ParseTime("until", until)
+	}
+	return period, err
+}
+
+// narrowing reads a field whose absence widens what a call does, so that an
+// empty or null one, perhaps an unset variable, must not pass for absent.
+func narrowing(field string, given wire.Optional[string]) (value string, err error) {
+	if given.Value != nil {
+		value = strings.TrimSpace(*given.Value)
+	}
+	if given.Given && value == "" {
+		return "", wire.BadField(field, "is empty or null; give a value, or leave the field out")
+	}
+	return value, nil
 }

@@ -22,8 +22,10 @@ type OrgChange struct {
 func (c OrgChange) Check() error { return c.apply(new(store.Org)) }
 
 func (c OrgChange) apply(o *store.Org) error {
-	return cmp.Or(set(c.Name, &o.Name, "", trimmed), set(c.UID, &o.UID, "", trimmed),
-		set(c.Metadata, &o.Metadata, nil, parseMetadata), checkSecondName("name", o.Name), checkSecondName("uid", o.UID))
+	err := cmp.Or(
+		set(c.Name, &o.Name, "", trimmed), set(c.UID, &o.UID, "", trimmed), set(c.Metadata, &o.Metadata, nil, parseMetadata),
+	)
+	return cmp.Or(err, checkName("name", o.Name), checkName("uid", o.UID))
 }
 
 // DescribeOrg replaces an organization's name and metadata.
@@ -41,7 +43,7 @@ func (o *Outbox) DescribeOrg(ctx context.Context, org string, in wire.OrgDescrip
 			return wire.Problemf(wire.IDConflict, "the organization has another, which cannot be changed").In("alias")
 		}
 		stored.Alias = in.Alias
-		return cmp.Or(may(ctx, auth.Admin), checkSecondName("alias", in.Alias))
+		return cmp.Or(may(ctx, auth.Admin), checkName("alias", in.Alias))
 	})
 }
 
@@ -58,7 +60,9 @@ func (o *Outbox) CreateOrg(ctx context.Context, alias string, change OrgChange) 
 		return wire.Organization{}, err
 	}
 	err := o.store.Read(ctx, func(r *store.Reader) error {
-		if named := r.Org(org); org == "" || named != nil && named.Alias != alias && named.Alias != "" && named.UID != org {
+		named := r.Org(org)
+		isTaken := named != nil && named.Alias != alias && named.Alias != "" && named.UID != org
+		if org == "" || isTaken {
 			org = alias
 		}
 		return nil
@@ -86,7 +90,7 @@ func errNameTaken(field string) error {
 func (o *Outbox) saveOrg(
 	ctx context.Context, org string, change OrgChange, prepare func(*store.Org) error,
 ) (view wire.Organization, err error) {
-	if err := cmp.Or(may(ctx, auth.Manage), checkSender(ctx, &org, new(""))); err != nil {
+	if err := cmp.Or(may(ctx, auth.Manage), checkOrg(ctx, &org)); err != nil {
 		return view, err
 	}
 	err = o.store.Write(ctx, store.Locks{Orgs: []string{org}, Other: "organizations' names"}, func(tx *store.Tx) error {

@@ -48,7 +48,7 @@ type knownName struct {
 func (o *Outbox) OrgKnownAs(ctx context.Context, name string) (org string, err error) {
 	name = strings.TrimSpace(name)
 	known, _ := o.knownNames.Get(name)
-	if known.version.Outdated() && checkSecondName("", name) == nil {
+	if known.version.Outdated() && checkName("", name) == nil {
 		known = knownName{version: o.store.OrgNamesVersion()}
 		err = o.store.Peek(ctx, func(r *store.Reader) error {
 			if found := r.OrgKnownAs(name); found != nil {

@@ -2,11 +2,11 @@ package outbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/google/uuid"
 
@@ -16,10 +16,7 @@ import (
 	"github.com/postern/postern/internal/wire"
 )
 
-const (
-	maxKeyBytes    = 256
-	maxEndpointIDs = 100
-)
+const maxEndpointIDs = 100
 
 // publication is one event on its way into the store, and what became of it.
 type publication struct {
@@ -47,13 +44,13 @@ func (o *Outbox) newPublication(ctx context.Context, in wire.NewEvent) *publicat
 }
 
 func (o *Outbox) parseEvent(ctx context.Context, in wire.NewEvent) (*store.Event, error) {
-	if err := checkSender(ctx, &in.Org, new("")); err != nil {
+	if err := checkOrg(ctx, &in.Org); err != nil {
 		return nil, err
 	}
 	caller := auth.From(ctx)
 	event := &store.Event{
 		Org: in.Org, ID: strings.TrimSpace(in.ID), Caller: caller.Name(), Credential: caller.Credential().String(),
-		Alias: strings.TrimSpace(in.Alias),
+		Alias: strings.TrimSpace(in.Alias), OrderingKey: strings.TrimSpace(in.OrderingKey),
 	}
 	var err error
 	event.Type, err = profile.ParseType("type", in.Type)
@@ -65,11 +62,7 @@ func (o *Outbox) parseEvent(ctx context.Context, in wire.NewEvent) (*store.Event
 			return nil, err
 		}
 	}
-	if err := checkSecondName("alias", event.Alias); err != nil {
-		return nil, err
-	}
-	event.OrderingKey, err = parseOrderingKey(in.OrderingKey)
-	if err != nil {
+	if err := cmp.Or(checkName("alias", event.Alias), checkName("ordering_key", event.OrderingKey)); err != nil {
 		return nil, err
 	}
 	event.EndpointIDs, err = parseEndpointIDs(in.EndpointIDs)
@@ -87,14 +80,6 @@ func (o *Outbox) parseEvent(ctx context.Context, in wire.NewEvent) (*store.Event
 		return nil, err
 	}
 	return event, o.fill(event, in.Content)
-}
-
-func parseOrderingKey(key string) (string, error) {
-	key = strings.TrimSpace(key)
-	if len(key) > maxKeyBytes || strings.ContainsFunc(key, unicode.IsControl) {
-		return "", wire.BadField("ordering_key", "must be at most %d bytes of text on one line", maxKeyBytes)
-	}
-	return key, nil
 }
 
 // parseEndpointIDs refuses null and [], as an unset variable must not widen an event to all endpoints.

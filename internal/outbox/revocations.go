@@ -16,18 +16,6 @@ func viewRevocation(r *store.Revocation) wire.Revocation {
 	return wire.Revocation{ID: r.ID, Org: r.Org, Account: r.Account, Caller: r.Caller, CreatedAt: r.CreatedAt}
 }
 
-// narrowing reads a field whose absence widens what a call does, so that an
-// empty or null one, perhaps an unset variable, must not pass for absent.
-func narrowing(field string, given wire.Optional[string]) (value string, err error) {
-	if given.Value != nil {
-		value = strings.TrimSpace(*given.Value)
-	}
-	if given.Given && value == "" {
-		return "", wire.BadField(field, "is empty or null; give a value, or leave the field out")
-	}
-	return value, nil
-}
-
 // checkExact refuses a name that was meant as a pattern, and would match nothing. A tenant whose name
 // really has a "*" is known by what it has stored.
 func checkExact(r *store.Reader, who policy.Tenant) error {

@@ -63,7 +63,7 @@ func NewAttempt(a *proxy.Attempt) Attempt {
 			DNS: milliseconds(a.Phases.DNS), SlotWait: milliseconds(a.Phases.SlotWait),
 			Connect: milliseconds(a.Phases.Connect), Exchange: milliseconds(a.Phases.Exchange),
 		},
-		Host: a.Host, Port: a.Port, CNAMEs: a.CNAMEs, Addresses: orEmpty(a.Addresses), Address: a.Address,
+		Host: a.Host, Port: a.Port, CNAMEs: a.CNAMEs, Addresses: OrEmpty(a.Addresses), Address: a.Address,
 		Status: a.Response.Status, ResponseBody: body, ResponseTruncated: isCut, ResponseBinary: isBinary,
 		Location: location(&a.Response),
 	}
@@ -71,7 +71,8 @@ func NewAttempt(a *proxy.Attempt) Attempt {
 
 func milliseconds(phase proxy.Phase) float64 { return float64(phase.Duration.Microseconds()) / 1000 }
 
-func orEmpty(addrs []netip.Addr) []netip.Addr {
+// OrEmpty keeps a list of no addresses from being null in JSON.
+func OrEmpty(addrs []netip.Addr) []netip.Addr {
 	if addrs == nil {
 		return []netip.Addr{}
 	}
@@ -109,7 +110,7 @@ type Verdict struct {
 func NewVerdict(url string, a *proxy.Attempt) Verdict {
 	return Verdict{
 		URL: url, Allowed: a.Code == "", Code: a.Code, WouldRefuse: a.WouldRefuse, Rule: a.Rule, Detail: a.Detail,
-		Host: a.Host, CNAMEs: a.CNAMEs, Addresses: orEmpty(a.Addresses),
+		Host: a.Host, CNAMEs: a.CNAMEs, Addresses: OrEmpty(a.Addresses),
 	}
 }
 

@@ -73,10 +73,11 @@ func (p *Problem) After(wait time.Duration) *Problem {
 	return p
 }
 
-// WithStatus replaces the code's own status.
+// WithStatus returns a copy with another status than the code's own, since a problem may be shared.
 func (p *Problem) WithStatus(status int) *Problem {
-	p.Status, p.Title = status, http.StatusText(status)
-	return p
+	other := *p
+	other.Status, other.Title = status, http.StatusText(status)
+	return &other
 }
 
 func (p *Problem) Error() string { return p.Detail }
