@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math"
 
+	"github.com/postern/postern/internal/auth"
 	"github.com/postern/postern/internal/outbox/dispatch"
 	"github.com/postern/postern/internal/outbox/store"
 )
@@ -21,6 +22,9 @@ func ForRestore(s *store.Store, verifyLimits, manageLimits Limits) *Outbox {
 
 // RevokeAgain is [Outbox.Revoke] for a revocation that already has its id.
 func (o *Outbox) RevokeAgain(ctx context.Context, id string, subject store.Subject) error {
+	if err := may(ctx, auth.Admin); err != nil {
+		return err
+	}
 	var revocation *store.Revocation
 	err := o.store.Write(ctx, locksOf(subject.Tenant), func(tx *store.Tx) error {
 		revocation = tx.Reinstate(id, subject)
@@ -50,6 +54,9 @@ func (o *Outbox) DisableAgain(ctx context.Context, ref Ref, reason string) error
 
 // EndAllPortalSessions ends every link and session, since any of them may have been spent or ended after the backup.
 func (o *Outbox) EndAllPortalSessions(ctx context.Context) error {
+	if err := may(ctx, auth.Admin); err != nil {
+		return err
+	}
 	return o.store.Write(ctx, store.Locks{}, func(tx *store.Tx) error {
 		tx.EndPortalSessions(store.Subject{})
 		return nil

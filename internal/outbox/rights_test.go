@@ -16,7 +16,7 @@ func TestEveryMethodChecksARightItself(t *testing.T) {
 	// These take a token of the portal or the console for their right, tell nothing of a tenant's, or only resolve a name.
 	exempt := []string{
 		"OpenPortalLink", "PortalSession", "EndPortalSession", "EndPortalLink", "BeginForm", "AnswerForm", "FormAnswer",
-		"Stats", "OrgKnownAs", "EndpointIDOf", "RevokeAgain", "EndAllPortalSessions", "SignOut", "SignedOut",
+		"Stats", "OrgKnownAs", "EndpointIDOf", "SignOut", "SignedOut",
 	}
 	simulate(t, func(s *sim) {
 		endpoint := s.create()
