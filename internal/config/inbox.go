@@ -13,10 +13,11 @@ type Inbox struct {
 	InboxCaller string `env:"INBOX_CALLER" example:"billing"`
 }
 
-// InboxPostgresURL returns POSTERN_INBOX_URL with its scheme in lower case.
+// InboxPostgresURL returns POSTERN_INBOX_URL as the driver takes it.
 func (i *Inbox) InboxPostgresURL() string { return withPlainScheme(i.InboxURL) }
 
-// withPlainScheme also drops what names another client's driver, as in jdbc:postgresql and postgresql+asyncpg.
+// withPlainScheme puts the scheme in lower case, and drops what names another client's driver, as in
+// jdbc:postgresql and postgresql+asyncpg.
 func withPlainScheme(url Secret) string {
 	scheme, rest, _ := strings.Cut(string(url), "://")
 	scheme, _, _ = strings.Cut(strings.TrimPrefix(strings.ToLower(scheme), "jdbc:"), "+")

@@ -44,11 +44,19 @@ func Load(environ []string) (*Settings, error) {
 	if err := env.ParseWithOptions(&s, env.Options{Environment: values, Prefix: prefix}); err != nil {
 		return nil, explain(err)
 	}
-	s.TokenFile = values[prefix+"TOKEN"+fileSuffix]
+	s.TokenFile = ifRegular(values[prefix+"TOKEN"+fileSuffix])
 	if err := s.validate(); err != nil {
 		return nil, err
 	}
 	return &s, nil
+}
+
+// ifRegular returns the path of a file that can be read again, and "" for any other, such as a pipe.
+func ifRegular(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	return path
 }
 
 // Names lists every variable that Postern reads.
@@ -115,7 +123,8 @@ func findUnknownNames(values map[string]string) (ignored []string, err error) {
 		}
 		distance := func(other string) int { return levenshtein.ComputeDistance(strings.ToUpper(name), other) }
 		nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
-		if distance(nearest) <= 2 {
+		// In a name as short as URL, two other letters make another word, such as ORG.
+		if distance(nearest) <= min(2, (len(nearest)-len(prefix))/2) {
 			return nil, fmt.Errorf("%s: is not a setting; did you mean %s?", name, nearest)
 		}
 		ignored = append(ignored, name)

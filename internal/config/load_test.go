@@ -1,6 +1,8 @@
 package config
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -77,7 +79,7 @@ func TestABadValueNamesItsSettingAndAnExample(t *testing.T) {
 }
 
 func TestAMisspeltSettingStopsTheStart(t *testing.T) {
-	for _, typo := range []string{"POSTERN_DENY_CIDR=10.0.0.0/8", "postern_token=x", "POSTERN_ALLOW_PORT=8443"} {
+	for _, typo := range []string{"POSTERN_DENY_CIDR=10.0.0.0/8", "postern_token=x", "POSTERN_ALLOW_PORT=8443", "POSTERN_URI=x"} {
 		if _, err := Load([]string{typo}); err == nil || !strings.Contains(err.Error(), "did you mean") {
 			t.Errorf("%s: %v", typo, err)
 		}
@@ -90,8 +92,25 @@ func TestAMisspeltSettingStopsTheStart(t *testing.T) {
 		}
 	}
 	s := mustLoad(t, "POSTERN_PORT=tcp://10.0.0.1:8470", "POSTERN_PORT_8470_TCP_ADDR=10.0.0.1",
-		"POSTERN_DB_SERVICE_HOST=10.0.0.2", "POSTERN_CLIENT_NAME=x")
-	if !slices.Equal(s.Ignored, []string{"POSTERN_CLIENT_NAME"}) {
+		"POSTERN_DB_SERVICE_HOST=10.0.0.2", "POSTERN_CLIENT_NAME=x", "POSTERN_ORG=acme")
+	if !slices.Equal(s.Ignored, []string{"POSTERN_CLIENT_NAME", "POSTERN_ORG"}) {
 		t.Errorf("ignored: %v", s.Ignored)
+	}
+}
+
+// A shell's <(command) is such a file.
+func TestATokenFromAPipeIsReadOnce(t *testing.T) {
+	pipe, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pipe.Close()
+	_, err = writer.WriteString("sesame\n")
+	if err := errors.Join(err, writer.Close()); err != nil {
+		t.Fatal(err)
+	}
+	s := mustLoad(t, fmt.Sprint("POSTERN_TOKEN_FILE=/dev/fd/", pipe.Fd()))
+	if token, err := s.ReadToken(); token != "sesame" || err != nil {
+		t.Errorf("got %q and %v", string(token), err)
 	}
 }

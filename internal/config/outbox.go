@@ -79,7 +79,7 @@ func (o *Outbox) Database() Database {
 	return Postgres
 }
 
-// PostgresURL returns POSTERN_DATABASE_URL with its scheme in lower case.
+// PostgresURL returns POSTERN_DATABASE_URL as the driver takes it.
 func (o *Outbox) PostgresURL() string { return withPlainScheme(o.DatabaseURL) }
 
 // SQLitePath returns the database file in POSTERN_DATA_DIR.

@@ -113,7 +113,7 @@ type Settings struct {
 	Inbox
 	Portal
 
-	// TokenFile is POSTERN_TOKEN_FILE, which a server reads again.
+	// TokenFile is POSTERN_TOKEN_FILE, which a server reads again. It is empty if that is a pipe.
 	TokenFile string `env:"-"`
 	// Ignored names the POSTERN_ variables that are no setting.
 	Ignored []string `env:"-"`
@@ -132,15 +132,16 @@ const (
 
 // validate checks what no single value's syntax can.
 func (s *Settings) validate() error {
-	problems := []error{s.Callers.validate(), s.validateAudit(), s.Outbox.validate(), s.validateInbox(s.Database())}
-	problems = append(problems, s.Portal.validate(s.Database()), s.PolicySource.validate(s.PolicyFile))
+	problems := []error{
+		s.Callers.validate(), s.validateAudit(), s.Outbox.validate(), s.validateInbox(s.Database()),
+		s.Portal.validate(s.Database()), s.PolicySource.validate(s.PolicyFile), checkToken(s.Token), s.validateCapture(),
+	}
 	check := func(ok bool, name, format string, args ...any) {
 		if !ok {
 			problems = append(problems, Invalid(name, fmt.Errorf(format, args...)))
 		}
 	}
 	check(s.Listen.On(), "LISTEN", "cannot be off")
-	problems = append(problems, checkToken(s.Token), s.validateCapture())
 	check(time.Duration(s.Timeout) <= maxTimeout, "TIMEOUT", "must be at most %s", maxTimeout)
 	check(time.Duration(s.SlotWait) <= maxSlotWait, "SLOT_WAIT", "must be at most %s", maxSlotWait)
 	check(s.Concurrency <= MaxConcurrency, "CONCURRENCY", "must be at most %d", MaxConcurrency)
