@@ -62,20 +62,7 @@ func (s *ServerTLS) Certificates() []config.Certificate {
 // Watch loads the files when they change, until ctx ends. After an error the old ones stay.
 func (s *ServerTLS) Watch(ctx context.Context, tell func(error)) {
 	defer s.files.Close()
-	for polls := time.Tick(watch.Every); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-polls:
-		}
-		switch files, isNews, err := s.files.Poll(false); {
-		case !isNews:
-		case err != nil:
-			tell(err)
-		default:
-			tell(s.load(files))
-		}
-	}
+	s.files.Follow(ctx, nil, s.load, tell)
 }
 
 // Listener adds TLS to a socket.

@@ -33,11 +33,12 @@ type Policies struct {
 // loadedPolicy never changes.
 type loadedPolicy struct {
 	rulebook *egress.Rulebook
-	// parts are by the caller's name. That of "" is for a pod that is no caller. Each is cut at its first use.
-	parts map[string]func() (part, error)
+	// byCaller makes each caller's policy at its first use. That of "" is for a pod that is no caller.
+	byCaller map[string]func() (callerPolicy, error)
 }
 
-type part struct {
+// callerPolicy is what one caller's sidecars get.
+type callerPolicy struct {
 	text []byte
 	etag string
 }
@@ -77,11 +78,11 @@ func (p *Policies) load(text string) error {
 	if err != nil {
 		return err
 	}
-	next := &loadedPolicy{rulebook, map[string]func() (part, error){}}
+	next := &loadedPolicy{rulebook, map[string]func() (callerPolicy, error){}}
 	for _, name := range append(slices.Collect(maps.Keys(rulebook.Declared)), "") {
-		next.parts[name] = sync.OnceValues(func() (part, error) {
+		next.byCaller[name] = sync.OnceValues(func() (callerPolicy, error) {
 			text, err := cutter.For(name)
-			return part{text, fmt.Sprintf(`"%x"`, sha256.Sum256(text))}, err
+			return callerPolicy{text, fmt.Sprintf(`"%x"`, sha256.Sum256(text))}, err
 		})
 	}
 	p.current.Store(next)
@@ -90,23 +91,7 @@ func (p *Policies) load(text string) error {
 
 // Watch loads the file on each signal and when it changes, until ctx ends. After an error the old policy stays.
 func (p *Policies) Watch(ctx context.Context, signals <-chan os.Signal, tell func(error)) {
-	for polls := time.Tick(watch.Every); ; {
-		signalled := false
-		select {
-		case <-ctx.Done():
-			return
-		case <-signals:
-			signalled = true
-		case <-polls:
-		}
-		switch text, isNews, err := p.file.Poll(signalled); {
-		case !isNews:
-		case err != nil:
-			tell(err)
-		default:
-			tell(p.load(text))
-		}
-	}
+	p.file.Follow(ctx, signals, p.load, tell)
 }
 
 // Handler serves /policy to the bearer of a token of the issuer's.
@@ -114,10 +99,10 @@ func (p *Policies) Handler(jwts *auth.JWTs) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /policy", func(w http.ResponseWriter, r *http.Request) {
 		subject, err := jwts.Subject(r.Context(), strings.TrimSpace(auth.Bearer(r.Header.Get("Authorization"))))
-		var own part
+		var own callerPolicy
 		if err == nil {
 			loaded := p.current.Load()
-			own, err = loaded.parts[loaded.rulebook.Callers.OfSubject(subject).Name()]()
+			own, err = loaded.byCaller[loaded.rulebook.Callers.OfSubject(subject).Name()]()
 		}
 		if err != nil {
 			wire.AsProblem(err).Write(w)

@@ -4,9 +4,12 @@ package watch
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -46,11 +49,11 @@ func Open[T comparable](read func() (T, error), paths ...string) (*Files[T], T, 
 		content, _ := read()
 		busy := f.writers.busy()
 		again, err := read()
-		switch {
-		case busy != "" && time.Now().After(deadline):
-			err = fmt.Errorf("%s: %w", busy, ErrBeingWritten)
-		case busy != "" || again != content:
-			continue
+		if busy != "" || again != content {
+			if time.Now().Before(deadline) {
+				continue
+			}
+			err = fmt.Errorf("%s: %w", cmp.Or(busy, strings.Join(paths, ", ")), ErrBeingWritten)
 		}
 		if err != nil {
 			f.Close()
@@ -61,10 +64,10 @@ func Open[T comparable](read func() (T, error), paths ...string) (*Files[T], T, 
 	}
 }
 
-// Poll reads the files, and reports whether there is news: a content, or an error. A change must stand for
+// Poll reads the files, and reports whether their content or their error has changed. A change must stand for
 // two polls, since a certificate and its key are written one after the other, and since not every system
-// shows who is writing. With now, whatever the files hold is news at once.
-func (f *Files[T]) Poll(now bool) (content T, isNews bool, err error) {
+// shows who is writing. With now, as after a SIGHUP, whatever the files hold counts as a change at once.
+func (f *Files[T]) Poll(now bool) (content T, changed bool, err error) {
 	busyBefore := f.writers.busy()
 	content, err = f.read()
 	latest := reading[T]{content: content}
@@ -77,11 +80,33 @@ func (f *Files[T]) Poll(now bool) (content T, isNews bool, err error) {
 		return content, false, nil
 	}
 	if busy := cmp.Or(busyBefore, f.writers.busy()); busy != "" {
-		isNews, f.told = now || !f.told, true
-		return content, isNews, fmt.Errorf("%s: %w", busy, ErrBeingWritten)
+		changed = now || !f.told
+		f.told = true
+		return content, changed, fmt.Errorf("%s: %w", busy, ErrBeingWritten)
 	}
 	f.loaded, f.told = latest, false
 	return content, true, err
+}
+
+// Follow calls load at each change and each signal, until ctx ends. It tells the error of each try, or nil.
+func (f *Files[T]) Follow(ctx context.Context, signals <-chan os.Signal, load func(T) error, tell func(error)) {
+	for polls := time.Tick(Every); ; {
+		signalled := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+			signalled = true
+		case <-polls:
+		}
+		switch content, changed, err := f.Poll(signalled); {
+		case !changed:
+		case err != nil:
+			tell(err)
+		default:
+			tell(load(content))
+		}
+	}
 }
 
 // Close gives back what the system was asked to watch.
