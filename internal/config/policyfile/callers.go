@@ -104,6 +104,7 @@ func (w *walker) caller(
 	// A token may be pasted under any of these keys, so no error quotes a value.
 	w.quiet = true
 	defer func() { w.quiet = false }()
+	const ifEmpty = "give a name, or leave the key out for the default"
 	readers := w.hostLists(&hosts)
 	maps.Copy(readers, map[string]reader{
 		"direct_hosts": list(w, &hosts.DirectHosts, pattern),
@@ -112,7 +113,9 @@ func (w *walker) caller(
 		"jwt_subjects": list(w, &c.JWTSubjects, exclusive(owners, name, "subject", namePattern)),
 		"can":          list(w, &c.Can, right),
 		"routes":       w.routes(routes),
-		"orgs":         w.grants(&c.Orgs), "accounts": w.grants(&c.Accounts), "keys": list(w, &c.Keys, namePattern),
+		"orgs":         w.nonEmptyList(&c.Orgs, namePattern, ifEmpty),
+		"accounts":     w.nonEmptyList(&c.Accounts, namePattern, ifEmpty),
+		"keys":         list(w, &c.Keys, namePattern),
 	})
 	if err := w.fields(node, readers); err != nil {
 		return hosts, c, err
@@ -127,16 +130,6 @@ func (w *walker) caller(
 		*names = sortedSet(*names)
 	}
 	return hosts, c, nil
-}
-
-// grants refuses an empty list, which would stand for the default and not for none.
-func (w *walker) grants(into *[]string) reader {
-	return func(key string, node *yaml.Node) error {
-		if err := list(w, into, namePattern)(key, node); err != nil || len(*into) > 0 {
-			return err
-		}
-		return w.errorf(node, "%s: is empty; give a name, or leave the key out for the default", key)
-	}
 }
 
 func right(text string) (string, error) {

@@ -16,15 +16,11 @@ type Cutter struct {
 
 // NewCutter checks the text of the file of that name.
 func NewCutter(name string, text []byte) (*Cutter, error) {
-	file, err := Parse(name, text) // It bounds what the aliases make.
+	file, document, err := parseForEditing(name, text)
 	if err != nil {
 		return nil, err
 	}
-	found, err := documents(text)
-	if err != nil {
-		return nil, err
-	}
-	root := withoutAliases(found[0].Content[0])
+	root := document.Content[0]
 	dropComments(root)
 	return &Cutter{file, root}, nil
 }

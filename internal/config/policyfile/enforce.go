@@ -28,14 +28,10 @@ func (l List) Compare(other List) int {
 // Enforce returns the file with hosts added to some lists, and the mode of each removed. It keeps comments.
 // Aliases are written out, so that no other list grows with them.
 func Enforce(name string, text []byte, additions map[List][]string) ([]byte, error) {
-	if _, err := Parse(name, text); err != nil { // It bounds what the aliases make.
-		return nil, err
-	}
-	found, err := documents(text)
+	_, document, err := parseForEditing(name, text)
 	if err != nil {
 		return nil, err
 	}
-	document := withoutAliases(found[0])
 	for _, list := range slices.SortedFunc(maps.Keys(additions), List.Compare) {
 		owner := document.Content[0]
 		if list.Group != "" {
@@ -54,15 +50,6 @@ func Enforce(name string, text []byte, additions map[List][]string) ([]byte, err
 	}
 	_, err = Parse("the new policy", out.Bytes())
 	return out.Bytes(), err
-}
-
-func withoutAliases(node *yaml.Node) *yaml.Node {
-	copied := *resolve(node)
-	copied.Anchor, copied.Content = "", slices.Clone(copied.Content)
-	for i, child := range copied.Content {
-		copied.Content[i] = withoutAliases(child)
-	}
-	return &copied
 }
 
 func indexOf(mapping *yaml.Node, key string, tidy func(string) string) int {

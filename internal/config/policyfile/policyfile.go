@@ -95,8 +95,9 @@ func Parse(name string, text []byte) (*File, error) {
 // hostLists returns the readers of the keys that the file, a tenant and a caller all have.
 func (w *walker) hostLists(into *policy.HostRules) map[string]reader {
 	return map[string]reader{
-		"allow_hosts": w.allowList(&into.AllowHosts),
-		"deny_hosts":  list(w, &into.DenyHosts, pattern),
+		"allow_hosts": w.nonEmptyList(&into.AllowHosts, pattern,
+			`leave it out to allow every host, or write deny_hosts: ["*"] to allow none`),
+		"deny_hosts": list(w, &into.DenyHosts, pattern),
 		"mode": w.scalar(func(text string) error {
 			into.Report = strings.EqualFold(text, "report")
 			if !into.Report && !strings.EqualFold(text, "enforce") {
@@ -122,17 +123,6 @@ func (w *walker) tenants(hosts *map[string]policy.HostRules, limits *map[string]
 			(*hosts)[name], (*limits)[name] = own, limit
 			return err
 		})
-	}
-}
-
-// allowList refuses an empty list, which some mean as "all" and some as "none".
-func (w *walker) allowList(into *[]string) reader {
-	return func(key string, node *yaml.Node) error {
-		if err := list(w, into, pattern)(key, node); err != nil || len(*into) > 0 {
-			return err
-		}
-		return w.errorf(node,
-			`%s: is empty; leave it out to allow every host, or write deny_hosts: ["*"] to allow none`, key)
 	}
 }
 

@@ -49,17 +49,14 @@ func (w *walker) routes(into *[]policy.Route) reader {
 }
 
 func (w *walker) route(node *yaml.Node) (r policy.Route, err error) {
+	const ifEmpty = "leave it out to allow all, or put the host in deny_hosts to allow none"
 	err = w.fields(node, map[string]reader{
 		"host": w.scalar(func(text string) error {
 			r.Host = text
 			return vetRoute(policy.Route{Host: text})
 		}),
-		"methods": w.limit(&r.Methods, func(text string) (string, error) {
-			return text, vetRoute(policy.Route{Host: "*", Methods: []string{text}})
-		}),
-		"paths": w.limit(&r.Paths, func(text string) (string, error) {
-			return text, vetRoute(policy.Route{Host: "*", Paths: []string{text}})
-		}),
+		"methods":    w.nonEmptyList(&r.Methods, method, ifEmpty),
+		"paths":      w.nonEmptyList(&r.Paths, pathPattern, ifEmpty),
 		"credential": w.credential(&r.Credential),
 		"cidrs":      list(w, &r.CIDRs, prefix),
 		"ports":      list(w, &r.Ports, config.ParsePort),
@@ -69,23 +66,21 @@ func (w *walker) route(node *yaml.Node) (r policy.Route, err error) {
 	return r, err
 }
 
-// vetRoute is [vet] for one value of a route, whose error has the name of one more field.
+func method(text string) (string, error) {
+	return text, vetRoute(policy.Route{Host: "*", Methods: []string{text}})
+}
+
+func pathPattern(text string) (string, error) {
+	return text, vetRoute(policy.Route{Host: "*", Paths: []string{text}})
+}
+
+// vetRoute is [vet] for one value of a route. It returns only the cause, without the names of the fields around it.
 func vetRoute(route policy.Route) error {
 	err := vet(policy.Rules{Routes: []policy.Route{route}})
 	for inner := errors.Unwrap(err); inner != nil; inner = errors.Unwrap(err) {
 		err = inner
 	}
 	return err
-}
-
-// limit refuses an empty list, which some mean as "all" and some as "none".
-func (w *walker) limit(into *[]string, parse func(string) (string, error)) reader {
-	return func(key string, node *yaml.Node) error {
-		if err := list(w, into, parse)(key, node); err != nil || len(*into) > 0 {
-			return err
-		}
-		return w.errorf(node, "%s: is empty; leave it out to allow all, or put the host in deny_hosts to allow none", key)
-	}
 }
 
 func (w *walker) flag(into *bool) reader {

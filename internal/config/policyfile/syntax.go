@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
 
@@ -46,6 +47,28 @@ func documents(text []byte) (found []*yaml.Node, err error) {
 		}
 	}
 	return found, nil
+}
+
+// parseForEditing returns what a file says, and its document with each alias written out.
+func parseForEditing(name string, text []byte) (*File, *yaml.Node, error) {
+	file, err := Parse(name, text) // It bounds what the aliases make.
+	if err != nil {
+		return nil, nil, err
+	}
+	found, err := documents(text)
+	if err != nil {
+		return nil, nil, err
+	}
+	return file, withoutAliases(found[0]), nil
+}
+
+func withoutAliases(node *yaml.Node) *yaml.Node {
+	copied := *resolve(node)
+	copied.Anchor, copied.Content = "", slices.Clone(copied.Content)
+	for i, child := range copied.Content {
+		copied.Content[i] = withoutAliases(child)
+	}
+	return &copied
 }
 
 // unwanted is the library's own prefix, and the name of an alias, which may be a pasted token.

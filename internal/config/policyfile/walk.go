@@ -139,3 +139,13 @@ func list[T any](w *walker, into *[]T, parse func(string) (T, error)) reader {
 		return nil
 	}
 }
+
+// nonEmptyList refuses an empty list, which some mean as "all" and some as "none". advice says what to write instead.
+func (w *walker) nonEmptyList(into *[]string, parse func(string) (string, error), advice string) reader {
+	return func(key string, node *yaml.Node) error {
+		if err := list(w, into, parse)(key, node); err != nil || len(*into) > 0 {
+			return err
+		}
+		return w.errorf(node, "%s: is empty; %s", key, advice)
+	}
+}
