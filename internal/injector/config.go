@@ -1,7 +1,6 @@
 package injector
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -45,7 +44,7 @@ func ReadConfig(path, audience string) (*Config, error) {
 		return nil, err
 	}
 	c := &Config{Mesh: "none", audience: audience}
-	decoder := yaml.NewDecoder(bytes.NewReader([]byte(text)))
+	decoder := yaml.NewDecoder(strings.NewReader(text))
 	decoder.KnownFields(true)
 	err = decoder.Decode(c)
 	if err == nil {
@@ -62,7 +61,7 @@ func (c *Config) validate() error {
 	case c.Image == "" || c.PolicyURL == "" || c.CAFile == "":
 		return errors.New("needs image, policyURL and caFile")
 	case !isMesh:
-		return fmt.Errorf("mesh: %q is none of none, istio and linkerd", c.Mesh)
+		return fmt.Errorf("mesh: %q is not none, istio or linkerd", c.Mesh)
 	case len(c.Allow) > confine.MaxDestinations:
 		return fmt.Errorf("allow: has more than %d entries", confine.MaxDestinations)
 	}

@@ -57,7 +57,7 @@ func (c *Config) inject(mode Mode, p *pod) (patch, error) {
 	for i := range ours.containers {
 		keepChoices(&ours.containers[i], p.Spec.InitContainers)
 	}
-	changes := c.prepare(mode, p, p.theirs()) // First, while the containers are where they were.
+	changes := c.prepare(mode, p, p.authorsContainers()) // First, while the containers are where they were.
 	putFirst(&changes, "/spec/initContainers", p.Spec.InitContainers, ours.containers, isOurContainer)
 	putFirst(&changes, "/spec/volumes", p.Spec.Volumes, ours.volumes, func(v volume) bool { return isOurVolume(v.Name) })
 	secrets := p.Spec.ImagePullSecrets

@@ -193,8 +193,8 @@ type placed struct {
 	at string
 }
 
-// theirs returns the containers that are not Postern's.
-func (p *pod) theirs() []placed {
+// authorsContainers returns those that are not Postern's.
+func (p *pod) authorsContainers() []placed {
 	init := slices.DeleteFunc(place("initContainers", p.Spec.InitContainers), func(c placed) bool {
 		return isOurContainer(c.container)
 	})

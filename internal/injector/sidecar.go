@@ -42,13 +42,15 @@ func isOurVolume(name string) bool { return name == identityVolume || name == ke
 // mesh says who Postern is in a pod, and whom confinement lets out.
 type mesh struct {
 	user, group int64
-	// freeUser is that of the mesh's proxy, in any group. It is 0 if there is no mesh.
-	freeUser int64
+	// proxyUser is that of the mesh's proxy, which is let out in any group. It is 0 if there is no mesh.
+	proxyUser int64
 }
 
 // A mesh captures nothing from its proxy's own user or group.
 var meshes = map[string]mesh{
-	"none": {user: 8470, group: 8471}, "istio": {8470, 1337, 1337}, "linkerd": {2102, 8471, 2102},
+	"none":    {user: 8470, group: 8471},
+	"istio":   {user: 8470, group: 1337, proxyUser: 1337},
+	"linkerd": {user: 2102, group: 8471, proxyUser: 2102},
 }
 
 // parts are what the injector adds to one pod.
@@ -122,14 +124,14 @@ func (c *Config) container(name string) container {
 
 // confiner returns the container that installs the firewall rules. With the sidecar's resources it
 // adds nothing to the pod's, since the two never run together.
-func (c *Config) confiner(sidecars resources) container {
+func (c *Config) confiner(ofSidecar resources) container {
 	m := meshes[c.Mesh]
 	free := fmt.Sprintf("--all-but=%d:%d", m.user, m.group)
-	if m.freeUser != 0 {
-		free += fmt.Sprint(",", m.freeUser)
+	if m.proxyUser != 0 {
+		free += fmt.Sprint(",", m.proxyUser)
 	}
 	confiner := c.container(confineName)
-	confiner.Args, confiner.Resources = []string{"confine", free, "--capture=" + capturePort}, sidecars
+	confiner.Args, confiner.Resources = []string{"confine", free, "--capture=" + capturePort}, ofSidecar
 	for _, entry := range c.Allow {
 		confiner.Args = append(confiner.Args, "--allow="+entry)
 	}

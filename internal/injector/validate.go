@@ -15,7 +15,7 @@ func (c *Config) checkNew(mode Mode, p *pod) error {
 		return err
 	}
 	problems := []error{checkPod(mode, p)}
-	for _, one := range p.theirs() {
+	for _, one := range p.authorsContainers() {
 		problems = append(problems, c.checkContainer(mode, p, one.container))
 	}
 	return errors.Join(problems...)
@@ -80,7 +80,7 @@ func checkDebugging(p *pod) error {
 }
 
 func changedContainers(old, p *pod) []placed {
-	return slices.DeleteFunc(p.theirs(), func(c placed) bool { return old.has(c.container) })
+	return slices.DeleteFunc(p.authorsContainers(), func(c placed) bool { return old.has(c.container) })
 }
 
 // has reports whether the pod has a container of that name and image.
@@ -150,10 +150,10 @@ func checkMounts(c container) error {
 func (m mesh) checkUser(s securityContext) error {
 	switch {
 	case s.RunAsUser != nil:
-		if slices.Contains([]int64{0, m.user, m.freeUser}, *s.RunAsUser) {
+		if slices.Contains([]int64{0, m.user, m.proxyUser}, *s.RunAsUser) {
 			return fmt.Errorf("needs a runAsUser other than %d, who could get out", *s.RunAsUser)
 		}
-	case m.freeUser != 0:
+	case m.proxyUser != 0:
 		return errors.New("needs a runAsUser, since its image could name the mesh's")
 	case s.RunAsNonRoot == nil || !*s.RunAsNonRoot:
 		return errors.New("needs a runAsUser other than 0, or runAsNonRoot")

@@ -92,7 +92,8 @@ type ruling struct {
 type judge struct {
 	rules    Rules
 	verdicts map[string]ruling
-	key      []byte
+	// key is used again for each line, so that a known verdict allocates nothing.
+	key []byte
 }
 
 func (j *judge) verdict(line *audit.Record) ruling {
