@@ -1,10 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"errors"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,15 +25,4 @@ func auditCommand() *cobra.Command {
 
 func auditInput(cmd *cobra.Command, paths []string, filter *audit.Filter) audit.Input {
 	return audit.Input{Paths: paths, Stdin: cmd.InOrStdin(), Filter: *filter}
-}
-
-// cell keeps text that a tenant chose from steering a terminal or passing for
-// two columns.
-func cell[Text ~string](text Text) string {
-	if text == "-" || strings.ContainsFunc(string(text), func(r rune) bool {
-		return r == ' ' || r == '"' || !strconv.IsPrint(r)
-	}) {
-		return strconv.Quote(string(text))
-	}
-	return cmp.Or(string(text), "-")
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -39,23 +38,6 @@ func addPeriodFlags(cmd *cobra.Command) *audit.Filter {
 		return nil
 	}
 	return filter
-}
-
-func timeInto(into *time.Time) func(string) error {
-	return func(text string) (err error) {
-		text = strings.TrimSpace(text)
-		if age, err := time.ParseDuration(strings.ToLower(text)); err == nil && age > 0 {
-			*into = time.Now().Add(-age)
-			return nil
-		}
-		for _, layout := range []string{time.RFC3339, time.DateOnly} {
-			*into, err = time.Parse(layout, strings.ToUpper(strings.Replace(text, " ", "T", 1)))
-			if err == nil {
-				return nil
-			}
-		}
-		return errors.New("must be a time with its zone (2026-12-25T20:00:00Z), a date (2026-12-25) or an age (24h)")
-	}
 }
 
 // nameInto keeps a variable that was not set from choosing everybody, and a second name from hiding the first.

@@ -7,7 +7,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/postern/postern/internal/audit"
 )
@@ -35,7 +34,7 @@ func listLines(to io.Writer, in audit.Input, asJSON bool) error {
 }
 
 func describeLine(line *audit.Record) string {
-	words := []string{line.Time.Format(time.RFC3339), cell(line.Kind), cell(line.Code)}
+	words := []string{stamp(line.Time), cell(line.Kind), cell(line.Code)}
 	number := func(n int64) string { return strings.TrimPrefix(strconv.FormatInt(n, 10), "0") }
 	for _, field := range [][2]string{
 		{"caller_name", line.CallerName}, {"caller", line.Caller}, {"credential", line.Credential},

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -82,7 +81,7 @@ func printChange(out io.Writer, change *review.Change) error {
 		why = "by " + cell(change.Rule)
 	}
 	_, err := fmt.Fprintf(out, "%s  %s  %s  %s  %s  %s:%d  %s -> %s (%s)\n", change.Place,
-		change.Time.Format(time.RFC3339),
+		stamp(change.Time),
 		cell(change.Org), cell(change.Account), cell(cmp.Or(change.EventID, change.Method)), cell(change.Host), change.Port,
 		cell(change.Was), change.Now, why)
 	return err

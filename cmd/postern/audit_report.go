@@ -5,8 +5,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -48,9 +46,9 @@ func printReport(out io.Writer, summary *review.Report) error {
 		_, err := fmt.Fprintln(out, "no line matches")
 		return err
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%d lines, from %s to %s\n", summary.Lines, summary.From.Format(time.RFC3339),
-		summary.To.Format(time.RFC3339))
+	table := newTable(out)
+	fmt.Fprintf(table, "%d lines, from %s to %s\n", summary.Lines, stamp(summary.From),
+		stamp(summary.To))
 	if summary.LostLines > 0 {
 		fmt.Fprintf(table, "%d more were lost while the log could not be written\n", summary.LostLines)
 	}
@@ -99,7 +97,7 @@ func printReport(out io.Writer, summary *review.Report) error {
 	}
 	for _, row := range summary.Calls {
 		fmt.Fprintf(table, "%s%s\t%s\t%d\t%s\t%s\n", caller(row.Caller), cell(row.Org), cell(row.Route), row.Count,
-			row.Last.Format(time.RFC3339), cell(strings.Join(row.Changed, ",")))
+			stamp(row.Last), cell(strings.Join(row.Changed, ",")))
 	}
 	return table.Flush()
 }

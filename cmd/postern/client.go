@@ -17,8 +17,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/wire"
 )
@@ -27,14 +25,15 @@ const (
 	// callTimeout is long, as a recovery answers only when it has walked its whole period.
 	callTimeout    = 30 * time.Minute
 	maxAnswerBytes = 256 << 20
-	callsTheServer = "It calls the server at POSTERN_URL, with POSTERN_TOKEN if that is set."
+	// maxIdleConnections keeps one for each of an import's workers.
+	maxIdleConnections = 16
+	callsTheServer     = "It calls the server at POSTERN_URL, with POSTERN_TOKEN if that is set."
 )
 
 // client calls a running server for a command.
 type client struct {
 	base, token string
 	http        *http.Client
-	transport   *http.Transport
 	// reached is set once the server has answered.
 	reached atomic.Bool
 }
@@ -44,6 +43,7 @@ func isHTTPURL(text string) bool {
 	return err == nil && parsed.Host != "" && parsed.User == nil && (parsed.Scheme == "http" || parsed.Scheme == "https")
 }
 
+// newClient is for the Postern at POSTERN_URL. It takes no proxy from the environment, which may name that very server.
 func newClient() (*client, error) {
 	settings, err := loadSettings()
 	if err != nil {
@@ -52,20 +52,23 @@ func newClient() (*client, error) {
 	if !isHTTPURL(settings.URL) {
 		return nil, config.Invalid("URL", errors.New("is not an http:// or https:// URL"))
 	}
+	direct, err := newHTTPClient(settings, callTimeout, nil)
+	return &client{base: strings.TrimRight(settings.URL, "/"), token: string(settings.Token), http: direct}, err
+}
+
+// newHTTPClient trusts POSTERN_CA_FILE too, and follows no redirect.
+func newHTTPClient(settings *config.Settings, timeout time.Duration, proxy func(*http.Request) (*url.URL, error)) (*http.Client, error) {
 	roots, err := settings.RootCAs()
 	if err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{
-		DialContext:     (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, MaxIdleConnsPerHost: 2 * importWorkers,
-	}
-	return &client{
-		base: strings.TrimRight(settings.URL, "/"), token: string(settings.Token), transport: transport,
-		http: &http.Client{
-			Timeout: callTimeout, Transport: transport,
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	return &http.Client{
+		Timeout: timeout,
+		Transport: &http.Transport{
+			Proxy: proxy, DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+			TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, MaxIdleConnsPerHost: maxIdleConnections,
 		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}, nil
 }
 
@@ -78,19 +81,6 @@ func route(path string, query ...string) string {
 		}
 	}
 	return strings.TrimSuffix(path+"?"+values.Encode(), "?")
-}
-
-func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
-
-// refuseBlanks is a command's PreRunE. An empty id or --org, perhaps an unset variable, must not pass for all.
-func refuseBlanks(cmd *cobra.Command, ids []string) error {
-	if org := cmd.Flag("org"); org.Changed && isBlank(org.Value.String()) {
-		return errors.New("--org: is empty; name the organization")
-	}
-	if slices.ContainsFunc(ids, isBlank) {
-		return errors.New("an id is empty")
-	}
-	return nil
 }
 
 func escaped(id string) string { return url.PathEscape(strings.TrimSpace(id)) }
@@ -125,21 +115,30 @@ func (c *client) do(ctx context.Context, method, route string, body []byte) (ans
 	return answer{response.StatusCode, body, time.Duration(seconds) * time.Second}, nil
 }
 
-// call decodes the answer of a route of Postern's own API.
-func call[Out any](ctx context.Context, c *client, method, route string, body []byte) (out Out, err error) {
+// read returns the body of a successful answer of Postern's own API. Any other is a refusal.
+func (c *client) read(ctx context.Context, method, route string, body []byte) ([]byte, error) {
 	got, err := c.do(ctx, method, route, body)
 	if err != nil {
-		return out, fmt.Errorf("%w; is Postern running at POSTERN_URL?", err)
+		return nil, fmt.Errorf("%w; is Postern running at POSTERN_URL?", err)
 	}
 	problem := new(wire.Problem)
 	switch {
-	case got.status/100 == 2 && json.Unmarshal(got.body, &out) == nil:
-		return out, nil
+	case got.status/100 == 2:
+		return got.body, nil
 	case json.Unmarshal(got.body, problem) == nil && problem.Code != "":
 		problem.Detail = strings.ReplaceAll(problem.Detail, "?org=", "--org")
-		return out, refusal{fmt.Errorf("%s: %w", problem.Code, problem)}
+		return nil, refusal{fmt.Errorf("%s: %w", problem.Code, problem)}
 	}
-	return out, refusal{fmt.Errorf("the answer, of status %d, is not Postern's; check POSTERN_URL", got.status)}
+	return nil, refusal{fmt.Errorf("the answer, of status %d, is not Postern's; check POSTERN_URL", got.status)}
+}
+
+// call decodes what [client.read] returns.
+func call[Out any](ctx context.Context, c *client, method, route string, body []byte) (out Out, err error) {
+	text, err := c.read(ctx, method, route, body)
+	if err == nil && json.Unmarshal(text, &out) != nil {
+		err = refusal{errors.New("the answer is not Postern's; check POSTERN_URL")}
+	}
+	return out, err
 }
 
 func get[Out any](ctx context.Context, c *client, route string) (Out, error) {
@@ -167,8 +166,6 @@ func eachItem[Item any](ctx context.Context, c *client, visit func(Item) error, 
 	}
 	return nil
 }
-
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // stampUnlessZero is for a time that a flag may have left unset.
 func stampUnlessZero(t time.Time) string {

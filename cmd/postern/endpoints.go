@@ -6,7 +6,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -62,9 +61,7 @@ func endpointsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		slices.SortStableFunc(reports, func(a, b endpointReport) int {
-			return cmp.Compare(*cmp.Or(a.SuccessRate, new(2.0)), *cmp.Or(b.SuccessRate, new(2.0)))
-		})
+		slices.SortStableFunc(reports, worstFirst)
 		if *asJSON {
 			return printJSON(cmd, wire.List[endpointReport]{Items: reports})
 		}
@@ -73,24 +70,34 @@ func endpointsCommand() *cobra.Command {
 	return cmd
 }
 
-func successRate(stats wire.EndpointStats) *float64 {
-	attempts := 0
+// worstFirst puts the endpoints that had no attempt last.
+func worstFirst(a, b endpointReport) int {
+	last := new(math.Inf(1))
+	return cmp.Compare(*cmp.Or(a.SuccessRate, last), *cmp.Or(b.SuccessRate, last))
+}
+
+func countAttempts(stats wire.EndpointStats) (delivered, all int) {
 	for _, count := range stats.Attempts {
-		attempts += count
+		all += count
 	}
-	if attempts == 0 {
+	return stats.Attempts[proxy.Delivered], all
+}
+
+func successRate(stats wire.EndpointStats) *float64 {
+	delivered, all := countAttempts(stats)
+	if all == 0 {
 		return nil
 	}
-	return new(float64(stats.Attempts[proxy.Delivered]) / float64(attempts))
+	return new(float64(delivered) / float64(all))
 }
 
 func printEndpoints(out io.Writer, reports []endpointReport) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	fmt.Fprintln(table, "ENDPOINT\tORG\tNAME\tSTATUS\tSUCCESS\tDELIVERED\tWAITING\tFAILED\tFAILING SINCE")
 	for _, r := range reports {
 		rate, failingSince, counts := "-", "-", r.Stats.Deliveries
-		if r.SuccessRate != nil {
-			rate = fmt.Sprintf("%.0f%%", math.Floor(100**r.SuccessRate)) // So that only a clean record is 100%.
+		if delivered, all := countAttempts(r.Stats); all > 0 {
+			rate = fmt.Sprintf("%d%%", 100*delivered/all) // Rounded down, so that only a clean record is 100%.
 		}
 		if r.FailingSince != nil {
 			failingSince = stamp(*r.FailingSince)

@@ -89,12 +89,12 @@ func (x export) delivery(ctx context.Context, id string) (exportedDelivery, erro
 	if err != nil || d.EventType != "" {
 		return d, err
 	}
-	payload, err := x.do(ctx, http.MethodGet, "/v1/deliveries/"+id+"/payload", nil)
-	if err == nil && payload.status != http.StatusOK {
-		err = refusal{fmt.Errorf("the payload of %s cannot be read: %s", id, payload.body)}
+	payload, err := x.read(ctx, http.MethodGet, "/v1/deliveries/"+id+"/payload", nil)
+	if err != nil {
+		return d, fmt.Errorf("the payload of %s cannot be read: %w", id, err)
 	}
-	d.Payload = string(payload.body)
-	return d, err
+	d.Payload = string(payload)
+	return d, nil
 }
 
 // exportList writes a member that has an item for each row of a list, but for those that expire meanwhile.

@@ -20,6 +20,9 @@ import (
 	"github.com/postern/postern/internal/wire"
 )
 
+// importWorkers is how many applications are copied at once.
+const importWorkers = 8
+
 // migration copies from a Svix server to a running Postern. It keeps no state of its own: what is there already
 // is compared, and changed only where it differs.
 type migration struct {
@@ -48,14 +51,8 @@ type (
 	}
 )
 
-// outcome is what became of one thing, unless it was refused.
-type outcome int
-
-const (
-	unchanged outcome = iota
-	created
-	updated
-)
+// name is what the report calls an application.
+func (a sourceApp) name() string { return *cmp.Or(a.UID, &a.ID) }
 
 func (m *migration) run(ctx context.Context) error {
 	err := m.readTarget(ctx)
@@ -100,8 +97,8 @@ func (m *migration) readTarget(ctx context.Context) error {
 	}, "/v1/endpoints")
 }
 
-// see reports whether an earlier import brought an endpoint that the source has listed.
-func (m *migration) see(id string) bool {
+// markSeen notes that the source has listed an endpoint, and reports whether an earlier import brought it.
+func (m *migration) markSeen(id string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	_, brought := m.unseen[id]
@@ -109,7 +106,7 @@ func (m *migration) see(id string) bool {
 	return brought
 }
 
-// count returns only an error that must stop the import.
+// count adds what became of one thing to the report. It returns only an error that must stop the import.
 func (m *migration) count(counts *importCounts, about importRemark, result outcome, err error) error {
 	_, isProblem := errors.AsType[*wire.Problem](err)
 	if _, rejected := errors.AsType[rejection](err); err != nil && !rejected && !isProblem {
@@ -119,10 +116,11 @@ func (m *migration) count(counts *importCounts, about importRemark, result outco
 	defer m.mu.Unlock()
 	if err != nil {
 		about.Refused, about.Detail = true, err.Error()
-		counts.Refused, m.report.Remarks = counts.Refused+1, append(m.report.Remarks, about)
+		counts.Refused++
+		m.report.Remarks = append(m.report.Remarks, about)
 		return nil
 	}
-	*[...]*int{unchanged: &counts.Unchanged, created: &counts.Created, updated: &counts.Updated}[result]++
+	counts.add(result)
 	return nil
 }
 
@@ -180,7 +178,7 @@ func (m *migration) copyType(ctx context.Context, t sourceType) (outcome, error)
 
 func (m *migration) copyApp(ctx context.Context, app sourceApp) error {
 	org, result, appErr := m.copyOrg(ctx, app)
-	name := *cmp.Or(app.UID, &app.ID)
+	name := app.name()
 	if err := m.count(&m.report.Applications, importRemark{Application: name}, result, appErr); err != nil {
 		return err
 	}
@@ -190,7 +188,8 @@ func (m *migration) copyApp(ctx context.Context, app sourceApp) error {
 	}
 	err := eachOfSvix(ctx, m.source, func(e svix.Endpoint) error {
 		result, err := m.copyEndpoint(ctx, app, org, e)
-		if m.see(e.ID) && err != nil {
+		wasImported := m.markSeen(e.ID)
+		if wasImported && err != nil {
 			err = fmt.Errorf("%w; what an earlier import brought of it is still in use", err)
 		}
 		return m.count(&m.report.Endpoints, importRemark{Application: name, ID: e.ID}, result, err)
@@ -202,9 +201,9 @@ func (m *migration) copyApp(ctx context.Context, app sourceApp) error {
 }
 
 func (m *migration) copyOrg(ctx context.Context, app sourceApp) (org string, _ outcome, _ error) {
-	uid := wire.Optional[string]{Given: true, Value: app.UID}
+	uid := optional(app.UID)
 	there, known := m.orgs[app.ID]
-	org = cmp.Or(there.Org, *cmp.Or(app.UID, &app.ID))
+	org = cmp.Or(there.Org, app.name())
 	if !known && m.taken[org] { // Another application had this uid first.
 		org = app.ID
 	}

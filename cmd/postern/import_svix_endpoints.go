@@ -63,7 +63,7 @@ func (m *migration) isTransformed(ctx context.Context, path string) (bool, error
 }
 
 func (m *migration) copyEndpoint(ctx context.Context, app sourceApp, org string, e svix.Endpoint) (outcome, error) {
-	path, name := "/api/v1/app/"+escaped(app.ID)+"/endpoint/"+escaped(e.ID), *cmp.Or(app.UID, &app.ID)
+	path, name := "/api/v1/app/"+escaped(app.ID)+"/endpoint/"+escaped(e.ID), app.name()
 	secret, headers, err := credentialsOf(ctx, m.source, path)
 	if err != nil {
 		return unchanged, err
@@ -125,7 +125,7 @@ func hostOf(address string) string {
 func (m *migration) updateEndpoint(
 	ctx context.Context, path string, there svix.Endpoint, settings svix.EndpointIn, secret svix.Secret, headers svix.Headers,
 ) (_ outcome, hidden []string, err error) {
-	hasSecret, has, err := credentialsOf(ctx, m.target, path)
+	oldSecret, oldHeaders, err := credentialsOf(ctx, m.target, path)
 	result, differs := unchanged, !sameJSON(settingsOf(there, nil), settings)
 	update := func(needed bool, method, path string, in any) {
 		if needed && err == nil {
@@ -133,15 +133,16 @@ func (m *migration) updateEndpoint(
 		}
 	}
 	if hostOf(there.URL) != hostOf(*settings.URL.Value) {
-		settings.Headers, has = wire.Some(wire.Headers{}), svix.Headers{}
+		settings.Headers, oldHeaders = wire.Some(wire.Headers{}), svix.Headers{}
 	}
 	isHidden := func(name string) bool {
-		return slices.ContainsFunc(has.Sensitive, func(other string) bool { return strings.EqualFold(name, other) })
+		return slices.ContainsFunc(oldHeaders.Sensitive, func(other string) bool { return strings.EqualFold(name, other) })
 	}
 	patch, headersDiffer := svix.HeadersPatch{Headers: map[string]*string{}}, false
 	for name, value := range headers.Headers {
-		if has.Headers[name] != value {
-			patch.Headers[name], headersDiffer = &value, headersDiffer || !isHidden(name)
+		if oldHeaders.Headers[name] != value {
+			patch.Headers[name] = &value
+			headersDiffer = headersDiffer || !isHidden(name)
 		}
 	}
 	update(differs, http.MethodPut, path, settings)
@@ -150,6 +151,6 @@ func (m *migration) updateEndpoint(
 	if !headersDiffer && len(patch.Headers) > 0 && err == nil {
 		err = m.write(ctx, http.MethodPatch, path+"/headers", patch)
 	}
-	update(hasSecret.Key != secret.Key, http.MethodPost, path+"/secret/rotate", secret)
+	update(oldSecret.Key != secret.Key, http.MethodPost, path+"/secret/rotate", secret)
 	return result, slices.DeleteFunc(headers.Sensitive, isHidden), err
 }

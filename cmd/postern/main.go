@@ -3,14 +3,11 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"os"
-
-	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/config"
 )
@@ -52,9 +49,3 @@ func run() int {
 }
 
 func loadSettings() (*config.Settings, error) { return config.Load(os.Environ()) }
-
-func printJSON[T any](cmd *cobra.Command, document T) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(document)
-}

@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -106,7 +105,7 @@ func loadEffectivePolicy(cmd *cobra.Command) (*effectivePolicy, error) {
 }
 
 func (e *effectivePolicy) print(out io.Writer) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	fmt.Fprintf(table, "Digest %s\n\nRelaxations\n", e.Digest)
 	if len(e.Relaxations) == 0 {
 		fmt.Fprintln(table, "  none")

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,8 +15,7 @@ import (
 	"github.com/postern/postern/internal/wire"
 )
 
-// recoverCall is the flags of one call.
-type recoverCall struct {
+type recoverFlags struct {
 	org                              string
 	since, until                     time.Time
 	includeDelivered, dryRun, asJSON bool
@@ -32,7 +30,7 @@ type endpointRecovery struct {
 }
 
 func recoverCommand() *cobra.Command {
-	call := new(recoverCall)
+	r := new(recoverFlags)
 	cmd := &cobra.Command{
 		Use:   "recover (ENDPOINT... | --org ORG)",
 		Short: "Send endpoints all that they have missed, now",
@@ -41,19 +39,19 @@ func recoverCommand() *cobra.Command {
 			"--org leaves out those that were disabled by hand.\n" + callsTheServer,
 		Example: "  postern recover --org acme\n  postern recover \"$ENDPOINT\" --since 6h --dry-run",
 		PreRunE: refuseBlanks,
-		RunE:    call.run,
+		RunE:    r.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&call.org, "org", "", "the `organization`, for all of its endpoints")
-	flags.Func("since", "only events from this `time`, date or age on", timeInto(&call.since))
-	flags.Func("until", "only events from before this `time`, date or age", timeInto(&call.until))
-	flags.BoolVar(&call.includeDelivered, "include-delivered", false, "send those again too that have arrived")
-	flags.BoolVar(&call.dryRun, "dry-run", false, "only count")
-	flags.BoolVar(&call.asJSON, "json", false, "print JSON")
+	flags.StringVar(&r.org, "org", "", "the `organization`, for all of its endpoints")
+	flags.Func("since", "only events from this `time`, date or age on", timeInto(&r.since))
+	flags.Func("until", "only events from before this `time`, date or age", timeInto(&r.until))
+	flags.BoolVar(&r.includeDelivered, "include-delivered", false, "send those again too that have arrived")
+	flags.BoolVar(&r.dryRun, "dry-run", false, "only count")
+	flags.BoolVar(&r.asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-func (r *recoverCall) run(cmd *cobra.Command, ids []string) error {
+func (r *recoverFlags) run(cmd *cobra.Command, ids []string) error {
 	if len(ids) == 0 && r.org == "" {
 		return errors.New("give the ids of endpoints, or --org for all of an organization's")
 	}
@@ -81,7 +79,7 @@ func (r *recoverCall) run(cmd *cobra.Command, ids []string) error {
 	return cmp.Or(r.print(cmd.OutOrStdout(), results), err)
 }
 
-func (r *recoverCall) find(ctx context.Context, c *client, ids []string) (endpoints []wire.Endpoint, err error) {
+func (r *recoverFlags) find(ctx context.Context, c *client, ids []string) (endpoints []wire.Endpoint, err error) {
 	for _, id := range ids {
 		e, err := get[wire.Endpoint](ctx, c, route("/v1/endpoints/"+escaped(id), "org", r.org))
 		if err != nil {
@@ -104,7 +102,7 @@ func (r *recoverCall) find(ctx context.Context, c *client, ids []string) (endpoi
 	return endpoints, err
 }
 
-func (r *recoverCall) recover(ctx context.Context, c *client, e *wire.Endpoint) (wire.Recovered, error) {
+func (r *recoverFlags) recover(ctx context.Context, c *client, e *wire.Endpoint) (wire.Recovered, error) {
 	path := "/v1/endpoints/" + e.ID
 	if r.since.IsZero() && r.until.IsZero() && !r.includeDelivered {
 		body, _ := json.Marshal(wire.Enabling{Recover: true, DryRun: r.dryRun}) //nolint:errchkjson // Flags always encode.
@@ -121,8 +119,8 @@ func (r *recoverCall) recover(ctx context.Context, c *client, e *wire.Endpoint) 
 	return call[wire.Recovered](ctx, c, http.MethodPost, path+"/recover", body)
 }
 
-func (r *recoverCall) print(out io.Writer, results []endpointRecovery) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+func (r *recoverFlags) print(out io.Writer, results []endpointRecovery) error {
+	table := newTable(out)
 	fmt.Fprintln(table, "ENDPOINT\tNAME\tQUEUED\tHASTENED\tNOT MISSED\tLEFT OUT")
 	for _, e := range results {
 		if e.Error != "" {
@@ -133,7 +131,7 @@ func (r *recoverCall) print(out io.Writer, results []endpointRecovery) error {
 			e.WhilePending+e.WhileRevoked+e.FilteredOut+e.Skipped)
 	}
 	if r.dryRun {
-		fmt.Fprintln(table, "This was a dry run, and changed nothing.")
+		fmt.Fprintln(table, dryRunNote)
 	}
 	return table.Flush()
 }

@@ -70,7 +70,7 @@ func describeRekey(done store.Rekeyed, database config.Database) string {
 		fmt.Fprintf(&text, "left as they are, because no key opens them: %d\n", done.Unreadable)
 	}
 	for _, row := range done.UnreadableRows {
-		fmt.Fprintf(&text, "  %s %s of organization %s\n", row.Table, row.ID, row.Org)
+		fmt.Fprintf(&text, "  %s %s of organization %s\n", row.Table, cell(row.ID), cell(row.Org))
 	}
 	if len(done.StillInUse) > 0 {
 		fmt.Fprintf(&text, "keep the other keys: a server still encrypts with %s; "+

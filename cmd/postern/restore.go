@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,8 +16,7 @@ import (
 	"github.com/postern/postern/internal/server/storage"
 )
 
-// restoreCall is the flags of one call.
-type restoreCall struct {
+type restoreFlags struct {
 	asIs, crashed, force, asJSON bool
 	logs, heads, keys            []string
 	madeAt                       time.Time
@@ -27,7 +25,7 @@ type restoreCall struct {
 }
 
 func restoreCommand() *cobra.Command {
-	call := new(restoreCall)
+	c := new(restoreFlags)
 	cmd := &cobra.Command{
 		Use:   "restore [BACKUP] (--audit FILE... | --as-is)",
 		Short: "Restore a backup, without undoing what was erased or revoked since",
@@ -35,27 +33,27 @@ func restoreCommand() *cobra.Command {
 			"that the audit log has since. For PostgreSQL, load the dump first and give no BACKUP.\n" +
 			"Stop every server first, and use the environment of serve. Nothing is sent.",
 		Example: "  postern restore /backups/postern-monday.db --audit /var/log/postern/audit*.jsonl",
-		RunE:    call.run,
+		RunE:    c.run,
 	}
 	flags := cmd.Flags()
 	flags.Func("audit", "the audit log's `files`, of every server, from before the backup to the end", func(path string) error {
-		if call.logs == nil {
-			call.argsBeforeLogs = flags.NArg()
+		if c.logs == nil {
+			c.argsBeforeLogs = flags.NArg()
 		}
-		call.logs = append(call.logs, path)
+		c.logs = append(c.logs, path)
 		return nil
 	})
-	flags.BoolVar(&call.asIs, "as-is", false, "restore with no log, and so undo every change since the backup")
-	flags.BoolVar(&call.crashed, "crashed", false, "accept a log that ends with no stop, as its server crashed there")
-	flags.BoolVar(&call.force, "force", false, "apply what the log has, even if it has gaps or does not verify")
-	flags.Func("made-at", "the `time` at which a dump, or a backup of an earlier release, was begun", timeInto(&call.madeAt))
-	flags.StringArrayVar(&call.heads, "head", nil, "a `hash` that some line must have, as for audit verify")
-	flags.StringArrayVar(&call.keys, "public-key", nil, "a `key` that must have signed the log, as for audit verify")
-	flags.BoolVar(&call.asJSON, "json", false, "print JSON")
+	flags.BoolVar(&c.asIs, "as-is", false, "restore with no log, and so undo every change since the backup")
+	flags.BoolVar(&c.crashed, "crashed", false, "accept a log that ends with no stop, as its server crashed there")
+	flags.BoolVar(&c.force, "force", false, "apply what the log has, even if it has gaps or does not verify")
+	flags.Func("made-at", "the `time` at which a dump, or a backup of an earlier release, was begun", timeInto(&c.madeAt))
+	flags.StringArrayVar(&c.heads, "head", nil, "a `hash` that some line must have, as for audit verify")
+	flags.StringArrayVar(&c.keys, "public-key", nil, "a `key` that must have signed the log, as for audit verify")
+	flags.BoolVar(&c.asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-func (c *restoreCall) run(cmd *cobra.Command, args []string) error {
+func (c *restoreFlags) run(cmd *cobra.Command, args []string) error {
 	settings, err := loadSettings()
 	if err != nil {
 		return err
@@ -93,7 +91,7 @@ func (c *restoreCall) run(cmd *cobra.Command, args []string) error {
 	return c.print(cmd.OutOrStdout(), restored)
 }
 
-func (c *restoreCall) check(database config.Database, backups []string) error {
+func (c *restoreFlags) check(database config.Database, backups []string) error {
 	switch {
 	case database == config.NoDatabase:
 		return errors.New("POSTERN_DATABASE_URL is off, so there is no database to restore")
@@ -112,15 +110,15 @@ func (c *restoreCall) check(database config.Database, backups []string) error {
 	return nil
 }
 
-func (c *restoreCall) print(out io.Writer, r *storage.Restored) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+func (c *restoreFlags) print(out io.Writer, r *storage.Restored) error {
+	table := newTable(out)
 	if c.asIs {
 		fmt.Fprintf(table, "restored %s as it is; every erasure, revocation and other change since the backup is undone\n",
 			r.Database)
 		return table.Flush()
 	}
 	a := r.Applied
-	fmt.Fprintf(table, "restored %s, with the changes since %s\n", r.Database, r.BackupAt.Format(time.RFC3339))
+	fmt.Fprintf(table, "restored %s, with the changes since %s\n", r.Database, stamp(r.BackupAt))
 	fmt.Fprintf(table, "applied %d erasures, %d revocations, %d liftings, %d disablings, %d enablings and %d deletions\n",
 		a.Erasures, a.Revocations, a.Liftings, a.Disablings, a.Enablings, a.Deletions)
 	if c.force {
@@ -131,7 +129,7 @@ func (c *restoreCall) print(out io.Writer, r *storage.Restored) error {
 		if !chain.Stopped {
 			ending = "with no stop"
 		}
-		fmt.Fprintf(table, "the log of %s ends at %s, %s\n", cell(chain.Instance), chain.To.Format(time.RFC3339), ending)
+		fmt.Fprintf(table, "the log of %s ends at %s, %s\n", cell(chain.Instance), stamp(chain.To), ending)
 	}
 	if len(r.ToRepeat) > 0 {
 		fmt.Fprint(table, "\nRepeat these rotations and changes, whose values the log does not hold\nORG\tENDPOINT\tFIELDS\n")

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -64,7 +62,8 @@ func traceCommand() *cobra.Command {
 	return cmd
 }
 
-// trace takes an id for an event's first, since the publisher chooses those.
+// trace tries the id as an event's first, since a publisher can choose any. Then it tries it as a delivery's, and
+// last as the event_id of deliveries to URLs of their own.
 func (c *client) trace(ctx context.Context, id, org string) (*story, error) {
 	found := &story{Deliveries: []wire.Delivery{}, PassedOver: []wire.PassedOver{}}
 	addDelivery := func(row wire.DeliveryRow) error {
@@ -78,9 +77,11 @@ func (c *client) trace(ctx context.Context, id, org string) (*story, error) {
 	if err == nil {
 		found.Event, found.PassedOver = &event.EventRow, event.PassedOver
 		for _, row := range event.Deliveries {
-			err = cmp.Or(err, addDelivery(row))
+			if err := addDelivery(row); err != nil {
+				return nil, err
+			}
 		}
-		return found, err
+		return found, nil
 	}
 	if isNotFound(err) {
 		err = addDelivery(wire.DeliveryRow{ID: id})
@@ -96,7 +97,7 @@ func (c *client) trace(ctx context.Context, id, org string) (*story, error) {
 }
 
 func (s *story) print(out io.Writer, endpoint func(id, org string) string) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	if e := s.Event; e != nil {
 		fmt.Fprintf(table, "event %s of %s, of type %s, was published at %s\n", cell(e.ID), cell(e.Org), cell(e.Type),
 			stamp(e.CreatedAt))
