@@ -93,10 +93,10 @@ func TestTheLogSaysWhenAProcessDidNotStopCleanly(t *testing.T) {
 		end(alone.Process)
 		collected += alone.Stdout()
 	}
-	wantRun(w, nil, "", 0, "audit report audit.jsonl", "\n1 times a process did not stop cleanly")
+	wantRun(w, nil, "", 0, "audit report audit.jsonl", "\n1 process did not stop cleanly")
 	wantRun(w, nil, "", 0, "audit verify audit.jsonl", "did not stop cleanly", "they end with a clean stop")
-	wantRun(w, nil, collected, 0, "audit verify --partial -", "2 of the chains end with a clean stop",
-		"unproved that nothing was cut off the 1 that", ", no stop, head")
+	wantRun(w, nil, collected, 0, "audit verify --partial -", "a clean stop ends 2 of the chains",
+		"unproved that nothing was cut off the 1 chain with no stop", ", no stop, head")
 }
 
 func TestVerifySaysWhatItDidNotProve(t *testing.T) {

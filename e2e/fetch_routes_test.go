@@ -273,7 +273,7 @@ func TestTheToolsKnowRoutes(t *testing.T) {
 	says(1, "port_not_allowed", "check", "--caller", "billing", secure+"/a")
 	says(2, "--method: must be one word", "check", "--method", "GET POST", secure)
 	says(0, `(?s)the route of caller "billing" to \*.corp.internal allows a reserved name, port `+port+
-		`.*routes +\*.corp.internal; methods \[GET POST\]; paths \[/a\]`, "policy")
+		`.*routes +\*.corp.internal; methods GET, POST; paths /a`, "policy")
 	says(0, `FETCHES\n.* 0 +0 +0 +2\n`, "audit", "report", log)
 
 	replay := func(status int, want, rules string) {

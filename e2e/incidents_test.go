@@ -100,7 +100,7 @@ func TestTheStepsForIncidentsWork(t *testing.T) {
 		t.Errorf("during the overlap, the new and the old secret verify: %v", got)
 	}
 	flushLog()
-	p.want(p.run(), `^1 lines`, `^billing +acme +- +shop.postern-lab +\d+ +1 `)
+	p.want(p.run(), `^1 line, `, `^billing +acme +- +shop.postern-lab +\d+ +1 `)
 	p.run()
 	if got := accepts(newSecret, h.Secret); !got[0] || got[1] {
 		t.Errorf("after the overlap, the new and the old secret verify: %v", got)

@@ -67,7 +67,7 @@ func TestAnOutsiderVerifiesTheCollectedLogsOfTwoReplicas(t *testing.T) {
 		}
 		if result := verify(pair.PublicKey, lines); result.Status != 0 ||
 			!strings.Contains(result.Stdout, "in 2 chains") ||
-			!strings.Contains(result.Stdout, "; 0 lines are not covered") {
+			!strings.Contains(result.Stdout, "; 0 lines not covered") {
 			t.Fatalf("untouched: %+v", result)
 		}
 		report := w.Run(nil, strings.Join(lines, ""), "audit", "report", "--json", "-")
@@ -186,7 +186,7 @@ func TestTheCommandsSayWhoSentReadAndChangedWhat(t *testing.T) {
 		if got := w.Run(s.Settings(), s.Stdout(), "audit", "replay", "--caller", "crm", "--policy",
 			w.WriteFile("next.yaml", "callers:\n"+callerLine("crm", "deny_hosts: "+shop.Host)), "-"); got.Status != 1 ||
 			!strings.Contains(got.Stdout, "callers.crm.deny_hosts") ||
-			!strings.Contains(got.Stdout, "of 1 attempts, 1 would be refused") {
+			!strings.Contains(got.Stdout, "of 1 attempt, 1 would be refused") {
 			t.Errorf("the replay of one caller: %+v", got)
 		}
 		if strings.Contains(s.Stdout(), "HIDDEN") || slices.ContainsFunc(s.Audit(), func(r audit.Record) bool {

@@ -32,7 +32,7 @@ func TestABackupAndALogOfTheReleaseRestore(t *testing.T) {
 	}
 
 	env := []string{key, "POSTERN_DATA_DIR=restored"}
-	wantRun(w, env, "", 0, "restore backup.db --audit audit.jsonl", "applied 1 erasures, 1 revocations")
+	wantRun(w, env, "", 0, "restore backup.db --audit audit.jsonl", "applied 1 erasure, 1 revocation,")
 	s = w.Serve(env...)
 	s.Get("/v1/events/evt_kept").Want(200)
 	s.Get("/v1/events/evt_erased").Want(404)

@@ -217,7 +217,7 @@ func TestARestoreStopsAtALogThatIsNotEnough(t *testing.T) {
 	restored.Get("/v1/events/evt_1").Want(404)
 	restored.Get("/v1/events/evt_kept").Want(200)
 	wantRun(w, []string{key, "POSTERN_DATA_DIR=forced"}, runs[2], 0, "restore backup.db --audit - --force",
-		"applied 1 erasures", "was not checked")
+		"applied 1 erasure,", "was not checked")
 }
 
 func TestAStartSaysWhereItsDatabaseIsAndThatItIsNew(t *testing.T) {

@@ -50,7 +50,7 @@ func TestASuggestedPolicyRefusesNothingThatReportModePassed(t *testing.T) {
 	billing.Send("https://inside.postern-lab/").WantProblem(403, policy.AddressDenied)
 	h.Eventually(t, "it has its line", func() bool { return len(auditLinesOf(s, "send")) == 7 })
 	got := w.Run(s.Settings(), s.Stdout(), "audit", "replay", "--policy", w.WriteFile("new.yaml", suggested.Stdout), "-")
-	if !strings.Contains(got.Stdout, "\n0 are newly refused; 1 were refused before too") {
+	if !strings.Contains(got.Stdout, "\n0 newly refused; 1 refused before too") {
 		t.Errorf("with a host that its address kept out: %+v", got)
 	}
 

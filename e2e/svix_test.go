@@ -288,7 +288,7 @@ func TestARestoreRepeatsWhatWasStoppedThroughSvixsAPI(t *testing.T) {
 	atSvix(s, "DELETE /app/gone", "").Want(204)
 	s.Stop()
 	env := []string{key, "POSTERN_DATA_DIR=restored"}
-	wantRun(w, env, s.Stdout(), 0, "restore backup.db --audit -", "3 erasures", "1 disablings")
+	wantRun(w, env, s.Stdout(), 0, "restore backup.db --audit -", "3 erasures", "1 disabling,")
 	s = w.Serve(env...)
 	atSvix(s, "GET /app/gone", "").Want(404)
 	if got := atSvix(s, "GET "+message, "").Want(200).Body + s.Get("/v1/deliveries/"+d.ID).Body; strings.Contains(got, "PRIVATE") {

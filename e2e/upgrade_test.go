@@ -87,7 +87,7 @@ func TestTheAuditFileOfTheReleaseGoesOnSigned(t *testing.T) {
 	h.Must(t, err)
 	for command, want := range map[string]string{
 		"verify " + unsigned[0]: "seq 1 to", "report --json " + unsigned[0]: `"delivered":2,`,
-		"verify --public-key " + pair.PublicKey: "; 0 lines are not covered",
+		"verify --public-key " + pair.PublicKey: "; 0 lines not covered",
 	} {
 		if got := w.Run(nil, "", strings.Fields("audit "+command+" audit.jsonl")...); got.Status != 0 ||
 			!strings.Contains(got.Stdout, want) || strings.Contains(got.Stdout, "cleanly") {

@@ -13,6 +13,7 @@ import (
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/audit/review"
 	"github.com/postern/postern/internal/egress"
+	"github.com/postern/postern/internal/wire"
 )
 
 func auditReplayCommand() *cobra.Command {
@@ -55,11 +56,11 @@ func replay(cmd *cobra.Command, in audit.Input, asJSON bool) error {
 		return printChange(out, change)
 	})
 	if err == nil && !asJSON {
-		fmt.Fprintf(out, "of %d attempts, %d would be refused, %d allowed and %d unknown; "+
+		fmt.Fprintf(out, "of %s, %d would be refused, %d allowed and %d unknown; "+
 			"the rest are unchanged, and rates are not replayed\n",
-			totals.Attempts, totals.Refused, totals.Allowed, totals.Unknown)
+			wire.Plural(totals.Attempts, "attempt"), totals.Refused, totals.Allowed, totals.Unknown)
 		if totals.RefusedBefore > 0 {
-			fmt.Fprintf(out, "%d are newly refused; %d were refused before too, by another rule\n",
+			fmt.Fprintf(out, "%d newly refused; %d refused before too, by another rule\n",
 				totals.Refused-totals.RefusedBefore, totals.RefusedBefore)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/audit/review"
+	"github.com/postern/postern/internal/wire"
 )
 
 func auditReportCommand() *cobra.Command {
@@ -47,21 +48,21 @@ func printReport(out io.Writer, summary *review.Report) error {
 		return err
 	}
 	table := newTable(out)
-	fmt.Fprintf(table, "%d lines, from %s to %s\n", summary.Lines, stamp(summary.From),
+	fmt.Fprintf(table, "%s, from %s to %s\n", wire.Plural(summary.Lines, "line"), stamp(summary.From),
 		stamp(summary.To))
 	if summary.LostLines > 0 {
-		fmt.Fprintf(table, "%d more were lost while the log could not be written\n", summary.LostLines)
+		fmt.Fprintf(table, "the log lost %s while it could not be written\n", wire.Plural(summary.LostLines, "more line"))
 	}
 	if summary.UncleanStops > 0 {
-		fmt.Fprintf(table, "%d times a process did not stop cleanly\n", summary.UncleanStops)
+		fmt.Fprintf(table, "%s did not stop cleanly\n", wire.Plural(summary.UncleanStops, "process"))
 	}
 	if summary.Interrupted > 0 {
-		fmt.Fprintf(table, "%d attempts were interrupted, or are still under way; their hosts may have got them\n",
-			summary.Interrupted)
+		fmt.Fprintf(table, "%s interrupted or still under way, which may have arrived\n",
+			wire.Plural(summary.Interrupted, "attempt"))
 	}
 	if summary.WouldRefuse > 0 {
-		fmt.Fprintf(table, "%d attempts passed only because of mode: report; see postern policy suggest\n",
-			summary.WouldRefuse)
+		fmt.Fprintf(table, "%s passed only because of mode: report; see postern policy suggest\n",
+			wire.Plural(summary.WouldRefuse, "attempt"))
 	}
 	caller := func(name string) string {
 		if summary.NamesCallers {

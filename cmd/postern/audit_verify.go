@@ -13,6 +13,7 @@ import (
 
 	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/wire"
 )
 
 func auditVerifyCommand() *cobra.Command {
@@ -111,8 +112,8 @@ func describeSound(text *strings.Builder, result *audit.Result) {
 		fmt.Fprintf(text, "unproved %s\n", claim.Detail)
 	}
 	if signed := result.Signed; signed != nil {
-		fmt.Fprintf(text, "signed   %d lines, by %d checkpoints; %d lines are not covered\n",
-			result.Lines-signed.Uncovered, signed.Checkpoints, signed.Uncovered)
+		fmt.Fprintf(text, "signed   %s, by %s; %s not covered\n", wire.Plural(result.Lines-signed.Uncovered, "line"),
+			wire.Plural(signed.Checkpoints, "checkpoint"), wire.Plural(signed.Uncovered, "line"))
 	}
 	fmt.Fprintf(text, "head     %s\n", result.Head)
 	for _, chain := range collected.Chains {
@@ -123,7 +124,7 @@ func describeSound(text *strings.Builder, result *audit.Result) {
 		fmt.Fprintf(text, "chain    %s, seq %d to %d, %s, head %s", cell(chain.Instance), chain.FirstSeq, chain.LastSeq,
 			ending, chain.Head)
 		if chain.Uncovered > 0 {
-			fmt.Fprintf(text, ", %d lines not covered:", chain.Uncovered)
+			fmt.Fprintf(text, ", %s not covered:", wire.Plural(chain.Uncovered, "line"))
 		}
 		for _, span := range chain.UncoveredSeqs {
 			fmt.Fprintf(text, " %d-%d", span.First, span.Last)
@@ -131,7 +132,7 @@ func describeSound(text *strings.Builder, result *audit.Result) {
 		text.WriteString("\n")
 	}
 	if collected.Repeated+collected.Skipped > 0 {
-		fmt.Fprintf(text, "skipped  %d repeated lines, and %d that are no audit lines\n", collected.Repeated,
-			collected.Skipped)
+		fmt.Fprintf(text, "skipped  %s, and %s from outside the audit log\n", wire.Plural(collected.Repeated, "repeated line"),
+			wire.Plural(collected.Skipped, "line"))
 	}
 }

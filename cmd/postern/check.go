@@ -87,7 +87,7 @@ func check(cmd *cobra.Command, flags checkFlags, args []string) error {
 	wire.Trim(&flags.sender.Org, &flags.sender.Account, &flags.sender.Caller, &flags.expect)
 	expected := proxy.Code(strings.ToLower(flags.expect))
 	if !slices.Contains(expectations, expected) {
-		return fmt.Errorf("--expect: %q is not one of %v", flags.expect, expectations)
+		return fmt.Errorf("--expect: %q is not one of %s", flags.expect, wire.Join(expectations))
 	}
 	if flags.offline && cmd.Flags().Changed("resolve") {
 		return errors.New("--offline, --resolve: give one of them; neither asks DNS")
@@ -128,7 +128,7 @@ func check(cmd *cobra.Command, flags checkFlags, args []string) error {
 	case err != nil:
 		return err
 	case unexpected > 0 && cmd.Flags().Changed("expect"):
-		return refusal{fmt.Errorf("%d of %d verdicts are not %s", unexpected, checked, expected)}
+		return refusal{fmt.Errorf("the verdict is not %s for %d of %s", expected, unexpected, wire.Plural(checked, "URL"))}
 	case unexpected > 0:
 		return errNo
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/confine"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/resolver"
 )
 
@@ -140,24 +141,32 @@ func (f confineFlags) report(cmd *cobra.Command, plan confine.Plan) error {
 			result.Users = append(result.Users, user.ID)
 		}
 	}
-	who := "users"
-	if plan.AllBut {
-		who = "all users but"
-	}
 	for _, destination := range plan.Allowed {
 		result.Allowed = append(result.Allowed, destination.String())
 	}
 	if f.asJSON {
 		return printJSON(cmd, result)
 	}
-	text := "nobody is confined"
-	if !f.undo {
-		text = fmt.Sprintf("%s %v can reach only %s", who, plan.Users,
-			strings.Join(append([]string{"loopback"}, result.Allowed...), ", "))
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), describePlan(plan))
+	return err
+}
+
+func describePlan(plan confine.Plan) string {
+	who := "users "
+	switch {
+	case len(plan.Users) == 0:
+		return "nobody is confined"
+	case plan.AllBut:
+		who = "all users but "
+	case len(plan.Users) == 1:
+		who = "user "
+	}
+	text := who + wire.Join(plan.Users) + " can reach only loopback"
+	if len(plan.Allowed) > 0 {
+		text += ", " + wire.Join(plan.Allowed)
 	}
 	if plan.Capture != 0 {
 		text += fmt.Sprintf("; their HTTPS, HTTP and DNS go to port %d", plan.Capture)
 	}
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), text)
-	return err
+	return text
 }

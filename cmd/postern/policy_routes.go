@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 )
 
@@ -18,11 +19,11 @@ func printRoutes(table io.Writer, routes []policy.Route) {
 				parts = append(parts, fmt.Sprintf(format, args...))
 			}
 		}
-		add(len(route.Methods) > 0, "methods %v", route.Methods)
-		add(len(route.Paths) > 0, "paths %v", route.Paths)
+		add(len(route.Methods) > 0, "methods %s", wire.Join(route.Methods))
+		add(len(route.Paths) > 0, "paths %s", wire.Join(route.Paths))
 		add(route.Credential.Key != "", "%s from key %q", route.Credential.Header, route.Credential.Key)
-		add(len(route.CIDRs) > 0, "cidrs %v", route.CIDRs)
-		add(len(route.Ports) > 0, "ports %v", route.Ports)
+		add(len(route.CIDRs) > 0, "cidrs %s", wire.Join(route.CIDRs))
+		add(len(route.Ports) > 0, "ports %s", wire.Join(route.Ports))
 		add(route.PlainHTTP, "plain_http")
 		add(route.Opaque, "opaque")
 		rows = append(rows, strings.Join(parts, "; "))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/postern/postern/internal/audit/review"
 	"github.com/postern/postern/internal/config/suggest"
+	"github.com/postern/postern/internal/wire"
 )
 
 func policySuggestCommand() *cobra.Command {
@@ -38,7 +39,7 @@ func policySuggestCommand() *cobra.Command {
 		}
 		file, notes, err := lists.Policy()
 		if lost > 0 {
-			notes = append(notes, fmt.Sprintf("the log lost %d lines, whose hosts may be missing", lost))
+			notes = append(notes, fmt.Sprintf("the log lost %s, so hosts may be missing", wire.Plural(lost, "line")))
 		}
 		for _, note := range notes {
 			cmd.PrintErrln("postern:", note)

@@ -12,6 +12,7 @@ import (
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/outbox/store"
 	"github.com/postern/postern/internal/server/storage"
+	"github.com/postern/postern/internal/wire"
 )
 
 func rekeyCommand() *cobra.Command {
@@ -40,7 +41,7 @@ func rekeyCommand() *cobra.Command {
 		done, err := storage.Rekey(cmd.Context(), &settings.Outbox, storage.RekeyOptions{
 			ServersStopped: *stopped,
 			Progress: func(soFar store.Rekeyed) {
-				often.Do(func() { cmd.PrintErrf("checked %d values, and encrypted %d\n", soFar.Checked, soFar.Sealed) })
+				often.Do(func() { cmd.PrintErrln(describeProgress(soFar)) })
 			},
 			Waiting: func() { cmd.PrintErrln("waiting for a reader, such as a backup, to let go of the old pages") },
 		})
@@ -63,9 +64,13 @@ func rekeyCommand() *cobra.Command {
 	return cmd
 }
 
+func describeProgress(done store.Rekeyed) string {
+	return fmt.Sprintf("checked %s, and encrypted %d", wire.Plural(done.Checked, "value"), done.Sealed)
+}
+
 func describeRekey(done store.Rekeyed, database config.Database) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "checked %d values, and encrypted %d under key %s\n", done.Checked, done.Sealed, done.KeyID)
+	fmt.Fprintf(&text, "%s under key %s\n", describeProgress(done), done.KeyID)
 	if done.Unreadable > 0 {
 		fmt.Fprintf(&text, "left as they are, because no key opens them: %d\n", done.Unreadable)
 	}

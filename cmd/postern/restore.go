@@ -14,6 +14,7 @@ import (
 	"github.com/postern/postern/internal/audit/review"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/server/storage"
+	"github.com/postern/postern/internal/wire"
 )
 
 type restoreFlags struct {
@@ -119,8 +120,9 @@ func (c *restoreFlags) print(out io.Writer, r *storage.Restored) error {
 	}
 	a := r.Applied
 	fmt.Fprintf(table, "restored %s, with the changes since %s\n", r.Database, stamp(r.BackupAt))
-	fmt.Fprintf(table, "applied %d erasures, %d revocations, %d liftings, %d disablings, %d enablings and %d deletions\n",
-		a.Erasures, a.Revocations, a.Liftings, a.Disablings, a.Enablings, a.Deletions)
+	fmt.Fprintf(table, "applied %s, %s, %s, %s, %s and %s\n",
+		wire.Plural(a.Erasures, "erasure"), wire.Plural(a.Revocations, "revocation"), wire.Plural(a.Liftings, "lifting"),
+		wire.Plural(a.Disablings, "disabling"), wire.Plural(a.Enablings, "enabling"), wire.Plural(a.Deletions, "deletion"))
 	if c.force {
 		fmt.Fprintln(table, "the log was not checked, and whatever it lacks is undone")
 	}

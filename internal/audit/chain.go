@@ -3,6 +3,8 @@ package audit
 import (
 	"fmt"
 	"time"
+
+	"github.com/postern/postern/internal/wire"
 )
 
 // chain gathers the lines of one instance, in whatever order they come.
@@ -110,15 +112,15 @@ func (c *chain) judgeSignatures(summary *Chain, crashesExcused bool) *Fault {
 	}
 	for _, s := range stretches {
 		if objection := c.unexplained(s); objection != "" {
-			return &Fault{s.at, Unsigned, fmt.Sprintf("no checkpoint covers %d lines from this one on, and no crash or "+
-				"running server explains that, as %s; verify files from before there was a signing key apart", s.lines, objection)}
+			return &Fault{s.at, Unsigned, fmt.Sprintf("no checkpoint covers %s from this one on, and no crash or "+
+				"running server explains that, as %s; verify files from before there was a signing key apart", wire.Plural(s.lines, "line"), objection)}
 		}
 	}
 	if len(stretches) == 0 || crashesExcused {
 		return nil
 	}
-	return &Fault{stretches[0].at, Unsigned, fmt.Sprintf("no checkpoint covers %d lines, of which this is the first; "+
-		"if Postern is still running or was killed, --partial accepts and counts them", summary.Uncovered)}
+	return &Fault{stretches[0].at, Unsigned, fmt.Sprintf("no checkpoint covers %s, beginning with this one; "+
+		"if Postern is still running or was killed, --partial accepts and counts them", wire.Plural(summary.Uncovered, "line"))}
 }
 
 // longestUnsigned is what a process can have left unsigned, with room for a busy machine.

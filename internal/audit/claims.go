@@ -3,6 +3,8 @@ package audit
 import (
 	"fmt"
 	"time"
+
+	"github.com/postern/postern/internal/wire"
 )
 
 // Claim is one thing that a log which verifies does or does not prove.
@@ -26,7 +28,7 @@ func (v *verifier) stateClaims(chains []Chain) {
 	if len(chains) > 1 {
 		extent = fmt.Sprintf("in %d chains", len(chains))
 	}
-	v.proved("order", "%d lines, %s, since %s, follow from each other", v.Lines, extent, v.Since.Format(time.RFC3339))
+	v.proved("order", "%s, %s, since %s, in unbroken order", wire.Plural(v.Lines, "line"), extent, v.Since.Format(time.RFC3339))
 	v.claimAuthor()
 	if len(v.want.Heads) > 0 {
 		v.proved("head", "nothing up to a given head has changed since that was kept")
@@ -64,9 +66,9 @@ func (v *verifier) claimEnds(c *Chain, expiredUpTo uint64) {
 	case before == 0:
 		v.proved("beginning", "the chain is there from its first line")
 	case before <= expiredUpTo:
-		v.proved("beginning", "the log says that retention removed the %d lines before them", before)
+		v.proved("beginning", "the log says that retention removed the %s before them", wire.Plural(before, "line"))
 	default:
-		v.unproved("beginning", "what the %d lines before them said, or why they are not here", before)
+		v.unproved("beginning", "what the %s before them said, or why that is not here", wire.Plural(before, "line"))
 	}
 	if at := c.To.Format(time.RFC3339); c.Stopped {
 		v.proved("end", "they end with a clean stop, at %s", at)
@@ -91,10 +93,10 @@ func (v *verifier) claimEndsOfSeveral(chains []Chain) {
 		v.unproved("beginning", "what came before the first line of %d of the chains", excerpts)
 	}
 	if open < len(chains) {
-		v.proved("end", "%d of the chains end with a clean stop", len(chains)-open)
+		v.proved("end", "a clean stop ends %d of the chains", len(chains)-open)
 	}
 	if open > 0 {
-		v.unproved("end", "that nothing was cut off the %d that do not end with a stop, as when Postern is still "+
-			"running or was killed; keep each head, and give it as --head next time", open)
+		v.unproved("end", "that nothing was cut off the %s with no stop at the end, as when Postern is still "+
+			"running or was killed; keep each head, and give it as --head next time", wire.Plural(open, "chain"))
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/postern/postern/internal/wire"
 )
 
 const (
@@ -169,11 +171,11 @@ func (v *verifier) add(e *entry) error {
 	delete(v.unseen, string(e.line.sum[:]))
 	switch {
 	case record.isNote(TornLine):
-		v.remark(e.at, fmt.Sprintf("a start removed half a line, of %d bytes", record.Count))
+		v.remark(e.at, fmt.Sprintf("a start removed half a line, of %s", wire.Plural(record.Count, "byte")))
 	case record.isNote(UncleanStop):
 		v.remark(e.at, "the process before this one did not stop cleanly, or its last lines were cut off")
 	case record.isNote(LinesLost):
-		v.remark(e.at, fmt.Sprintf("%d lines found no room while the log could not be written", record.Count))
+		v.remark(e.at, fmt.Sprintf("%s found no room while the log could not be written", wire.Plural(record.Count, "line")))
 	}
 	return v.visit(e.at, record)
 }

@@ -70,7 +70,7 @@ func newList[Row, T any](rows []Row, page store.Page, view func(Row) (seq int64,
 func parseStatus[S ~string](text string, known ...S) (S, error) {
 	status := S(strings.ToLower(text))
 	if status != "" && !slices.Contains(known, status) {
-		return "", wire.BadField("status", "must be one of %v", known)
+		return "", wire.BadField("status", "must be one of %s", wire.Join(known))
 	}
 	return status, nil
 }

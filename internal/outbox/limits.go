@@ -77,16 +77,16 @@ func (o *Outbox) checkQuota(tx *store.Tx, e *store.Endpoint) error {
 		return nil
 	}
 	who := e.Owner()
-	const full = "this %s has %d endpoints that are not disabled, " +
+	const full = "this %s has %s, not counting disabled ones, " +
 		"which is all that POSTERN_ENDPOINT_QUOTA allows; disable or delete one"
 	if count := tx.EnabledEndpoints(policy.Tenant{Org: who.Org}); count >= o.config.EndpointQuota {
-		return wire.Problemf(wire.QuotaExceeded, full, "organization", count).Because(wire.EndpointsFull)
+		return wire.Problemf(wire.QuotaExceeded, full, "organization", wire.Plural(count, "endpoint")).Because(wire.EndpointsFull)
 	}
 	if who.Account == "" {
 		return nil
 	}
 	if count := tx.EnabledEndpoints(policy.Tenant{Account: who.Account}); count >= o.config.EndpointQuota {
-		return wire.Problemf(wire.QuotaExceeded, full, "account", count).Because(wire.AccountEndpointsFull)
+		return wire.Problemf(wire.QuotaExceeded, full, "account", wire.Plural(count, "endpoint")).Because(wire.AccountEndpointsFull)
 	}
 	return nil
 }
@@ -113,9 +113,9 @@ func (o *Outbox) checkBacklog(tx *store.Tx, org string, adding int) error {
 		return nil
 	}
 	problem := wire.Problemf(wire.QuotaExceeded,
-		"this organization has %d deliveries waiting, and POSTERN_MAX_BACKLOG allows %d; "+
+		"this organization has %s waiting, and POSTERN_MAX_BACKLOG allows %d; "+
 			"let them drain, or disable the endpoint that holds them up",
-		tx.Backlog(org), o.config.MaxBacklog).Because(wire.BacklogFull)
+		wire.Plural(tx.Backlog(org), "delivery"), o.config.MaxBacklog).Because(wire.BacklogFull)
 	problem.Retryable = true
 	return problem
 }

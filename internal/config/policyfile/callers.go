@@ -15,6 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -144,8 +145,8 @@ func right(text string) (string, error) {
 func tokenHash(text string) (hash TokenHash, err error) {
 	raw, err := hex.DecodeString(strings.TrimRight(strings.TrimSuffix(text, "-"), " *"))
 	if err != nil || len(raw) != len(hash) {
-		return hash, fmt.Errorf("has %d characters, and is not the 64 hex digits of a SHA-256; "+
-			"give the hash that postern token prints, and never the token", len(text))
+		return hash, fmt.Errorf("has %s, and is not the 64 hex digits of a SHA-256; "+
+			"give the hash that postern token prints, and never the token", wire.Plural(len(text), "character"))
 	}
 	hash = TokenHash(raw)
 	if hash == sha256.Sum256(nil) || hash == sha256.Sum256([]byte("\n")) {

@@ -94,7 +94,7 @@ func (c *call) oneOf(name string, values ...int) (*int, error) {
 	}
 	value, err := strconv.Atoi(c.query.Get(name))
 	if err != nil || !slices.Contains(values, value) {
-		return nil, wire.BadField(name, "must be one of %v", values)
+		return nil, wire.BadField(name, "must be one of %s", wire.Join(values))
 	}
 	return &value, nil
 }

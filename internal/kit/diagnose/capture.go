@@ -14,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/postern/postern/internal/wire"
 )
 
 var (
@@ -85,8 +87,8 @@ func ParseRequest(raw []byte) (http.Header, []byte, error) {
 // lengthHint is for a body that is not as long as its request says.
 func lengthHint(header http.Header, body []byte) string {
 	if length, err := strconv.Atoi(header.Get("Content-Length")); err == nil && length != len(body) {
-		return fmt.Sprintf("the body has %d bytes and Content-Length says %d, "+
-			"so it was cut or changed after it arrived", len(body), length)
+		return fmt.Sprintf("the body has %s and Content-Length says %d, "+
+			"so it was cut or changed after it arrived", wire.Plural(len(body), "byte"), length)
 	}
 	return ""
 }

@@ -122,7 +122,7 @@ func (s *Stage) retry(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.say("   stored, with retries after %v", schedule)
+	s.say("   stored, with retries after %s", wire.Join(schedule))
 	for d.Status == wire.Pending || d.Status == wire.Retrying {
 		time.Sleep(25 * time.Millisecond)
 		d, err = call[wire.Delivery](ctx, s, http.MethodGet, "/v1/deliveries/"+d.ID, nil)
