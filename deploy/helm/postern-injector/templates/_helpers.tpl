@@ -25,7 +25,7 @@ labels:
 {{/* The file that describes the sidecars. */}}
 {{- define "injector.config" -}}
 {{- $settings := dict }}
-{{- range $name, $value := .Values.sidecar.settings }}
+{{- range $name, $value := (.Values.sidecar).settings }}
 {{- $isSecret := regexMatch "(?i)(_KEY|_MASTER_KEYS|_TOKEN|_SECRET|PASSWORD|_INBOX_URL|^OTEL_.*_HEADERS)$" $name }}
 {{- $isURL := regexMatch "(?i)_(URL|PROXY|ENDPOINT|KEYS)$" $name }}
 {{- if or $isSecret (and $isURL (regexMatch "(?i)[@?]|password *=" (toString $value))) }}
@@ -41,7 +41,7 @@ labels:
 {{- $config := pick .Values "image" "allow" "noProxy" "mesh" "trustedImages" }}
 {{- $_ := set $config "imagePullSecrets" $pullSecrets }}
 {{- $_ := set $config "settings" $settings }}
-{{- $_ := set $config "resources" .Values.sidecar.resources }}
+{{- $_ := set $config "resources" (.Values.sidecar).resources }}
 {{- $_ := set $config "policyURL" (printf "https://%s:8444/policy" (include "injector.host" .)) }}
 {{- toYaml $config }}
 {{- end }}

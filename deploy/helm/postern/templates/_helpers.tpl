@@ -1,3 +1,5 @@
+{{/* Helm removes a value that is set to null. So a map's field is read as (.Values.map).field, which is then empty. */}}
+
 {{- define "postern.selector" -}}
 app.kubernetes.io/name: postern
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -55,7 +57,7 @@ labels:
 {{- define "postern.receiverPorts" -}}
 - port: 443
 {{- $inPolicy := get (include "postern.policy" . | fromYaml) "allow_ports" | default list }}
-{{- $lists := dict "settings.POSTERN_ALLOW_PORTS" (get .Values.settings "POSTERN_ALLOW_PORTS") "policy.allow_ports" (join "," $inPolicy) }}
+{{- $lists := dict "settings.POSTERN_ALLOW_PORTS" (get (.Values.settings | default dict) "POSTERN_ALLOW_PORTS") "policy.allow_ports" (join "," $inPolicy) }}
 {{- range $name, $list := $lists }}
 {{- if ne (toString $list | trim | lower) "none" }}
 {{- range regexSplit "[,\\s]+" (toString $list) -1 | compact }}
@@ -80,11 +82,11 @@ labels:
 {{- end }}
 
 {{- define "postern.scheme" -}}
-http{{ if .Values.tls.secretName }}s{{ end }}
+http{{ if (.Values.tls).secretName }}s{{ end }}
 {{- end }}
 
 {{- define "postern.serviceAccount" -}}
-{{ .Values.serviceAccount.name | default (.Values.serviceAccount.create | ternary .Release.Name "default") }}
+{{ (.Values.serviceAccount).name | default (empty (.Values.serviceAccount).create | ternary "default" .Release.Name) }}
 {{- end }}
 
 {{/* The keys of the Secret that are mounted. */}}

@@ -1,7 +1,7 @@
 {{- $own := dict "POSTERN_LISTEN" "0.0.0.0:8470" "POSTERN_METRICS_LISTEN" "0.0.0.0:9470" }}
 {{- if .Values.token }}
 {{- $_ := set $own "POSTERN_TOKEN_FILE" "/run/postern/token" }}
-{{- else if not (or (include "postern.policy" . | fromYaml).callers (hasKey .Values.settings "POSTERN_POLICY_FILE")) }}
+{{- else if not (or (include "postern.policy" . | fromYaml).callers (hasKey (.Values.settings | default dict) "POSTERN_POLICY_FILE")) }}
 {{- fail "token: can be false only if the policy has callers" }}
 {{- end }}
 {{- if .Values.postgres }}
@@ -16,7 +16,7 @@
 {{- if .Values.forwardProxy }}
 {{- $_ := set $own "POSTERN_PROXY_LISTEN" "0.0.0.0:8471" }}
 {{- end }}
-{{- with .Values.portal.url }}
+{{- with (.Values.portal).url }}
 {{- if not $.Values.postgres }}
 {{- fail "portal.url: the portal needs a database; set postgres=true" }}
 {{- end }}
@@ -26,16 +26,16 @@
 {{- if .Values.policy }}
 {{- $_ := set $own "POSTERN_POLICY_FILE" "/run/postern-policy/policy.yaml" }}
 {{- end }}
-{{- if .Values.serviceAccountTokens.enabled }}
-{{- $_ := set $own "POSTERN_JWT_ISSUER" .Values.serviceAccountTokens.issuer }}
-{{- $_ := set $own "POSTERN_JWT_AUDIENCE" .Values.serviceAccountTokens.audience }}
+{{- if (.Values.serviceAccountTokens).enabled }}
+{{- $_ := set $own "POSTERN_JWT_ISSUER" (.Values.serviceAccountTokens).issuer }}
+{{- $_ := set $own "POSTERN_JWT_AUDIENCE" (.Values.serviceAccountTokens).audience }}
 {{- end }}
-{{- if .Values.tls.secretName }}
+{{- if (.Values.tls).secretName }}
 {{- $_ := set $own "POSTERN_TLS_CERT_FILE" "/run/postern-tls/tls.crt" }}
 {{- $_ := set $own "POSTERN_TLS_KEY_FILE" "/run/postern-tls/tls.key" }}
 {{- end }}
-{{- if .Values.tls.clientCertificates }}
-{{- $_ := required "tls.secretName: is needed by tls.clientCertificates" .Values.tls.secretName }}
+{{- if (.Values.tls).clientCertificates }}
+{{- $_ := required "tls.secretName: is needed by tls.clientCertificates" (.Values.tls).secretName }}
 {{- $_ := set $own "POSTERN_TLS_CLIENT_CA_FILE" "/run/postern-tls/ca.crt" }}
 {{- end }}
 

@@ -4,7 +4,7 @@ kind: Deployment
 metadata:
   {{- include "postern.metadata" . | nindent 2 }}
 spec:
-  {{- if not .Values.autoscaling.enabled }}
+  {{- if not (.Values.autoscaling).enabled }}
   replicas: {{ .Values.replicas }}
   {{- end }}
   strategy:
@@ -21,7 +21,7 @@ spec:
     spec:
       serviceAccountName: {{ include "postern.serviceAccount" . | toJson }}
       # Postern reads the cluster's keys with it. A mesh's proxy gets a token of its own.
-      automountServiceAccountToken: {{ .Values.serviceAccountTokens.enabled | default false }}
+      automountServiceAccountToken: {{ (.Values.serviceAccountTokens).enabled | default false }}
       {{- include "postern.placement" . | nindent 6 }}
       {{- with .Values.affinity }}
       affinity: {{ toJson . }}
@@ -52,7 +52,7 @@ spec:
             {{- if .Values.forwardProxy }}
             - {name: proxy, containerPort: 8471}
             {{- end }}
-            {{- if .Values.portal.url }}
+            {{- if (.Values.portal).url }}
             - {name: portal, containerPort: 8472}
             {{- end }}
             - {name: postern-metrics, containerPort: 9470}
@@ -81,7 +81,7 @@ spec:
             {{- if .Values.policy }}
             - {name: postern-policy, mountPath: /run/postern-policy, readOnly: true}
             {{- end }}
-            {{- if .Values.tls.secretName }}
+            {{- if (.Values.tls).secretName }}
             - {name: postern-tls, mountPath: /run/postern-tls, readOnly: true}
             {{- end }}
             {{- range .Values.volumeMounts }}
@@ -102,7 +102,7 @@ spec:
           configMap:
             name: {{ printf "%s-policy" .Release.Name | quote }}
         {{- end }}
-        {{- with .Values.tls.secretName }}
+        {{- with (.Values.tls).secretName }}
         - name: postern-tls
           secret:
             secretName: {{ toJson . }}

@@ -1,7 +1,7 @@
 {{- if eq .Values.mesh "istio" }}
 # A 502 or 504 tells of a receiver, not of the gateway. A retry would deliver
 # twice, and an ejection would let one broken receiver stop every tenant.
-{{- if not .Values.tls.secretName }}
+{{- if not (.Values.tls).secretName }}
 apiVersion: networking.istio.io/v1
 kind: VirtualService
 metadata:
@@ -9,7 +9,7 @@ metadata:
 spec:
   hosts: [{{ .Release.Name | quote }}]
   http:
-    {{- range empty .Values.portal.url | ternary (list 8470) (list 8470 8472) }}
+    {{- range empty (.Values.portal).url | ternary (list 8470) (list 8470 8472) }}
     - match: [{port: {{ . }}}]
       retries: {attempts: 0}
       route:
@@ -60,6 +60,6 @@ spec:
         - operation: {ports: {{ include "postern.ports" . | splitList "," | toJson }}}
     # A scraper or an ingress controller may be outside the mesh. The NetworkPolicy says who it is.
     - to:
-        - operation: {ports: ["9470"{{ if .Values.portal.url }}, "8472"{{ end }}]}
+        - operation: {ports: ["9470"{{ if (.Values.portal).url }}, "8472"{{ end }}]}
 {{- end }}
 {{- end }}

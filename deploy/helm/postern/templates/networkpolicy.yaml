@@ -3,11 +3,11 @@
 {{- if and (or .Values.postgres .Values.redis) (not $policy.gatewayEgress) }}
 {{- fail "networkPolicy.gatewayEgress: needs a rule that reaches PostgreSQL and Redis; values.yaml has an example" }}
 {{- end }}
-{{- $tokens := .Values.serviceAccountTokens }}
+{{- $tokens := .Values.serviceAccountTokens | default dict }}
 {{- if and $tokens.enabled (contains "//kubernetes.default" $tokens.issuer) (not $policy.apiServerEgress) (not $policy.ciliumAPIServer) }}
 {{- fail "networkPolicy.apiServerEgress: needs a rule that reaches the API server; values.yaml has an example" }}
 {{- end }}
-{{- if and .Values.portal.url (not $policy.portalIngress) }}
+{{- if and (.Values.portal).url (not $policy.portalIngress) }}
 {{- fail "networkPolicy.portalIngress: needs to name who may call the portal; values.yaml has an example" }}
 {{- end }}
 {{- $labelled := include "postern.labelledNamespaces" . | fromJsonArray }}
@@ -41,7 +41,7 @@ spec:
       ports:
         - port: 9470
         {{- include "postern.meshPort" . | nindent 8 }}
-    {{- if .Values.portal.url }}
+    {{- if (.Values.portal).url }}
     - from: {{ toJson $policy.portalIngress }}
       ports:
         - port: 8472

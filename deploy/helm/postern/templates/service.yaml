@@ -20,6 +20,6 @@ spec:
     # As HTTP, a mesh would route these requests by the receiver's name.
     - {name: proxy, port: 8471, appProtocol: {{ ternary "linkerd.io/opaque" "tcp" $opaque }}}
     {{- end }}
-    {{- if .Values.portal.url }}
+    {{- if (.Values.portal).url }}
     - {name: portal, port: 8472, appProtocol: {{ include "postern.scheme" . }}}
     {{- end }}

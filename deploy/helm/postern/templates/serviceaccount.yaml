@@ -1,4 +1,4 @@
-{{- if .Values.serviceAccount.create }}
+{{- if (.Values.serviceAccount).create }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -6,7 +6,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "postern.selector" . | nindent 4 }}
-  {{- with .Values.serviceAccount.annotations }}
+  {{- with (.Values.serviceAccount).annotations }}
   annotations: {{ toJson . }}
   {{- end }}
 automountServiceAccountToken: false
