@@ -5,8 +5,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG VERSION
-RUN CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -ldflags "-s -w -funcalign=16 -X main.release=$VERSION" \
-    -o /out/usr/bin/postern ./cmd/postern
+RUN sh deploy/package/build.sh "$VERSION" /out/usr/bin/postern
 RUN install -d -m 1777 /out/tmp \
  && install -d /out/var/lib \
  && install -d -m 0700 -o 65532 -g 65532 /out/var/lib/postern \

@@ -23,11 +23,6 @@ trap 'rm -rf "$stage"' EXIT
 rm -rf dist
 mkdir dist "$stage/completions"
 
-# The tag and the closer packing of functions only make the binary smaller.
-build() {
-	CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -ldflags "-s -w -funcalign=16 -X main.release=$version" -o "$1" ./cmd/postern
-}
-
 pack_deb() {
 	local binary=$1 arch=$2 root=$stage/deb-$2
 	install -D -m 0755 "$binary" "$root/usr/bin/postern"
@@ -44,7 +39,7 @@ pack_deb() {
 	dpkg-deb --root-owner-group -Zgzip --build "$root" dist
 }
 
-build "$stage/postern"
+deploy/package/build.sh "$version" "$stage/postern"
 for shell in bash zsh fish; do
 	"$stage/postern" completion "$shell" >"$stage/completions/postern.$shell"
 done
@@ -52,7 +47,7 @@ done
 for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}; do
 	os=${platform%/*} arch=${platform#*/}
 	name=postern-$version-$os-$arch
-	GOOS=$os GOARCH=$arch build "$stage/$name/postern"
+	GOOS=$os GOARCH=$arch deploy/package/build.sh "$version" "$stage/$name/postern"
 	cp -R "${manual[@]}" "$stage/completions" "$stage/$name"
 	tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner -czf "dist/$name.tar.gz" "$name"
 	if [[ $os == linux ]]; then
