@@ -57,7 +57,9 @@ func newClient() (*client, error) {
 }
 
 // newHTTPClient trusts POSTERN_CA_FILE too, and follows no redirect.
-func newHTTPClient(settings *config.Settings, timeout time.Duration, proxy func(*http.Request) (*url.URL, error)) (*http.Client, error) {
+func newHTTPClient(
+	settings *config.Settings, timeout time.Duration, proxy func(*http.Request) (*url.URL, error),
+) (*http.Client, error) {
 	roots, err := settings.RootCAs()
 	if err != nil {
 		return nil, err

@@ -113,7 +113,8 @@ func (c *chain) judgeSignatures(summary *Chain, crashesExcused bool) *Fault {
 	for _, s := range stretches {
 		if objection := c.unexplained(s); objection != "" {
 			return &Fault{s.at, Unsigned, fmt.Sprintf("no checkpoint covers %s from this one on, and no crash or "+
-				"running server explains that, as %s; verify files from before there was a signing key apart", wire.Plural(s.lines, "line"), objection)}
+				"running server explains that, as %s; verify files from before there was a signing key apart",
+				wire.Plural(s.lines, "line"), objection)}
 		}
 	}
 	if len(stretches) == 0 || crashesExcused {
