@@ -148,6 +148,8 @@ func TestLiveTheImageRunsAndConfinesItsNeighbour(t *testing.T) {
 	_, answer, _ := strings.Cut(inApp.call("POST", "/v1/deliveries", token, draft(receiverURL)), "202 ")
 	must(t, json.Unmarshal([]byte(answer), &stored))
 	eventually(t, "the stored delivery arrives", func() bool { return len(n.deliveries()) == 2 })
+	wantTimeZones(t, inApp)
+	eventually(t, "the event that matches arrives", func() bool { return len(n.deliveries()) == 3 })
 	podman.run("podman", "stop", "--time=140", "postern")
 	if status := inspect("{{.State.ExitCode}}"); status != "0" {
 		t.Errorf("stopped with status %s", status)
@@ -159,4 +161,16 @@ func TestLiveTheImageRunsAndConfinesItsNeighbour(t *testing.T) {
 	awaitHealth()
 	wantText(t, inApp.call("GET", "/v1/deliveries/"+stored.ID, token, ""), `"status":"delivered"`)
 	podman.run("podman", "rm", "--force", "postern")
+}
+
+// wantTimeZones is for the image, which has neither zone files nor a GOROOT. Anywhere else Go would find one of them.
+func wantTimeZones(t *testing.T, inApp shell) {
+	wantText(t, inApp.call("POST", "/v1/endpoints", token, `{"org": "acme", "name": "shop", "url": "`+receiverURL+`",
+		"filter": "timestamp(event.timestamp).getHours(\"Europe/Berlin\") < 18"}`), "201 ")
+	publishAt := func(time string) string {
+		return inApp.call("POST", "/v1/events", token, `{"org": "acme", "type": "a", "data": {}, "timestamp": "`+time+`"}`)
+	}
+	// In summer, Berlin is two hours ahead.
+	wantText(t, publishAt("2026-07-01T15:59:00Z"), `"deliveries":[{`)
+	wantText(t, publishAt("2026-07-01T16:00:00Z"), `"deliveries":[]`)
 }

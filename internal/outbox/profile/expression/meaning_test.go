@@ -1,10 +1,6 @@
 package expression
 
-import (
-	"go/build"
-	"slices"
-	"testing"
-)
+import "testing"
 
 const order = `{"total": 1234567.5, "price": 19.99, "whole": 20, "cents": 1999, "tiny": 0.00001, "half": 2.675,
 	"exact": 99999999999999.99, "noisy": 0.10000000000000001, "wei": 123456789012345678901234567890,
@@ -79,13 +75,5 @@ func TestAnUnclearTimeOrZoneIsNamed(t *testing.T) {
 	} {
 		_, err := r.Body(t.Context(), "acme", source, eventOf(order), 1<<20)
 		wantFailure(t, source, err, want)
-	}
-}
-
-// A machine that has zone files would hide their absence from any other test.
-func TestTheZonesAreBuiltIn(t *testing.T) {
-	self, err := build.ImportDir(".", 0)
-	if err != nil || !slices.Contains(self.Imports, "time/tzdata") {
-		t.Errorf("time/tzdata is not imported: %v", err)
 	}
 }
