@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math/big"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -75,6 +76,10 @@ func TestKeySetsAsTheyAre(t *testing.T) {
 		std(append(signByte, point[1:33]...)), std(point[33:]))}
 	for id, c := range cases {
 		keys = append(keys, fmt.Appendf(nil, `{"kty":"RSA","kid":%q,%s}`, id, c.members))
+	}
+	// No entry takes the others with it, whatever it is and however many there are.
+	for entry := range strings.FieldsSeq(`"text" 7 null [] {} {"kty":[],"n":{},"x5c":[1]} {"kty":"AKP","alg":"ML-DSA-44"}`) {
+		keys = append(keys, slices.Repeat([]json.RawMessage{json.RawMessage(entry)}, 40)...)
 	}
 	list, err := json.Marshal(keys)
 	h.Must(t, err)

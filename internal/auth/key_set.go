@@ -30,6 +30,8 @@ const (
 type keySet struct {
 	document []byte
 	keys     []issuerKey
+	// unusable are kept only to explain a refusal.
+	unusable []issuerKey
 }
 
 // issuerKey has either a public key or a fault.
@@ -42,35 +44,49 @@ type issuerKey struct {
 // parseKeySet passes over the keys that it cannot use, as RFC 7517, section 5, asks, and keeps the reason for each.
 func parseKeySet(document []byte) (*keySet, error) {
 	var listed struct {
-		Keys []jwk `json:"keys"`
+		Keys []json.RawMessage `json:"keys"`
 	}
 	err := json.Unmarshal(bytes.TrimPrefix(document, []byte("\uFEFF")), &listed)
-	if err != nil || len(listed.Keys) > maxIssuerKeys {
-		return nil, fmt.Errorf(`is not a JWKS, which is {"keys": [...]} with at most %d keys`, maxIssuerKeys)
+	if err != nil {
+		return nil, errors.New(`is not a JWKS, which is {"keys": [...]}`)
 	}
 	set := &keySet{document: document}
-	for _, members := range listed.Keys {
-		key := issuerKey{id: textOf(members["kid"]), algorithm: textOf(members["alg"])}
-		if key.algorithm == "Ed25519" { // Its name since RFC 9864.
-			key.algorithm = string(jose.EdDSA)
+	for _, entry := range listed.Keys {
+		if key := parseKey(entry); key.fault == nil {
+			set.keys = append(set.keys, key)
+		} else if len(set.unusable) < maxIssuerKeys {
+			set.unusable = append(set.unusable, key)
 		}
-		key.public, key.fault = members.publicKey()
-		set.keys = append(set.keys, key)
 	}
 	switch {
-	case len(set.keys) == 0:
+	case len(listed.Keys) == 0:
 		return nil, errors.New(`has no keys; a JWKS is {"keys": [...]}`)
-	case !slices.ContainsFunc(set.keys, func(key issuerKey) bool { return key.fault == nil }):
-		return nil, fmt.Errorf("has no RSA, ECDSA or Ed25519 key for signatures: the first %w", set.keys[0].fault)
+	case len(set.keys) == 0:
+		return nil, fmt.Errorf("has no RSA, ECDSA or Ed25519 key for signatures: the first %w", set.unusable[0].fault)
+	case len(set.keys) > maxIssuerKeys:
+		return nil, fmt.Errorf("has more than %d keys for signatures", maxIssuerKeys)
 	}
 	return set, nil
+}
+
+func parseKey(entry json.RawMessage) issuerKey {
+	var members jwk
+	if json.Unmarshal(entry, &members) != nil {
+		return issuerKey{fault: errors.New("is no JSON object")}
+	}
+	key := issuerKey{id: textOf(members["kid"]), algorithm: textOf(members["alg"])}
+	if key.algorithm == "Ed25519" { // Its name since RFC 9864.
+		key.algorithm = string(jose.EdDSA)
+	}
+	key.public, key.fault = members.publicKey()
+	return key
 }
 
 // verify returns the token's claims, or nil.
 func (s *keySet) verify(token *jose.JSONWebSignature) []byte {
 	header := token.Signatures[0].Header
 	for _, key := range s.keys {
-		if key.fault == nil && (header.KeyID == "" || key.id == "" || key.id == header.KeyID) && key.allows(header) {
+		if (header.KeyID == "" || key.id == "" || key.id == header.KeyID) && key.allows(header) {
 			if claims, err := token.Verify(key.public); err == nil {
 				return claims
 			}
@@ -89,9 +105,10 @@ func (s *keySet) whyNot(token *jose.JSONWebSignature) error {
 		return unauthorized("the keys of POSTERN_JWT_ISSUER could not be read yet; Postern's log says why")
 	}
 	header := token.Signatures[0].Header
-	for _, key := range s.keys {
+	for _, key := range slices.Concat(s.keys, s.unusable) {
 		switch {
 		case key.id != header.KeyID:
+		case key.fault != nil && key.id == "": // Nothing says that the token means this entry.
 		case key.fault != nil:
 			return unauthorized("the JWT's key cannot be used: it %v", key.fault)
 		case !key.allows(header):
