@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -25,14 +26,15 @@ func TestTokenServersAsTheyAre(t *testing.T) {
 	login := w.Receiver("login", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		_, secret, _ := r.BasicAuth()
-		switch query.Get("way") {
+		way, otherwise, _ := strings.Cut(query.Get("way"), "-or-")
+		switch way {
 		case "encoded":
 			secret, _ = url.QueryUnescape(secret)
-		case "form", "form-or-404":
+		case "form":
 			secret = r.PostFormValue("client_secret")
 		}
-		if secret == "" && query.Get("way") == "form-or-404" {
-			w.WriteHeader(http.StatusNotFound)
+		if status, err := strconv.Atoi(otherwise); err == nil && secret == "" {
+			w.WriteHeader(status)
 			return
 		}
 		answer := query.Get("answer")
@@ -58,6 +60,7 @@ func TestTokenServersAsTheyAre(t *testing.T) {
 		requests int
 	}{
 		{"raw", brief, "", 3}, {"encoded", brief, "", 2}, {"form", brief, "", 4}, {"form-or-404", brief, "", 4},
+		{"form-or-500", brief, "", 4}, {"form-or-503", brief, "answered 503", 2}, {"form-or-415", brief, "as a form", 2},
 		{"encoded", `{"access_token":"T","expires_in":3599.0,"token_type":"BearerToken"}`, "", 1},
 		{"encoded", "\uFEFF" + `{"access_token":"Bearer T\n","expires_in":"3599","scope":["a"]}`, "", 1},
 		{"encoded", `{"accessToken":"T","expiresIn":1e30,"token_type":null}`, "", 1},

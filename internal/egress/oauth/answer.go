@@ -87,9 +87,11 @@ func (a answer) text(names ...string) string {
 	return ""
 }
 
-// understood reports whether a status is a token server's yes or no.
+// understood reports whether a status can be a token server's yes or no. Some, such as Apigee, answer 500
+// if the client's id is not where they look.
 func understood(status int) bool {
-	return status/100 == 2 || status/100 == 4 && status != http.StatusTooManyRequests
+	return status/100 == 2 || status/100 == 4 && status != http.StatusTooManyRequests ||
+		status == http.StatusInternalServerError
 }
 
 func readAnswer(attempt *proxy.Attempt) (Token, *refusal) {
@@ -102,7 +104,7 @@ func readAnswer(attempt *proxy.Attempt) (Token, *refusal) {
 	if scheme, rest, found := strings.Cut(value, " "); found && strings.EqualFold(scheme, "Bearer") {
 		value = rest
 	}
-	if status/100 == 4 || value == "" {
+	if status/100 != 2 || value == "" {
 		return Token{}, a.refusal(attempt)
 	}
 	for _, kind := range provenTypes {
@@ -142,6 +144,10 @@ func (a answer) refusal(attempt *proxy.Attempt) *refusal {
 		// Some servers say 404 of a client that they did not find where they look.
 		return &refusal{said + "; check the path, which must be that of the token endpoint and not the issuer's",
 			status == http.StatusMethodNotAllowed}
+	case status == http.StatusUnsupportedMediaType:
+		return &refusal{said + "; it must take the request as a form, application/x-www-form-urlencoded", true}
+	case status == http.StatusInternalServerError:
+		return &refusal{said + "; check its log", false}
 	case status/100 == 4: // The attempt's own words may name an expired client certificate.
 		return &refusal{attempt.Detail + "; " + checkClient, false}
 	case attempt.Response.Truncated:

@@ -141,41 +141,41 @@ func (u *Use) AddTo(ctx context.Context, out *proxy.Outgoing) bool {
 }
 
 func (t *Tokens) entryFor(k key) *entry {
-	h, found := t.kept.Get(k)
+	e, found := t.kept.Get(k)
 	if !found {
-		h = &entry{turn: semaphore.NewWeighted(1)}
-		if first, raced := t.kept.PeekOrAdd(k, h); raced {
+		e = &entry{turn: semaphore.NewWeighted(1)}
+		if first, raced := t.kept.PeekOrAdd(k, e); raced {
 			return first
 		}
 	}
-	return h
+	return e
 }
 
-func (h *entry) get(ctx context.Context, find func(refused string) *outcome) *outcome {
-	seen := h.current.Load()
-	if seen != nil && seen.token.Usable() && seen.token.Value != h.lastRefused() {
+func (e *entry) get(ctx context.Context, find func(refused string) *outcome) *outcome {
+	seen := e.current.Load()
+	if seen != nil && seen.token.Usable() && seen.token.Value != e.lastRefused() {
 		return seen
 	}
-	if err := h.turn.Acquire(ctx, 1); err != nil {
+	if err := e.turn.Acquire(ctx, 1); err != nil {
 		return &outcome{failure: notNow(err)}
 	}
-	defer h.turn.Release(1)
-	if h.current.Load() == seen { // Otherwise it shares what the one before it got.
-		found := find(h.lastRefused())
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.current.Store(found)
+	defer e.turn.Release(1)
+	if e.current.Load() == seen { // Otherwise it shares what the one before it got.
+		found := find(e.lastRefused())
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.current.Store(found)
 		if found.failure == nil {
-			h.refused = "" // A server may hand out the same token again.
+			e.refused = "" // A server may hand out the same token again.
 		}
 	}
-	return h.current.Load()
+	return e.current.Load()
 }
 
-func (h *entry) lastRefused() string {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.refused
+func (e *entry) lastRefused() string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.refused
 }
 
 // Stale drops the token if the receiver refused it. It reports whether the request deserves another
@@ -194,11 +194,11 @@ func (u *Use) Stale(attempt *proxy.Attempt) bool {
 		u.got.untried.Store(false)
 		return false
 	}
-	h := u.entry
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.current.Load().token.Value == u.got.token.Value {
-		h.refused = u.got.token.Value
+	e := u.entry
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.current.Load().token.Value == u.got.token.Value {
+		e.refused = u.got.token.Value
 	}
 	return !u.got.untried.Load()
 }
