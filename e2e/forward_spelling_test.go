@@ -10,9 +10,10 @@ import (
 	"testing"
 
 	h "github.com/postern/postern/internal/testenv"
+	"github.com/postern/postern/internal/wire"
 )
 
-func TestTheProxyPassesNamesOnAsTheyWereSpelt(t *testing.T) {
+func TestHeadersKeepTheirSpellingByEveryWayIn(t *testing.T) {
 	t.Parallel()
 	w := h.NewWorld(t)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -32,6 +33,24 @@ func TestTheProxyPassesNamesOnAsTheyWereSpelt(t *testing.T) {
 	}()
 	origin := "http://" + listener.Addr().String()
 	s := w.Serve(proxyOn, fetchOn, "POSTERN_DEV_ORIGINS="+origin, "POSTERN_PROXY_HEADERS=x-shopid,APIKEY")
+	wantSpelt := func(names ...string) {
+		t.Helper()
+		head, _, _ := strings.Cut(<-heads, "\r\n\r\n")
+		for _, name := range append(names, "Host", "Content-Length", "User-Agent") {
+			line := "\r\n" + name + ": "
+			if !strings.Contains(head, line) || strings.Count(strings.ToLower(head), strings.ToLower(line)) != 1 {
+				t.Errorf("%s is not once, and so spelt, in %.200s", name, strings.ReplaceAll(head, "xxx", ""))
+			}
+		}
+	}
+
+	const headers = `"headers":{"X-ShopID":"7","apikey":"k"}`
+	s.Send(origin, headers).Want(http.StatusOK)
+	wantSpelt("X-ShopID", "apikey", "webhook-signature")
+	s.CreateEndpoint(origin, headers)
+	s.AwaitDelivery(s.Publish().Deliveries[0].ID, wire.Delivered, 1)
+	wantSpelt("X-ShopID", "apikey", "webhook-signature")
+
 	c := talkToProxy(t, s)
 	for _, asks := range []string{"Postern-Secret: " + h.Secret, "X-Unsigned: yes"} {
 		for _, names := range [][]string{{"X-ShopID", "apikey"}, {"X-Shopid", "ApiKey"}} {
@@ -40,13 +59,7 @@ func TestTheProxyPassesNamesOnAsTheyWereSpelt(t *testing.T) {
 				"user-agent: a\r\ncontent-length: %d\r\n\r\n%s",
 				origin, listener.Addr(), asks, strings.Repeat("x", 900), names[0], names[1], len(body), body))
 			c.answer(http.StatusOK)
-			head, _, _ := strings.Cut(<-heads, "\r\n\r\n")
-			for _, name := range append(names, "Host", "Content-Length", "User-Agent") {
-				line := "\r\n" + name + ": "
-				if !strings.Contains(head, line) || strings.Count(strings.ToLower(head), strings.ToLower(line)) != 1 {
-					t.Errorf("%s is not once, and so spelt, in %.200s", name, strings.ReplaceAll(head, "xxx", ""))
-				}
-			}
+			wantSpelt(names...)
 		}
 	}
 }
