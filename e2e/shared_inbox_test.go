@@ -4,8 +4,11 @@ package e2e_test
 
 import (
 	"fmt"
+	"net"
 	"strings"
 	"testing"
+
+	h "github.com/postern/postern/internal/testenv"
 )
 
 func inboxRights(t *testing.T, g guest) {
@@ -46,16 +49,39 @@ func inboxURLAndSchema(t *testing.T, g guest) {
 	g.stops(setting(g.as+"&sslidentity=a.p12"), "sslidentity")
 	g.stops(setting(pooled+"&sslidentity=a.p12"), "sslidentity")
 	g.stops(setting(g.as+"&sslmode=sometimes"), "sslmode")
+	for option, cause := range map[string]string{
+		"sslMode=Require": "refused TLS", "ssl=1": `"ssl"`, "require_auth=scram-sha-256": "require_auth",
+		"default_transaction_read_only=on": "read-only",
+	} {
+		g.stops(setting(strings.Replace(g.as, "sslmode=disable", option, 1)), cause)
+	}
 	g.stops(setting(strings.Replace(g.as, g.role, "stranger", 1)), "stranger")
 
 	g.admin(`SET search_path = public;` + table + `SET search_path = "Shop"`)
 	g.stops(setting(g.as), "Shop, public")
 	for i, url := range []string{
 		g.as + "&schema=Shop&connection_limit=1", pooled + "&pgbouncer=true&schema=Shop", g.as + "&currentSchema=%22Shop%22",
+		g.as + "&options=-c%20search_path=%22Shop%22&workaround=supabase-pooler.vercel",
 	} {
 		s := g.Serve(setting(url)...)
 		g.insert("acme", fmt.Sprint("row", i))
 		g.await(0)
+		s.Stop()
+	}
+
+	// A server that is away is waited for, also behind a proxy that takes the connection and drops it.
+	dropping, err := net.Listen("tcp", "127.0.0.1:0")
+	h.Must(t, err)
+	defer dropping.Close()
+	go func() {
+		for conn, err := dropping.Accept(); err == nil; conn, err = dropping.Accept() {
+			_, _ = conn.Read(make([]byte, 1024))
+			_ = conn.Close()
+		}
+	}()
+	for _, address := range []string{"127.0.0.1:" + h.FreePort(t), dropping.Addr().String()} {
+		s := g.Serve(setting("postgres://app@" + address + "/app")...)
+		s.Await("its rows wait")
 		s.Stop()
 	}
 }

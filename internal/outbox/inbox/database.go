@@ -2,9 +2,10 @@ package inbox
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -141,14 +142,17 @@ func (db *database) checkSetup() error {
 	return err
 }
 
-// lastingRefusal has the classes of bad values, of credentials, and of names or rights. PgBouncer has
-// one code for everything, so its words must tell.
-var lastingRefusal = regexp.MustCompile(`^(22|28|42)|startup parameter|authentication failed`)
+// lastingRefusal has the classes of bad values, of credentials, and of names or rights, and the code for a
+// setting that no client may change. PgBouncer has one code for everything, so its words must tell.
+var lastingRefusal = regexp.MustCompile(`^(22|28|42|55P02)|startup parameter|authentication failed`)
 
 func isLasting(err error) bool {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return lastingRefusal.MatchString(refusal.Code + " " + refusal.Message)
 	}
-	return errors.As(err, new(setupError)) || errors.Is(err, pgpool.ErrReadOnly) || errors.Is(err, pgpool.ErrPassword) ||
-		errors.As(err, new(x509.UnknownAuthorityError)) || errors.As(err, new(x509.HostnameError))
+	// A server that is there, and is not what the URL asks for: it lacks TLS, say, or takes no writes.
+	isAway := errors.As(err, new(net.Error)) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, pgconn.ErrConnClosed)
+	isUnfit := errors.As(err, new(*pgconn.ConnectError)) && !isAway
+	return isUnfit || errors.As(err, new(setupError)) || errors.Is(err, pgpool.ErrPassword)
 }

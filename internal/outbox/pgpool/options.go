@@ -10,8 +10,8 @@ import (
 // othersOptions tune another client's own pool, sockets or types. None bears on where the data is or on TLS.
 var othersOptions = strings.Fields(`
 	connection_limit pool_timeout socket_timeout max_connection_lifetime max_idle_connection_lifetime
-	statement_cache_size prepared_statement_cache_size pool pool_size reconnect supa uselibpqcompat
-	charset encoding serverversion
+	statement_cache_size prepared_statement_cache_size pool pool_size reconnect supa workaround uselibpqcompat
+	charset encoding serverversion binary_parameters sslcompression
 	keepalives keepalives_idle keepalives_interval keepalives_count fallback_application_name
 	preparethreshold preparedstatementcachequeries rewritebatchedinserts defaultrowfetchsize stringtype
 	logintimeout sockettimeout tcpkeepalive targetservertype assumeminserverversion`)
@@ -39,10 +39,15 @@ func translate(url string) (base string, options []string) {
 	for option := range strings.SplitSeq(query, "&") {
 		name, value, _ := strings.Cut(option, "=")
 		name = strings.ToLower(name)
-		if spelling, known := respelt[strings.ToLower(option)]; known {
+		switch spelling, isRespelt := respelt[strings.ToLower(option)]; {
+		case isRespelt:
 			option = spelling
-		} else if renamed[name] != "" {
+		case renamed[name] != "":
 			option = renamed[name] + "=" + value
+		case name == "sslmode":
+			option = strings.ToLower(option)
+		case name == "options": // JDBC takes a bare = in it, as in -c%20search_path=shop.
+			option = name + "=" + strings.ReplaceAll(value, "=", "%3D")
 		}
 		if option != "" && !slices.Contains(othersOptions, name) {
 			options = append(options, option)

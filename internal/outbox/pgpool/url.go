@@ -68,10 +68,6 @@ func Parse(url string, connections int32) (Target, error) {
 	return target, nil
 }
 
-// ErrReadOnly is for a server that is no standby, so that no failover will mend it.
-var ErrReadOnly = errors.New("it is read-only, as default_transaction_read_only is on for the role, " +
-	"the database or the server; a managed one turns that on when its disk is full")
-
 func takesWrites(ctx context.Context, conn *pgconn.PgConn) error {
 	results, err := conn.Exec(ctx, `SELECT pg_is_in_recovery(), current_setting('transaction_read_only')`).ReadAll()
 	if err != nil {
@@ -81,7 +77,8 @@ func takesWrites(ctx context.Context, conn *pgconn.PgConn) error {
 	case string(row[0]) == "t":
 		return errors.New("it is a standby, which takes no writes")
 	case string(row[1]) == "on":
-		return ErrReadOnly
+		return errors.New("it is read-only, as default_transaction_read_only is on for the role, " +
+			"the database or the server; a managed one turns that on when its disk is full")
 	}
 	return nil
 }
