@@ -81,6 +81,10 @@ func compile(t text) (*program, error) {
 // advice adds to the library's message what someone who is used to another language needs to know.
 func advice(message string) string {
 	switch {
+	case strings.Contains(message, "double, int)"), strings.Contains(message, "int, double)"):
+		return "; write the whole number as a fraction, such as 20.0"
+	case strings.Contains(message, "reference to 'round'"), strings.Contains(message, "reference to 'math'"):
+		return `; there is no such function, but double("%.2f".format([x])) rounds`
 	case strings.HasPrefix(message, "undeclared reference") && !strings.Contains(message, "did you mean"):
 		return "; the variables are data, event.type, event.id and event.timestamp, and a text or a key needs quotes"
 	case strings.Contains(message, "token recognition error"):

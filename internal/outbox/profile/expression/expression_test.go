@@ -82,6 +82,8 @@ func TestMistakesHaveTheirColumn(t *testing.T) {
 		`["a"]` + strings.Repeat(".map(a, a+a+a+a)", 16) + ` == []`: "too much work even on an empty event",
 		`payload.amount > 1`:                    "; the variables are data, event.type, ",
 		"data.amount\u00a0> 1":                  "; U+00A0 may only stand inside quotes",
+		`double(data.amount) == 20`:             "; write the whole number as a fraction",
+		`round(data.amount) > 20`:               "rounds",
 		`data.name == “Ann”`:                    "; U+201C may only stand inside quotes",
 		`data.a.matches("(")`:                   "at column 16: error parsing regexp",
 		`data.a.matches(data.b)`:                "must be a text in quotes",

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"cel.dev/cel-go/common/functions"
+	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -56,6 +57,10 @@ func (p *planner) ownFunction(call interpreter.InterpretableCall) (interpreter.I
 	switch {
 	case arithmetic[name] != nil:
 		own = inDecimals(name, library)
+	case name == operators.Negate:
+		own = negate(library)
+	case (name == operators.Equals || name == operators.NotEquals) && slices.ContainsFunc(args, p.isTime):
+		own = sameTime(name)
 	case name == overloads.TypeConvertString:
 		own = plainString(library)
 	case name == "format":
@@ -75,6 +80,10 @@ func (p *planner) ownFunction(call interpreter.InterpretableCall) (interpreter.I
 		}
 	}
 	return interpreter.NewCall(call.ID(), name, call.OverloadID(), args, own), nil
+}
+
+func (p *planner) isTime(operand interpreter.InterpretableV2) bool {
+	return p.program.tree.GetType(operand.ID()).Kind() == types.TimestampKind
 }
 
 var timeParts = []string{

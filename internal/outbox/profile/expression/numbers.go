@@ -62,6 +62,16 @@ func inDecimals(operator string, library functions.FunctionOp) functions.Functio
 	}
 }
 
+// negate is the sign -. It leaves 0.00 as it is, of which the library would make -0.
+func negate(library functions.FunctionOp) functions.FunctionOp {
+	return func(args ...ref.Val) ref.Val {
+		if args[0] == types.Double(0) {
+			return args[0]
+		}
+		return library(args...)
+	}
+}
+
 // hasFraction reports whether both are numbers, and one at least is a double.
 func hasFraction(a, b ref.Val) bool {
 	return isNumber(a) && isNumber(b) && (a.Type() == types.DoubleType || b.Type() == types.DoubleType)

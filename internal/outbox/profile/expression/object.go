@@ -59,6 +59,9 @@ func compareKeys(a, b ref.Val) int {
 }
 
 func (o *object) Find(key ref.Val) (ref.Val, bool) {
+	if n, isDouble := key.(types.Double); isDouble && types.Double(types.Int(n)) == n {
+		key = types.Int(n) // An event's 2.0 finds the key 2.
+	}
 	i, found := sort.Find(o.count(), func(i int) int { return compareKeys(key, o.keyAt(i)) })
 	if !found {
 		return nil, false

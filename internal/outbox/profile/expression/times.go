@@ -10,6 +10,7 @@ import (
 	_ "time/tzdata" // The image has no zone files.
 
 	"cel.dev/cel-go/common/functions"
+	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 )
@@ -18,6 +19,7 @@ const (
 	errNoTime      = reason(`is no time; give one like "2026-01-31T09:00:00Z" or "2026-01-31", or Unix time`)
 	errNoZone      = reason(`is a time without a zone; add + "Z" if it is in UTC, or else its offset`)
 	errNoDuration  = reason(`is no duration; give one like "90s", "1h30m" or "7d"`)
+	errUnread      = reason(`compares a time with a text or a number; put that inside timestamp()`)
 	errUnknownZone = reason(`names no known time zone; give one like "Europe/Berlin", in just that letter case, ` +
 		`or "UTC", or "+02:00"`)
 
@@ -28,8 +30,8 @@ const (
 )
 
 var (
-	// unixTime has nine digits at least, so that 20260131 is not taken for a day in 1970.
-	unixTime = regexp.MustCompile(`^\d{9,}(\.\d+)?$`)
+	// unixTime has only the lengths that it has in our days, so that 20260131 and 20260131090000 are not taken for it.
+	unixTime = regexp.MustCompile(`^(\d{9,10}|\d{13}|\d{16}|\d{19})(\.\d+)?$`)
 	// isoTime has the spellings of SQL, Python, Ruby and Java too.
 	isoTime = regexp.MustCompile(
 		`^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(?:(Z|UTC|GMT)|([+-]\d\d):?(\d\d)?)?(?:\[.*\])?$`)
@@ -120,5 +122,18 @@ func inZone(library functions.FunctionOp) functions.FunctionOp {
 			}
 		}
 		return types.WrapErr(errUnknownZone)
+	}
+}
+
+// sameTime is == or != beside a time. In plain CEL the text of that very time would silently differ from it.
+func sameTime(operator string) functions.FunctionOp {
+	return func(args ...ref.Val) ref.Val {
+		for _, operand := range args {
+			if operand.Type() == types.StringType || isNumber(operand) {
+				return types.WrapErr(errUnread)
+			}
+		}
+		areEqual := types.Equal(args[0], args[1]) == types.True
+		return types.Bool(areEqual == (operator == operators.Equals))
 	}
 }
