@@ -209,6 +209,10 @@ func outboxUnderDefaults(pooling string) func(*testing.T, guest) {
 		first, second := g.Spawn(env, "serve"), g.Spawn(env, "serve")
 		fleet := []*h.Server{h.Attach(first), h.Attach(second)}
 		fleet[0].CreateEndpoint(shop.URL("/"))
+		// Serializable claims fail only when two meet, which is rare. This makes each of them fail.
+		g.admin(`CREATE FUNCTION conflict() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE serialization_failure; END';
+			CREATE TRIGGER conflict BEFORE UPDATE ON postern_outbox.deliveries
+			WHEN (current_setting('transaction_isolation') <> 'read committed') EXECUTE FUNCTION conflict()`)
 
 		g.admin(`BEGIN; LOCK postern_outbox.events, postern_inbox`)
 		published := make(chan h.Reply, 1)
