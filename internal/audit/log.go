@@ -22,6 +22,9 @@ const (
 	crowdedBytes  = 3 << 20
 	fullBytes     = 8 << 20
 	reservedBytes = 9 << 20
+	// maxUnencoded is how many records may wait to be encoded together, which is far quicker
+	// than one by one, since the encoder then stays in the processor's cache.
+	maxUnencoded = 64
 
 	closeLimit = 5 * time.Second
 )
@@ -60,34 +63,10 @@ type Log struct {
 	mu sync.Mutex
 	// queued waits for the writer, and taken is in its hands.
 	queued, taken pending
-	started       bool
-	failed        error
-}
-
-// pending is lines that are not written yet.
-type pending struct {
-	objects []byte // JSON objects, one a line
-	lost    int64
-	// since is when the oldest line came, or zero for none.
-	since time.Time
-	// hasStart is set if one of the lines is that of [Log.Start].
-	hasStart bool
-	// receipt is nil unless somebody waits for these lines.
-	receipt *receipt
-}
-
-// receipt tells how a write went, once done is closed.
-type receipt struct {
-	done chan struct{}
-	err  error
-}
-
-func (p *pending) tell(err error) {
-	if p.receipt != nil {
-		p.receipt.err = err
-		close(p.receipt.done)
-		p.receipt = nil
-	}
+	// unencoded are the latest records of queued.
+	unencoded []Record
+	started   bool
+	failed    error
 }
 
 // Open continues the chain in a file, or starts one. The caller must close the Log.
@@ -119,7 +98,7 @@ func (l *Log) Start(database string, number int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, record := range records {
-		l.add(l.encode(&record), reservedBytes)
+		l.add(&record)
 	}
 	l.started, l.queued.hasStart = true, true
 	raise(l.wake)
@@ -128,9 +107,8 @@ func (l *Log) Start(database string, number int64) {
 // Write adds a line, and never waits for the output. A line that finds no room
 // is counted, and the count is written as soon as anything can be.
 func (l *Log) Write(record Record) {
-	object := l.encode(&record)
 	l.mu.Lock()
-	l.add(object, queueLimitFor(&record))
+	l.add(&record)
 	l.mu.Unlock()
 	raise(l.wake)
 }
@@ -138,29 +116,17 @@ func (l *Log) Write(record Record) {
 // WriteAndWait is Write, but returns nil only once the operating system has the line. It waits
 // for two seconds at most. After an error the line is still written if the log recovers.
 func (l *Log) WriteAndWait(record Record) error {
-	object := l.encode(&record)
 	l.mu.Lock()
-	added, err := l.add(object, queueLimitFor(&record)), l.ready()
-	if l.queued.receipt == nil {
-		l.queued.receipt = &receipt{done: make(chan struct{})}
-	}
-	written := l.queued.receipt
+	written := l.queued.sharedReceipt()
+	l.add(&record)
+	err := l.ready()
 	l.mu.Unlock()
 	raise(l.hurry)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case !added:
-		return errStalled
 	}
-	patience := time.NewTimer(stallLimit)
-	defer patience.Stop()
-	select {
-	case <-written.done:
-		return written.err
-	case <-patience.C:
-		return errStalled
-	}
+	<-written.done
+	return written.err
 }
 
 func raise(signal chan<- struct{}) {
@@ -178,7 +144,7 @@ func (l *Log) encode(record *Record) []byte {
 // queueLimitFor returns how many bytes may be waiting before a line is only counted.
 func queueLimitFor(r *Record) int {
 	switch {
-	case r.Code == OK && r.Change() != NoChange, r.Kind == KindDisabling:
+	case r.Code == OK && r.Change() != NoChange, r.Kind == KindDisabling, r.Kind == KindLog:
 		return reservedBytes
 	case r.AttemptID != "", r.Address.IsValid(), r.Code == OK, r.Kind == KindPolicy:
 		return fullBytes
@@ -186,17 +152,31 @@ func queueLimitFor(r *Record) int {
 	return crowdedBytes
 }
 
-// add queues or counts a line, with the lock held.
-func (l *Log) add(object []byte, limit int) (queued bool) {
+// add queues a line, with the lock held.
+func (l *Log) add(record *Record) {
 	if l.queued.since.IsZero() {
 		l.queued.since = time.Now()
 	}
-	if len(object) == 0 || len(object) > maxRecordBytes || l.waitingBytes()+len(object) > limit {
-		l.queued.lost++
-		return false
+	l.unencoded = append(l.unencoded, *record)
+	if len(l.unencoded) == maxUnencoded {
+		l.encodeQueued()
 	}
-	l.queued.objects = append(append(l.queued.objects, object...), '\n')
-	return true
+}
+
+// encodeQueued counts the lines that find no room. Nobody who waits is then told that a line was written.
+func (l *Log) encodeQueued() {
+	for i := range l.unencoded {
+		record := &l.unencoded[i]
+		object := l.encode(record)
+		if len(object) == 0 || len(object) > maxRecordBytes || l.waitingBytes()+len(object) > queueLimitFor(record) {
+			l.queued.lost++
+			l.queued.tell(errStalled)
+			continue
+		}
+		l.queued.objects = append(append(l.queued.objects, object...), '\n')
+	}
+	clear(l.unencoded)
+	l.unencoded = l.unencoded[:0]
 }
 
 func (l *Log) waitingBytes() int { return len(l.taken.objects) + len(l.queued.objects) }
@@ -251,6 +231,7 @@ func (l *Log) take(buffer []byte) pending {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.taken.tell(nil) // The writer takes more only when it has written all that it had.
+	l.encodeQueued()
 	l.taken, l.queued = l.queued, pending{objects: buffer}
 	return l.taken
 }

@@ -111,6 +111,25 @@ func TestAStallBlocksNobodyAndKeepsRoomForWhatLeft(t *testing.T) {
 	})
 }
 
+func TestWhoeverWaitsForALineHearsThatItWasNotWritten(t *testing.T) {
+	simtime.Test(t, func(t *testing.T) {
+		d := &disk{room: 1 << 30, unstall: make(chan struct{})}
+		log, start := openOn(t, d), time.Now()
+		if err := log.WriteAndWait(delivery(0)); err == nil || time.Since(start) != 2*time.Second {
+			t.Errorf("in a stall, after %s: %v", time.Since(start), err)
+		}
+		close(d.unstall)
+		time.Sleep(time.Second)
+		tooLong := delivery(1)
+		tooLong.Rule = strings.Repeat("x", 1<<20)
+		if log.WriteAndWait(tooLong) == nil {
+			t.Error("a line that is too long was said to be written")
+		}
+		h.Must(t, log.WriteAndWait(delivery(2)))
+		h.Must(t, log.Close())
+	})
+}
+
 func TestCloseSaysWhenLinesAreLost(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
 		stalled := &disk{unstall: make(chan struct{})}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	// groupPause is the least time between two writes that nobody waits for, so that a busy log makes few.
+	// groupPause is the least time before a write that nobody waits for, so that a busy log makes few.
 	groupPause = 2 * time.Millisecond
 	// tickEvery paces retries and the care of files, and restEvery does once nothing is left to sync or sign.
 	tickEvery, restEvery = 250 * time.Millisecond, 5 * time.Second
@@ -96,14 +97,17 @@ func (w *writer) run() {
 			w.finish()
 			return
 		case <-hurry:
+			runtime.Gosched() // Attempts that shared a DNS answer come together, and so can share a write too.
 		case <-wake:
-			paused = true
-			pause.Reset(groupPause)
 		case <-pause.C:
 			paused = false
 			continue
 		case <-tick.C:
 			ticked = true
+		}
+		if !ticked {
+			paused = true
+			pause.Reset(groupPause)
 		}
 		var tendErr error
 		if w.files != nil && (ticked || resting) { // During a rest the file may have been moved.
