@@ -198,3 +198,20 @@ func TestCallersShareTheSlotsBeforeTheirOrganizationsDo(t *testing.T) {
 		})
 	}
 }
+
+func TestSlotsDoNotIdleWhileStoredWorkGetsReady(t *testing.T) {
+	simtime.Test(t, func(t *testing.T) {
+		const slots, answer, watch = 16, 50 * time.Millisecond, 2 * time.Second
+		s := newSim(t, proxy.Config{Concurrency: slots})
+		s.slowDNS(func(string) time.Duration { return 10 * time.Millisecond })
+		for n := range 40 {
+			s.queue("acme", fmt.Sprint("h", n), answer, 1000)
+		}
+		time.Sleep(time.Second)
+		before := s.count("acme", proxy.Delivered)
+		time.Sleep(watch)
+		if made, allowed := s.count("acme", proxy.Delivered)-before, int(slots*watch/answer); made < allowed-slots {
+			t.Errorf("%d deliveries, where the slots allow %d", made, allowed)
+		}
+	})
+}

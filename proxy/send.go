@@ -123,8 +123,9 @@ func (o *Outgoing) AwaitSlot(ctx context.Context, reserved *Reservation, maxWait
 	}
 	start, maxWait := time.Now(), cmp.Or(maxWait, o.proxy.config.SlotWait)
 	var err error
-	o.slot = reserved.use(Lane{o.request.Org, o.target.Host})
-	if o.slot == nil {
+	if turn := reserved.use(Lane{o.request.Org, o.target.Host}); turn != nil {
+		o.slot, err = turn.Occupy(o.waiting, maxWait)
+	} else {
 		o.slot, err = o.proxy.slots.Acquire(o.waiting, o.key(), maxWait)
 	}
 	o.attempt.Phases.SlotWait = since(start)

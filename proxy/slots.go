@@ -19,7 +19,7 @@ type Lane struct {
 	Host string
 }
 
-// Reservation is a slot that was granted before its request was at hand. It lets work that is kept
+// Reservation is a turn that was granted before its request was at hand. It lets work that is kept
 // elsewhere wait for its turn at no cost, and be fresh when that comes. Pass it to
 // [Outgoing.AwaitSlot], or cancel it.
 type Reservation struct {
@@ -31,7 +31,7 @@ type Reservation struct {
 // Reserve waits for a lane's turn, for as long as it takes. It fails only if ctx ends or the Proxy is
 // shutting down.
 func (p *Proxy) Reserve(ctx context.Context, caller string, lane Lane) (*Reservation, error) {
-	slot, err := p.slots.Acquire(ctx, slots.Key{Caller: caller, Org: lane.Org, Host: lane.Host}, math.MaxInt64)
+	slot, err := p.slots.Reserve(ctx, slots.Key{Caller: caller, Org: lane.Org, Host: lane.Host}, math.MaxInt64)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ type Stats struct {
 	Slots int
 	// OnWire has an entry for each slot in use.
 	OnWire []Holder
-	// Waiting counts the attempts and reservations that wait for a slot.
+	// Waiting counts the attempts that wait for a slot, and the reservations.
 	Waiting         int
 	IdleConnections int
 }

@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Errors of [Queue.Acquire].
@@ -24,6 +27,8 @@ type Queue struct {
 	slots int
 	// timeout is the usual limit of an attempt, by which hosts are judged.
 	timeout time.Duration
+	// wire is the cap itself, since [Queue.ahead] lets more turns be granted than there are slots.
+	wire *semaphore.Weighted
 
 	mu      sync.Mutex
 	closed  bool
@@ -49,15 +54,30 @@ type Slot struct {
 	// since is zero until the slot is granted.
 	since   time.Time
 	overran bool
+	// occupied is set while it counts against the cap.
+	occupied atomic.Bool
 }
 
 // New returns a Queue with all slots free.
 func New(slots int, timeout time.Duration) *Queue {
-	return &Queue{slots: slots, timeout: timeout, nodes: map[Key]*node{}, history: newHistory()}
+	return &Queue{
+		slots: slots, timeout: timeout, wire: semaphore.NewWeighted(int64(slots)),
+		nodes: map[Key]*node{}, history: newHistory(),
+	}
 }
 
-// Acquire waits for a slot, for maxWait at most.
+// Acquire waits until an attempt may go on the wire, for maxWait at most.
 func (q *Queue) Acquire(ctx context.Context, key Key, maxWait time.Duration) (*Slot, error) {
+	start := time.Now()
+	slot, err := q.Reserve(ctx, key, maxWait)
+	if err != nil {
+		return nil, err
+	}
+	return slot.Occupy(ctx, maxWait-time.Since(start))
+}
+
+// Reserve is the first half of Acquire: it waits for the key's turn. The second is [Slot.Occupy].
+func (q *Queue) Reserve(ctx context.Context, key Key, maxWait time.Duration) (*Slot, error) {
 	slot := q.enqueue(key)
 	select {
 	case <-slot.granted:
@@ -74,6 +94,21 @@ func (q *Queue) Acquire(ctx context.Context, key Key, maxWait time.Duration) (*S
 	case <-ctx.Done():
 		return slot.outcome(ctx.Err())
 	}
+}
+
+// Occupy waits, if the slot was granted ahead, until an attempt before it has ended. If that fails, it
+// releases the slot and returns nil.
+func (slot *Slot) Occupy(ctx context.Context, maxWait time.Duration) (*Slot, error) {
+	if wire := slot.queue.wire; !wire.TryAcquire(1) {
+		ctx, cancel := context.WithTimeoutCause(ctx, maxWait, ErrBusy)
+		defer cancel()
+		if wire.Acquire(ctx, 1) != nil {
+			slot.Release()
+			return nil, context.Cause(ctx)
+		}
+	}
+	slot.occupied.Store(true)
+	return slot, nil
 }
 
 func (q *Queue) enqueue(key Key) *Slot {
@@ -113,6 +148,9 @@ func (slot *Slot) ReleaseAfter(onWire time.Duration) { slot.release(true, onWire
 
 func (slot *Slot) release(sent bool, onWire time.Duration) {
 	q, lane := slot.queue, slot.lane
+	if slot.occupied.Swap(false) {
+		q.wire.Release(1)
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.held.Remove(slot.place)
@@ -148,7 +186,7 @@ func (q *Queue) Close() {
 // grantAll gives out every slot that the rules now allow.
 func (q *Queue) grantAll() {
 	q.noticeOverruns()
-	for !q.closed && q.held.Len() < q.slots {
+	for !q.closed && q.held.Len() < q.slots+q.ahead() {
 		lane := q.next()
 		if lane == nil {
 			return

@@ -2,6 +2,7 @@ package slots
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -18,7 +19,7 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 		simtime.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			span := func() time.Duration { return time.Duration(1<<random.IntN(13)) * time.Millisecond }
-			q := New(1+random.IntN(4), 8*time.Second)
+			q := New(1+random.IntN(10), 8*time.Second)
 			var group sync.WaitGroup
 			var held atomic.Int64
 			for range 200 {
@@ -43,13 +44,45 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 						slot.Release()
 					}
 				})
-				time.Sleep(span() / 4)
+				time.Sleep(span() / time.Duration(4*q.slots))
 			}
 			group.Wait()
 			if root := &q.root; len(q.nodes)+q.held.Len()+q.young.Len()+q.waiters+root.children+
 				len(root.waiting[quick])+len(root.waiting[slow]) != 0 || root.held != [classes]int{} {
 				t.Errorf("seed %d: %d nodes, %d waiters, and the root %+v", seed, len(q.nodes), q.waiters, root)
 			}
+			if !q.wire.TryAcquire(int64(q.slots)) {
+				t.Errorf("seed %d: a slot was never given back", seed)
+			}
 		})
 	}
+}
+
+func TestATurnThatIsGivenAheadWaitsForASlot(t *testing.T) {
+	simtime.Test(t, func(t *testing.T) {
+		q, key := New(4, 8*time.Second), Key{Org: "acme", Host: "shop"}
+		q.RestoreQuick([]Digest{key.digest()})
+		var first *Slot
+		for range 4 {
+			first, _ = q.Acquire(t.Context(), key, 0)
+		}
+		if _, err := q.Acquire(t.Context(), key, time.Millisecond); !errors.Is(err, ErrBusy) {
+			t.Errorf("a fifth attempt: %v", err)
+		}
+		ahead, err := q.Reserve(t.Context(), key, time.Millisecond)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := q.Reserve(t.Context(), key, time.Millisecond); !errors.Is(err, ErrBusy) {
+			t.Errorf("a second turn ahead: %v", err)
+		}
+		if holders, waiters := q.Stats(); len(holders) != 4 || waiters != 1 {
+			t.Errorf("%d hold a slot, and %d wait", len(holders), waiters)
+		}
+		start := time.Now()
+		time.AfterFunc(50*time.Millisecond, first.Release)
+		if _, err := ahead.Occupy(t.Context(), time.Second); err != nil || time.Since(start) != 50*time.Millisecond {
+			t.Errorf("after %s: %v", time.Since(start), err)
+		}
+	})
 }

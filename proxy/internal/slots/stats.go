@@ -15,8 +15,9 @@ func (q *Queue) Stats() (holders []Holder, waiters int) {
 	defer q.mu.Unlock()
 	q.noticeOverruns()
 	for e := q.held.Front(); e != nil; e = e.Next() {
-		slot := at[Slot](e)
-		holders = append(holders, Holder{Key: slot.lane.key, Since: slot.since, Quick: slot.lane.class == quick})
+		if slot := at[Slot](e); slot.occupied.Load() {
+			holders = append(holders, Holder{Key: slot.lane.key, Since: slot.since, Quick: slot.lane.class == quick})
+		}
 	}
-	return holders, q.waiters
+	return holders, q.waiters + q.held.Len() - len(holders)
 }
