@@ -16,7 +16,8 @@ const (
 	maxQueued = 4096
 	maxBatch  = 256
 	// After a batch of this size, more writes are surely coming. A commit costs as much as several of
-	// them, so the writer pauses to let the next batch grow, and for longer while nobody waits for it.
+	// them, so the writer pauses to let the next batch grow. The results that nobody waits for cost less
+	// together too, and so sit out the commits of a longer pause.
 	busyBatch, gatherPause, lazyPause = 4, 3 * time.Millisecond, 20 * time.Millisecond
 	// writeTimeout bounds the wait for a turn, and then the transaction.
 	writeTimeout = 10 * time.Second
@@ -133,11 +134,11 @@ func (s *Store) startWriters(count int) {
 }
 
 func (s *Store) writeAll(queue <-chan *job) {
-	var lazyUntil time.Time
-	for j := range queue {
+	g := gatherer{queue: queue}
+	for batch := g.next(); batch != nil; batch = g.next() {
 		// The urgent ones get a commit of their own, so that no other rides on the reserve.
 		var urgent, others, large []*job
-		for _, j := range gather(j, queue, lazyUntil) {
+		for _, j := range batch {
 			switch {
 			case j.taken.Load():
 			case j.urgent:
@@ -148,37 +149,17 @@ func (s *Store) writeAll(queue <-chan *job) {
 				others = append(others, j)
 			}
 		}
+		isBusy, hasLazy := len(others) >= busyBatch, slices.ContainsFunc(others, func(j *job) bool { return j.lazy })
 		s.writeBatch(urgent)
 		s.writeBatch(others)
 		s.writeBatch(large)
-		if len(others) >= busyBatch && len(queue) < maxBatch {
-			lazyUntil = time.Now().Add(lazyPause)
+		if isBusy && hasLazy {
+			g.lazyUntil = time.Now().Add(lazyPause)
+		}
+		if isBusy && len(queue) < maxBatch {
 			time.Sleep(gatherPause)
 		}
 	}
-}
-
-// gather adds to j whatever arrived during the commit before. While all are lazy, it waits for more until lazyUntil.
-func gather(j *job, queue <-chan *job, lazyUntil time.Time) []*job {
-	batch, lazy := []*job{j}, j.lazy
-	for len(batch) < maxBatch {
-		var timeUp <-chan time.Time
-		if len(queue) == 0 {
-			if !lazy || !time.Now().Before(lazyUntil) {
-				break
-			}
-			timeUp = time.After(time.Until(lazyUntil))
-		}
-		select {
-		case next, open := <-queue:
-			if !open {
-				return batch
-			}
-			batch, lazy = append(batch, next), lazy && next.lazy
-		case <-timeUp:
-		}
-	}
-	return batch
 }
 
 func (s *Store) writeBatch(batch []*job) {

@@ -17,8 +17,8 @@ import (
 
 const (
 	connections = 10
-	// databaseNow is the database's clock, as times are stored.
-	databaseNow = "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint"
+	// databaseNow is the database's clock, as times are stored. As a subquery it is worked out once, not for each row.
+	databaseNow = "(SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint)"
 )
 
 // Engine orders the replicas' writes with advisory locks, and divides the deliveries between them
