@@ -209,6 +209,45 @@ func TestCrowdedWorkersShutNobodyOut(t *testing.T) {
 	})
 }
 
+func TestMoreQueuesThanWorkersAllGetTheirTurn(t *testing.T) {
+	simulate(t, func(s *sim) {
+		const queues = 1150
+		s.answerWith(func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(time.Second) // That is slow.
+			w.WriteHeader(http.StatusInternalServerError)
+		})
+		// Each is due again at once, so that no worker leaves for want of work.
+		inParallel(queues, func(n int) { s.enqueue(fmt.Sprint("org", n), fmt.Sprint("h", n), `"retry_schedule":["1s","1s"]`) })
+		s.restartAfter(0)
+		time.Sleep(queues*time.Second/3 + time.Minute)
+		reached := map[string]bool{}
+		for _, request := range s.received() {
+			reached[request.Host] = true
+		}
+		if len(reached) != queues {
+			s.t.Errorf("%d hosts were tried", len(reached))
+		}
+	})
+}
+
+func TestBehindACrowdAHostThatTurnsOutQuickGetsAllItsQueuesServed(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.answerWith(func(w http.ResponseWriter, r *http.Request) {
+			if !strings.HasPrefix(r.Host, "shop") {
+				lab.Hang(w, r)
+			}
+		})
+		inParallel(1650, func(n int) { s.enqueue(fmt.Sprint("wide", n%3), fmt.Sprint("h", n)) })
+		first, second := s.enqueue("new", "shop"), s.enqueue("new", "shop")
+		turnedAway := s.enqueue("new", "shop", `"account":"ann"`)
+		time.Sleep(8*time.Second + 100*time.Millisecond)
+		s.want(first, wire.Delivered, 1)
+		s.want(second, wire.Delivered, 1)
+		time.Sleep(5 * time.Second)
+		s.want(turnedAway, wire.Delivered, 1)
+	})
+}
+
 func TestAfterARestartAQuickHostIsFoundBehindItsOrganizationsCrowd(t *testing.T) {
 	simulate(t, func(s *sim) {
 		var mended atomic.Bool

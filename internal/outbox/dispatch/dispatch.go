@@ -101,7 +101,11 @@ func Idle(s *store.Store, logger *slog.Logger) *Dispatcher {
 func newDispatcher(config Config) *Dispatcher {
 	dp := &Dispatcher{
 		config: config, store: config.Store, tokens: oauth.New(config.Pipeline),
-		finder:  finder{wake: newSignal()},
+		finder: finder{
+			wake:       newSignal(),
+			quickSweep: sweep{resumeAt: recent.New[string, store.Queue](maxResumes)},
+			slowSweep:  sweep{resumeAt: recent.New[string, store.Queue](maxResumes)},
+		},
 		workers: workers{byQueue: map[store.Queue]*worker{}, counts: map[pool]int{}},
 		pauses:  recent.New[store.Queue, pause](maxPauses), dispatchRate: slidingWindow{rate: config.Rate},
 		noticed: newSignal(), bulkChanged: newSignal(), uncompacted: newSignal(),

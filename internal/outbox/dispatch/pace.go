@@ -169,11 +169,11 @@ func (dp *Dispatcher) OldestDue(ctx context.Context) (longest time.Duration, err
 			longest = now.Sub(oldest[0].At)
 			return nil
 		}
-		return dp.walkQueues(ctx, "", "", func(due store.Due) store.Queue {
+		return dp.walkQueues(ctx, "", "", func(due store.Due) (store.Queue, bool) {
 			if now.Sub(due.At) > longest && !waitsForPace(due) {
 				longest = now.Sub(due.At)
 			}
-			return due.Next()
+			return due.Next(), true
 		})
 	})
 	return longest, err

@@ -41,10 +41,8 @@ type worker struct {
 	// lastRead lets all of the queue's deliveries share one read of their endpoint.
 	lastRead atomic.Pointer[endpointRead]
 
-	// Only run uses the rest. caller published the latest delivery, and so stands for the next.
+	// caller published the latest delivery, and so stands for the next. Only run uses it.
 	caller string
-	// endpoint is nil for direct deliveries, and once it has been deleted.
-	endpoint *store.Endpoint
 }
 
 type endpointRead struct {
@@ -78,7 +76,8 @@ func (w *worker) run() {
 		switch {
 		case load.due && count > 0:
 			wait := w.claim(count, needsReservation)
-			if w.leaveIfCrowded() {
+			if w.isCrowded() {
+				w.makeRoom()
 				return
 			}
 			if wait > 0 {
@@ -127,7 +126,7 @@ func (l load) claimable() (count int, needsReservation bool) {
 
 // claim starts up to count deliveries. If the queue may not go yet, it returns how long to wait.
 func (w *worker) claim(count int, needsReservation bool) (wait time.Duration) {
-	start, wait := w.nextStart()
+	endpoint, start, wait := w.nextStart()
 	var reserved *proxy.Reservation
 	asked := time.Now()
 	if wait == 0 && needsReservation {
@@ -136,7 +135,7 @@ func (w *worker) claim(count int, needsReservation bool) (wait time.Duration) {
 		if err != nil {
 			return forever // Postern is shutting down.
 		}
-		start, wait = w.nextStart() // The wait for the slot may have been long.
+		endpoint, start, wait = w.nextStart() // The wait for the slot may have been long.
 	}
 	if wait > 0 {
 		reserved.Cancel()
@@ -161,7 +160,7 @@ func (w *worker) claim(count int, needsReservation bool) (wait time.Duration) {
 	}
 	for _, c := range claimed {
 		j := &job{
-			worker: w, Claimed: c, deliveryVersion: version, endpoint: w.endpoint, reserved: reserved, waited: time.Since(asked),
+			worker: w, Claimed: c, deliveryVersion: version, endpoint: endpoint, reserved: reserved, waited: time.Since(asked),
 		}
 		w.caller = c.Event.Caller
 		w.running.Go(j.deliver)
@@ -173,30 +172,30 @@ func (w *worker) claim(count int, needsReservation bool) (wait time.Duration) {
 	return 0
 }
 
-// nextStart returns how long the queue must wait. Unless its endpoint is paced, start is zero.
-func (w *worker) nextStart() (start time.Time, wait time.Duration) {
+// nextStart returns how long the queue must wait. Unless its endpoint is paced, start is zero. That
+// endpoint is nil for direct deliveries, and once it has been deleted.
+func (w *worker) nextStart() (e *store.Endpoint, start time.Time, wait time.Duration) {
 	if w.store.Failing() { // A result could not be stored, and so its attempt would be made again.
 		w.finder.askForSweep()
-		return start, recheckEvery
+		return nil, start, recheckEvery
 	}
 	if w.unrecorded.Load() >= maxUnrecorded {
-		return start, fastWait
+		return nil, start, fastWait
 	}
 	if wait := w.pausedFor(w.queue); wait > 0 {
-		return start, min(wait, recheckEvery)
+		return nil, start, min(wait, recheckEvery)
 	}
-	var err error
-	w.endpoint, err = w.currentEndpoint(w.life)
+	e, err := w.currentEndpoint(w.life)
 	if err != nil {
 		w.warn("reading an endpoint", err)
-		return start, recheckEvery
+		return nil, start, recheckEvery
 	}
 	now := w.store.Now()
-	if w.endpoint == nil || w.endpoint.Status != store.EndpointActive || !Paced(w.endpoint, now) {
-		return start, 0
+	if e == nil || e.Status != store.EndpointActive || !Paced(e, now) {
+		return e, start, 0
 	}
-	start = startAfter(w.currentLoad().lastStart, w.endpoint, now)
-	return start, min(max(0, start.Sub(now)), paceRecheckEvery)
+	start = startAfter(w.currentLoad().lastStart, e, now)
+	return e, start, min(max(0, start.Sub(now)), paceRecheckEvery)
 }
 
 // currentEndpoint asks the database only if the last read may be out of date.

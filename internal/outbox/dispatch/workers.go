@@ -48,9 +48,9 @@ func (dp *Dispatcher) work(queue store.Queue, found finding) bool {
 		w.wake.raise()
 		return true
 	}
-	in := pool{dp.config.Pipeline.IsQuick(queue.Lane()), queue.Org}
+	in := dp.poolOf(queue)
 	if dp.Err() != nil || dp.isFull(in, found) {
-		dp.finder.askForSweep()
+		dp.finder.askForRoom(in)
 		return false
 	}
 	w := &worker{Dispatcher: dp, queue: queue, pool: in, wake: newSignal(), began: time.Now(), load: load{due: true}}
@@ -60,18 +60,25 @@ func (dp *Dispatcher) work(queue store.Queue, found finding) bool {
 	return true
 }
 
+func (dp *Dispatcher) poolOf(queue store.Queue) pool {
+	return pool{dp.config.Pipeline.IsQuick(queue.Lane()), queue.Org}
+}
+
+func (dp *Dispatcher) poolSize() int { return maxWorkers + 4*dp.config.Slots }
+
 func (dp *Dispatcher) isFull(p pool, found finding) bool {
-	counts, most := dp.workers.counts, maxWorkers+4*dp.config.Slots
+	counts, most := dp.workers.counts, dp.poolSize()
 	if counts[p] == 0 && found == justCommitted {
 		most *= newcomersFactor
 	}
 	return counts[pool{quick: p.quick}] >= most || counts[p] >= maxWorkersOfOrg+2*dp.config.Slots
 }
 
-func (dp *Dispatcher) hasPlaceForQuick(org string) bool {
+// hasRoomForAny reports whether a pool could take a worker of some organization.
+func (dp *Dispatcher) hasRoomForAny(quick bool) bool {
 	dp.workers.mu.Lock()
 	defer dp.workers.mu.Unlock()
-	return !dp.isFull(pool{quick: true, org: org}, inBacklog)
+	return dp.workers.counts[pool{quick: quick}] < dp.poolSize()
 }
 
 func (all *workers) count(p pool, change int) {
@@ -108,16 +115,27 @@ func (w *worker) leaveIfIdle() bool {
 	return true
 }
 
-// leaveIfCrowded makes room for others once a worker has had its time. A sweep brings its queue back.
-func (w *worker) leaveIfCrowded() bool {
+// isCrowded reports whether a worker has had its time in a pool that is full.
+func (w *worker) isCrowded() bool {
 	w.workers.mu.Lock()
 	defer w.workers.mu.Unlock()
-	if time.Since(w.began) < leastStay || !w.isFull(w.pool, inBacklog) {
-		return false
+	return time.Since(w.began) >= leastStay && w.isFull(w.pool, inBacklog)
+}
+
+// makeRoom leaves the pool to others, and a sweep brings the queue back. It first lets the deliveries
+// under way end, since they may show that the queue belongs in the other pool.
+func (w *worker) makeRoom() {
+	for w.currentLoad().active > 0 && w.Err() == nil {
+		w.sleep(forever, w.wake)
 	}
+	w.workers.mu.Lock()
 	w.leave()
-	w.finder.askForSweep()
-	return true
+	w.workers.mu.Unlock()
+	if w.poolOf(w.queue) == w.pool {
+		w.finder.askForRoom(w.pool)
+	} else {
+		w.work(w.queue, inBacklog)
+	}
 }
 
 func (w *worker) leave() {
