@@ -23,7 +23,7 @@ type endpointReport struct {
 
 // isFailing leaves out an endpoint that was only disabled by hand.
 func isFailing(e *wire.Endpoint) bool {
-	return e.FailingSince != nil || e.Unreadable || e.DisabledReason != "" && e.DisabledReason != "manual"
+	return e.FailingSince != nil || e.Unreadable || e.DisabledReason != "" && e.DisabledReason != wire.DisabledByHand
 }
 
 func endpointsCommand() *cobra.Command {

@@ -91,7 +91,7 @@ func (r *recoverFlags) find(ctx context.Context, c *client, ids []string) (endpo
 		return endpoints, nil
 	}
 	err = eachItem(ctx, c, func(e wire.Endpoint) error {
-		if e.DisabledReason != "manual" && e.Status != wire.EndpointPending {
+		if e.DisabledReason != wire.DisabledByHand && e.Status != wire.EndpointPending {
 			endpoints = append(endpoints, e)
 		}
 		return nil

@@ -27,7 +27,10 @@ func (c Composer) Compose(ctx context.Context, d *wire.Draft) (proxy.Request, er
 	case d.Payload != nil:
 		return c.Address(ctx, &d.Envelope, "payload", d.Payload)
 	case d.Body != nil:
-		d.ContentType = cmp.Or(strings.TrimSpace(d.ContentType), textType(*d.Body))
+		d.ContentType = strings.TrimSpace(d.ContentType)
+		if d.ContentType == "" {
+			d.ContentType = textType(*d.Body)
+		}
 		return c.Address(ctx, &d.Envelope, "body", []byte(*d.Body))
 	}
 	return proxy.Request{}, wire.BadField("payload", "is missing; give payload (any JSON value) or body (a string)")

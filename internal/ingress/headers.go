@@ -30,11 +30,16 @@ const (
 // not. It sets the server's MaxHeaderBytes and ConnState, and adds to its ConnContext and Handler.
 // The socket may speak TLS, but must not offer HTTP/2.
 func Serve(server *http.Server, socket net.Listener) error {
-	return ServeAndReport(server, socket, nil)
+	return serveWithinBounds(server, socket, nil)
 }
 
-// ServeAndReport is [Serve], and tells broken of each request that is refused before any handler has seen it.
-func ServeAndReport(server *http.Server, socket net.Listener, broken func(from net.Addr, status int)) error {
+// ServeProxy is [Serve] for a proxy, which passes header names on and records all that it refuses. It keeps the
+// names' [Spellings], and tells broken of each request that is refused before any handler has seen it.
+func ServeProxy(server *http.Server, socket net.Listener, broken func(from net.Addr, status int)) error {
+	return serveWithinBounds(server, socket, broken)
+}
+
+func serveWithinBounds(server *http.Server, socket net.Listener, broken func(net.Addr, int)) error {
 	given, next := server.ConnContext, server.Handler
 	server.MaxHeaderBytes = maxHeaderBytes
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
@@ -110,7 +115,7 @@ type limitedConn struct {
 	// chunked is the request being served, if it can have a trailer.
 	chunked       atomic.Pointer[http.Request]
 	readingChunks sync.Mutex
-	// broken may be nil. handled is set once a handler has the present request, or it has been reported.
+	// broken is nil but for a proxy. handled is set once a handler has the present request, or it has been reported.
 	broken  func(net.Addr, int)
 	handled atomic.Bool
 	spelt   speller

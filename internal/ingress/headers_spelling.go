@@ -11,7 +11,7 @@ import (
 const maxSpeltBytes = 64
 
 // Spellings returns those of a request's header names that its client did not write in the canonical letter case,
-// which net/http forgets. They are known only under [ServeAndReport] with a function to report to.
+// which net/http forgets. They are known only under [ServeProxy].
 func Spellings(r *http.Request) []string {
 	if c, ok := r.Context().Value(connKey{}).(limited); ok {
 		return c.spellings()

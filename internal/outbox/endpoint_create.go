@@ -178,7 +178,7 @@ func parseEndpoint(ctx context.Context, in wire.NewEndpoint) (*store.Endpoint, e
 	digest := sha256.Sum256(encoded)
 	e.CreateDigest, e.Alias, e.Imported = digest[:], in.Alias, in.Imported
 	if in.Disabled {
-		e.Status, e.DisabledReason = store.EndpointDisabled, dispatch.DisabledByHand
+		e.Status, e.DisabledReason = store.EndpointDisabled, wire.DisabledByHand
 	}
 	return e, err
 }

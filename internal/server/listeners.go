@@ -136,13 +136,15 @@ func (s *Server) serve(l *listener, handler http.Handler) {
 			l.server.Handler, l.server.ConnContext = s.tls.Handler(handler), s.tls.ConnContext
 		}
 	}
-	var broken func(net.Addr, int)
+	serve := ingress.Serve
 	if l == s.proxyListener || l == s.captureListener {
-		broken = s.forward.RecordBroken
+		serve = func(server *http.Server, socket net.Listener) error {
+			return ingress.ServeProxy(server, socket, s.forward.RecordBroken)
+		}
 	}
 	s.Logger.Info("listening", l.name, l.socket.Addr().String())
 	go func() {
-		if err := ingress.ServeAndReport(l.server, socket, broken); !errors.Is(err, http.ErrServerClosed) {
+		if err := serve(l.server, socket); !errors.Is(err, http.ErrServerClosed) {
 			select {
 			case s.failed <- fmt.Errorf("the %s listener stopped: %w", l.name, err):
 			default:

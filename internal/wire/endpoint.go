@@ -71,6 +71,9 @@ type EndpointChange struct {
 // Filters narrows each family that it names to some of its suffixes.
 type Filters map[string][]string
 
+// DisabledByHand is the reason of an endpoint that a call has disabled, and not its failures.
+const DisabledByHand = "manual"
+
 // Endpoint is an endpoint as callers see it.
 type Endpoint struct {
 	ID                  string         `json:"id"`

@@ -10,9 +10,8 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-// Why an endpoint is disabled.
+// Why Postern disables an endpoint by itself.
 const (
-	DisabledByHand   = "manual"
 	disabledByCount  = "consecutive_failures"
 	disabledAsGone   = "gone"
 	disabledOverTime = "failing_for_days"
@@ -35,11 +34,13 @@ func Enable(tx *store.Tx, e *store.Endpoint) {
 }
 
 // Disable is for a call that asks for it. What waits is cancelled after the commit.
-func (dp *Dispatcher) Disable(tx *store.Tx, e *store.Endpoint) { dp.disable(tx, e, DisabledByHand) }
+func (dp *Dispatcher) Disable(tx *store.Tx, e *store.Endpoint) {
+	dp.disable(tx, e, wire.DisabledByHand)
+}
 
 // Retire stops an endpoint whose deliveries are being erased, and tells nobody.
 func Retire(tx *store.Tx, e *store.Endpoint) {
-	setStatus(tx, e, store.EndpointDisabled, DisabledByHand)
+	setStatus(tx, e, store.EndpointDisabled, wire.DisabledByHand)
 	tx.SaveEndpoint(e)
 }
 
