@@ -22,8 +22,13 @@ const oddSecret = "k3+Qz/lab0=="
 func TestTokenServersAsTheyAre(t *testing.T) {
 	t.Parallel()
 	w := h.NewWorld(t)
+	var down atomic.Bool
 	// The query says how the server wants the secret, and what it answers then.
 	login := w.Receiver("login", lab.ReceiverConfig{Handler: func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
 		query := r.URL.Query()
 		_, secret, _ := r.BasicAuth()
 		way, otherwise, _ := strings.Cut(query.Get("way"), "-or-")
@@ -83,6 +88,17 @@ func TestTokenServersAsTheyAre(t *testing.T) {
 		if got := len(login.Requests()) - before; got != c.requests {
 			t.Errorf("%s %s: %d requests, want %d", c.way, c.answer, got, c.requests)
 		}
+	}
+
+	query := url.Values{"way": {"encoded"}, "answer": {brief}}
+	s.ChangeEndpoint(e.ID, oauth2Of(login.URL("/?"+query.Encode()), h.Text("client_secret", oddSecret),
+		`"resource":"https://shop"`)).Want(http.StatusOK)
+	s.AwaitDelivery(s.Publish().Deliveries[0].ID, wire.Delivered, 1)
+	down.Store(true)
+	before := len(login.Requests())
+	s.AwaitDelivery(s.Publish().Deliveries[0].ID, wire.Failed, 1)
+	if got := len(login.Requests()) - before; got != 1 {
+		t.Errorf("in an outage, %d requests, want only the way that has worked", got)
 	}
 }
 

@@ -79,7 +79,9 @@ func (t *transport) fetch(ctx context.Context, client Client, known Method, s *s
 		default:
 			detail = s.first
 		}
-		if refused.isFinal || len(s.left) == 0 {
+		// A 500 to the method that has worked is an outage, and no reason to show the secret in more places.
+		isOutage := method == known && attempt.Response.Status == http.StatusInternalServerError
+		if refused.isFinal || isOutage || len(s.left) == 0 {
 			s.left = nil
 			return Token{}, failure(&attempt, detail)
 		}
