@@ -45,6 +45,7 @@ func TestTimesAreReadAsProgramsWriteThem(t *testing.T) {
 		`[event.timestamp.getHours(data.zone), event.timestamp.getHours("-02:30")]`:  `[23,11]`,
 		`[timestamp(data.millis), timestamp(data.float)]`:                            `["2026-09-21T14:13:20.123Z","2026-09-21T14:13:20.123Z"]`,
 		`[data.never == event.timestamp, timestamp(data.millis) != event.timestamp]`: `[false,true]`,
+		`timestamp(253402300799000)`:                                                 `"9999-12-31T23:59:59.000Z"`,
 		`timestamp("2026-09-21")`:                                                    `"2026-09-21T00:00:00.000Z"`,
 		`[duration("7d"), duration("-1d12h"), duration(" 90m")]`:                     `["604800s","-129600s","5400s"]`,
 	}
@@ -69,6 +70,8 @@ func TestAnUnclearTimeOrZoneIsNamed(t *testing.T) {
 		`event.timestamp > timestamp("01/02/2026")`:               "is no time",
 		`event.timestamp > timestamp("20260102")`:                 "is no time",
 		`event.timestamp > timestamp("20260102090000")`:           "is no time",
+		`event.timestamp > timestamp(20260102090000)`:             "is no time",
+		`event.timestamp > timestamp(20260102090000123)`:          "is no time",
 		`event.timestamp - event.timestamp > duration("1 month")`: "is no duration",
 	} {
 		wantFailure(t, source, r.Check(t.Context(), "acme", Filter, source), want)

@@ -80,8 +80,12 @@ func fromUnix(count *big.Rat) ref.Val {
 	for perUnit := int64(time.Second); count != nil && perUnit > 0; perUnit /= 1000 {
 		nanos := new(big.Int).Mul(count.Num(), big.NewInt(perUnit))
 		seconds, rest := nanos.Div(nanos, count.Denom()).DivMod(nanos, big.NewInt(int64(time.Second)), new(big.Int))
-		if seconds.IsInt64() && seconds.Int64() < endOfTime && seconds.Int64() >= (time.Time{}).Unix() {
-			return types.Timestamp{Time: time.Unix(seconds.Int64(), rest.Int64()).UTC()}
+		switch whole := seconds.Int64(); {
+		case !seconds.IsInt64() || whole >= endOfTime || whole < (time.Time{}).Unix():
+		case perUnit < int64(time.Second) && whole >= 1e10 && whole < 1e11:
+			return types.WrapErr(errNoTime) // 20260131090000 is a date's digits, and no day in 2612.
+		default:
+			return types.Timestamp{Time: time.Unix(whole, rest.Int64()).UTC()}
 		}
 	}
 	return types.WrapErr(errNoTime)
