@@ -2,9 +2,11 @@ package e2e_test
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/postern/postern/internal/audit"
 	"github.com/postern/postern/internal/lab"
 	h "github.com/postern/postern/internal/testenv"
 	"github.com/postern/postern/internal/wire"
@@ -45,6 +47,17 @@ func TestPortalSaysWhyInACustomersWords(t *testing.T) {
 	v.post(redeliver).want(http.StatusConflict, "Too many deliveries are waiting").lacks("POSTERN_")
 	v.post(path + "/delete").want(http.StatusSeeOther)
 	v.post(redeliver).want(http.StatusConflict, "The endpoint has been deleted.")
+
+	var lines []audit.Record
+	h.Eventually(t, "each refused redelivery has its line", func() bool {
+		lines = slices.DeleteFunc(s.Audit(), func(line audit.Record) bool { return !strings.HasSuffix(line.Route, "/redeliver") })
+		return len(lines) == 3
+	})
+	for _, line := range lines {
+		if line.Object != cancelled || line.Code == audit.OK {
+			t.Errorf("want the refusal of %s, got %+v", cancelled, line)
+		}
+	}
 }
 
 func TestPagesSayHowFarARecoveryGotBeforeTheBacklogWasFull(t *testing.T) {

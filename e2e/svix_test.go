@@ -270,6 +270,25 @@ func TestSvixsListsPageBothWays(t *testing.T) {
 	})
 }
 
+func TestSvixsEventTypesWithTheirSchemasComeInPagesOfBoundedSize(t *testing.T) {
+	t.Parallel()
+	s := h.NewWorld(t).Serve()
+	const types, schemaBytes = 135, 65_000
+	for n := range types {
+		s.Try("PUT", fmt.Sprint("/v1/event-types/t", n),
+			`{"description":"d","schema":{`+h.Text("title", strings.Repeat("x", schemaBytes))+`}}`).Want(200)
+	}
+	const all = "GET /event-type?with_content=true&limit=250"
+	first := h.Decode[svix.List[struct{}]](atSvix(s, all, "").Want(200))
+	if got := len(first.Data); first.Done || got > 8<<20/schemaBytes+1 {
+		t.Fatalf("the first page has %d types", got)
+	}
+	rest := h.Decode[svix.List[struct{}]](atSvix(s, all+"&iterator="+*first.Iterator, "").Want(200))
+	if !rest.Done || len(first.Data)+len(rest.Data) != types {
+		t.Errorf("the pages have %d and %d types", len(first.Data), len(rest.Data))
+	}
+}
+
 func TestARestoreRepeatsWhatWasStoppedThroughSvixsAPI(t *testing.T) {
 	t.Parallel()
 	w := h.NewWorld(t)
