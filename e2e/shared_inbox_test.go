@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net"
 	"strings"
@@ -69,19 +70,38 @@ func inboxURLAndSchema(t *testing.T, g guest) {
 		s.Stop()
 	}
 
-	// A server that is away is waited for, also behind a proxy that takes the connection and drops it.
-	dropping, err := net.Listen("tcp", "127.0.0.1:0")
-	h.Must(t, err)
-	defer dropping.Close()
-	go func() {
-		for conn, err := dropping.Accept(); err == nil; conn, err = dropping.Accept() {
-			_, _ = conn.Read(make([]byte, 1024))
-			_ = conn.Close()
-		}
-	}()
-	for _, address := range []string{"127.0.0.1:" + h.FreePort(t), dropping.Addr().String()} {
-		s := g.Serve(setting("postgres://app@" + address + "/app")...)
+	// A server that is away is waited for, also behind a proxy that takes the connection and drops it, and in a failover.
+	away := "127.0.0.1:" + h.FreePort(t)
+	for _, url := range []string{
+		"postgres://app@" + away + "/app", "postgres://app@" + brokenPostgres(t, func(net.Conn) {}) + "/app",
+		strings.Replace(g.as, "@", "@"+away+",", 1) + "&default_transaction_read_only=on",
+	} {
+		s := g.Serve(setting(url)...)
 		s.Await("its rows wait")
 		s.Stop()
 	}
+
+	certificate, err := g.CA.Issue("localhost")
+	h.Must(t, err)
+	untrusted := brokenPostgres(t, func(conn net.Conn) {
+		_, _ = conn.Write([]byte("S")) // Yes to TLS.
+		_ = tls.Server(conn, &tls.Config{Certificates: []tls.Certificate{*certificate}}).Handshake()
+	})
+	g.stops(setting("postgres://app@"+away+","+untrusted+"/app?sslmode=verify-full"), "x509")
+}
+
+// brokenPostgres returns the address of a server that reads a client's first message, answers, and hangs up.
+func brokenPostgres(t *testing.T, answer func(net.Conn)) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	h.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_, _ = conn.Read(make([]byte, 1024))
+			answer(conn)
+			_ = conn.Close()
+		}
+	}()
+	return listener.Addr().String()
 }

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -151,8 +152,11 @@ func isLasting(err error) bool {
 		return lastingRefusal.MatchString(refusal.Code + " " + refusal.Message)
 	}
 	// A server that is there, and is not what the URL asks for: it lacks TLS, say, or takes no writes.
+	// While another of the URL's hosts is away, a failover may be under way.
 	isAway := errors.As(err, new(net.Error)) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, pgconn.ErrConnClosed)
 	isUnfit := errors.As(err, new(*pgconn.ConnectError)) && !isAway
-	return isUnfit || errors.As(err, new(setupError)) || errors.Is(err, pgpool.ErrPassword)
+	// The error has that of each address, and a host's other address is often out of reach.
+	isUntrusted := errors.As(err, new(x509.UnknownAuthorityError)) || errors.As(err, new(x509.HostnameError))
+	return isUnfit || isUntrusted || errors.As(err, new(setupError)) || errors.Is(err, pgpool.ErrPassword)
 }
