@@ -97,11 +97,8 @@ func (f *Fetch) Check(ctx context.Context) (Attempt, bool) {
 		f.attempt.Method = f.asked.Method
 	}
 	allowed := f.checkURL() // First, so that the record of an invalid request has its host.
-	if !f.valid(invalid) || !allowed || !f.checkTarget(ctx) || !f.takeTokens(ctx) {
-		return Attempt{}, false
-	}
-	if !f.lookAgain(ctx) || !f.announceWithSecret(ctx) {
-		f.refund(ctx)
+	if !f.valid(invalid) || !allowed || !f.checkTarget(ctx) || !f.takeTokens(ctx) ||
+		!f.lookAgain(ctx) || !f.announceWithSecret(ctx) {
 		return Attempt{}, false
 	}
 	f.passed = announced
@@ -208,7 +205,7 @@ func (f *Fetch) End(ctx context.Context) Attempt {
 	case wasCut && !whole:
 		f.fail(cut.Code, cut.Detail)
 	case f.attempt.Code == "":
-		f.later(Unavailable, ScopeRequest, "its sender gave it up before anything was sent")
+		f.givenUp()
 	case f.download.broken.Load() && f.upgraded == nil && ctx.Err() == nil:
 		f.fail(ConnectionFailed, "the answer of "+f.target.Host+" broke off before its end")
 	}
@@ -218,6 +215,9 @@ func (f *Fetch) End(ctx context.Context) Attempt {
 		f.proxy.fetches.Put(f.conn)
 	default:
 		f.conn.Discard()
+	}
+	if f.passed != sent {
+		f.refund(ctx)
 	}
 	f.attempt.BytesSent, f.attempt.BytesReceived = f.upload.bytes.Load(), f.download.bytes.Load()
 	f.passed = ended

@@ -178,7 +178,7 @@ func (o *Outgoing) End(ctx context.Context) Attempt {
 		return o.attempt
 	}
 	if o.attempt.Code == "" {
-		o.later(Unavailable, ScopeRequest, "its sender gave it up before anything was sent")
+		o.givenUp()
 	}
 	o.stopWaiting()
 	switch {

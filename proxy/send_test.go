@@ -3,6 +3,7 @@ package proxy_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -77,6 +78,25 @@ func TestBusySpendsNoToken(t *testing.T) {
 		for _, want := range []proxy.Code{proxy.Busy, proxy.Busy, proxy.Busy, proxy.Delivered, proxy.RateLimited} {
 			if attempt := s.send(to("acme", "shop", quick)); attempt.Code != want {
 				t.Fatalf("got %+v, want %s", attempt, want)
+			}
+		}
+	})
+}
+
+func TestAFetchThatIsGivenUpSpendsNoToken(t *testing.T) {
+	simtime.Test(t, func(t *testing.T) {
+		s := newSim(t, proxy.Config{
+			Limiter: orgLimiter(ratelimit.Limit{Rate: ratelimit.Rate{Count: 1, Per: time.Hour}, Burst: 1}),
+		})
+		request := to("acme", "shop", quick)
+		fetch := s.BeginFetch(proxy.FetchRequest{Sender: request.Sender, Method: http.MethodGet, URL: request.URL})
+		_, allowed := fetch.Check(t.Context())
+		if attempt := fetch.End(t.Context()); !allowed || attempt.Code != proxy.Unavailable {
+			t.Fatalf("%+v", attempt)
+		}
+		for _, want := range []proxy.Code{proxy.Delivered, proxy.RateLimited} {
+			if attempt := s.send(request); attempt.Code != want {
+				t.Errorf("got %s, want %s", attempt.Code, want)
 			}
 		}
 	})

@@ -181,6 +181,10 @@ func (r *run) interrupted() bool {
 	return r.later(Unavailable, ScopeLane, "the caller left before anything was sent")
 }
 
+func (r *run) givenUp() {
+	r.later(Unavailable, ScopeRequest, "its sender gave it up before anything was sent")
+}
+
 func (r *run) finish(ctx context.Context) {
 	r.attempt.Duration = time.Since(r.attempt.StartedAt)
 	// Background work that goes back untouched has only waited.
