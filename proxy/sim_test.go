@@ -29,7 +29,8 @@ type sim struct {
 
 	mu       sync.Mutex
 	attempts []proxy.Attempt
-	mostHeld int
+	// open counts the requests that the receiver has not answered yet.
+	open, mostOpen int
 }
 
 func newSim(t *testing.T, config proxy.Config) *sim {
@@ -37,10 +38,10 @@ func newSim(t *testing.T, config proxy.Config) *sim {
 	s := &sim{t: t}
 	s.network = must(lab.StartSim(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
-		held := len(s.Stats().OnWire)
-		s.mu.Lock()
-		s.mostHeld = max(s.mostHeld, held)
-		s.mu.Unlock()
+		s.countOpen(1)
+		defer s.countOpen(-1)
+		// A moment later, the receiver has also noticed the end of the request whose slot this one took.
+		defer time.AfterFunc(time.Nanosecond, s.noteMostOpen).Stop()
 		select {
 		case <-time.After(must(time.ParseDuration(r.URL.RawQuery))):
 		case <-r.Context().Done():
@@ -61,11 +62,23 @@ func newSim(t *testing.T, config proxy.Config) *sim {
 		slots := s.Stats().Slots
 		s.mu.Lock() // Queued work is still arriving.
 		defer s.mu.Unlock()
-		if s.mostHeld > slots {
-			t.Errorf("%d attempts were on the wire", s.mostHeld)
+		if s.mostOpen > slots {
+			t.Errorf("%d attempts were on the wire", s.mostOpen)
 		}
 	})
 	return s
+}
+
+func (s *sim) countOpen(change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open += change
+}
+
+func (s *sim) noteMostOpen() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mostOpen = max(s.mostOpen, s.open)
 }
 
 func to(org, host string, delay time.Duration) proxy.Request {
