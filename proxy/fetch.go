@@ -101,7 +101,7 @@ func (f *Fetch) Check(ctx context.Context) (Attempt, bool) {
 		!f.lookAgain(ctx) || !f.announceWithSecret(ctx) {
 		return Attempt{}, false
 	}
-	f.passed = announced
+	f.passed = cleared
 	return f.attempt, true
 }
 
@@ -109,13 +109,13 @@ func (f *Fetch) Check(ctx context.Context) (Attempt, bool) {
 // that of the route which was obeyed.
 func (f *Fetch) announceWithSecret(ctx context.Context) bool {
 	route := f.target.Route
-	return f.readSecret() && f.announce(ctx) && (f.target.Route == route || f.readSecret())
+	return f.readSecret() && f.announceLast(ctx) && (f.target.Route == route || f.readSecret())
 }
 
 // Send sends the request, and returns the head of the answer unless there is none to pass on. The end of
 // ctx cuts the fetch off, also while its answer is being read.
 func (f *Fetch) Send(ctx context.Context) (FetchAnswer, bool) {
-	if f.passed != announced {
+	if f.passed != cleared {
 		return FetchAnswer{}, false
 	}
 	f.passed = sent

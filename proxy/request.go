@@ -4,6 +4,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -125,11 +126,7 @@ func (r *Request) message(now time.Time) signer.Message {
 }
 
 // barredHeaders frame or route a request, or belong to one hop or to a browser.
-var barredHeaders = map[string]bool{
-	"Connection": true, "Content-Length": true, "Cookie": true, "Cookie2": true, "Expect": true, "Host": true,
-	"Http2-Settings": true, "Keep-Alive": true, "Proxy-Authenticate": true, "Proxy-Authorization": true,
-	"Proxy-Connection": true, "Te": true, "Trailer": true, "Transfer-Encoding": true, "Upgrade": true,
-}
+var barredHeaders = slices.Concat(hopHeaders, []string{"Content-Length", "Cookie", "Cookie2", "Host"})
 
 func (r *Request) validateHeader() error {
 	count, size := 0, 0
@@ -141,7 +138,7 @@ func (r *Request) validateHeader() error {
 				"character that no header name may have")
 		case canonical == "Content-Type":
 			return field.Errorf("headers", "Content-Type is set with content_type")
-		case barredHeaders[canonical]:
+		case slices.Contains(barredHeaders, canonical):
 			return field.Errorf("headers", "%s may not be set", canonical)
 		case r.Signer.Sets(canonical):
 			return field.Errorf("headers", "%s is set by the signature scheme", canonical)

@@ -49,7 +49,8 @@ const (
 	begun step = iota
 	checked
 	slotted
-	announced
+	// cleared has had its last look, and has been announced.
+	cleared
 	sent
 	ended
 )
@@ -83,7 +84,7 @@ func (o *Outgoing) Check(ctx context.Context) bool {
 		return o.later(Busy, ScopeLane, "too many of the organization's bodies are waiting for a slot; try again shortly")
 	}
 	o.waiting, o.endWaiting = o.proxy.untilClosing(ctx)
-	if !o.request.Background { // That comes in batches already.
+	if !o.request.Background { // Background requests come in batches, and so share DNS queries already.
 		o.proxy.slots.Gather(o.waiting, o.key())
 	}
 	if !o.checkTarget(o.waiting) {
@@ -118,7 +119,7 @@ func (o *Outgoing) AnnounceLate() { o.announcesLate = true }
 // AwaitSlot takes a token from each bucket, and then a slot: the reserved one, if that is still to be had.
 // reserved may be nil. A maxWait of 0 stands for [Config.SlotWait]. The wait also ends with the context of Check.
 func (o *Outgoing) AwaitSlot(ctx context.Context, reserved *Reservation, maxWait time.Duration) bool {
-	if !o.isAt(checked) || !o.takeTokens(ctx) || !o.announcesLate && !o.tell() {
+	if !o.isAt(checked) || !o.takeTokens(ctx) || !o.announcesLate && !o.announce() {
 		return false
 	}
 	start, maxWait := time.Now(), cmp.Or(maxWait, o.proxy.config.SlotWait)
@@ -149,21 +150,22 @@ func (o *Outgoing) stopWaiting() {
 	}
 }
 
-// Announce looks for a policy or a revocation that came during the wait, and tells [Config.Announce] of an
-// attempt that it has not heard of yet. [Outgoing.Send] does that by itself, unless the sender has.
-func (o *Outgoing) Announce(ctx context.Context) bool {
-	if o.isAt(slotted) && o.lookAgain(ctx) && (!o.announcesLate || o.announce(ctx)) {
-		o.passed = announced
+// Recheck looks for a policy or a revocation that came during the wait. After [Outgoing.AnnounceLate] it then
+// tells [Config.Announce]. [Outgoing.Send] calls it, unless the sender has.
+func (o *Outgoing) Recheck(ctx context.Context) bool {
+	if o.isAt(slotted) && o.lookAgain(ctx) && (!o.announcesLate || o.announceLast(ctx)) {
+		o.passed = cleared
 	}
-	return o.isAt(announced)
+	return o.isAt(cleared)
 }
 
-// AnnouncedSlowly reports whether that took so long that the sender should look for changes of its own again.
+// AnnouncedSlowly reports whether a late announcement took so long that the sender should look for changes of
+// its own again.
 func (o *Outgoing) AnnouncedSlowly() bool { return o.announcedSlowly }
 
 // Send signs and sends, and returns the attempt so far. The slot is held until End.
 func (o *Outgoing) Send(ctx context.Context) *Attempt {
-	if o.Announce(ctx) {
+	if o.Recheck(ctx) {
 		start := time.Now()
 		o.transmit()
 		o.passed, o.onWire = sent, time.Since(start)

@@ -140,18 +140,18 @@ func (r *run) lookAgain(ctx context.Context) bool {
 	return r.ready()
 }
 
-// announce is for an attempt that has had its last look, and so takes another if this was slow.
-func (r *run) announce(ctx context.Context) bool {
+// announceLast is for an attempt that has had its last look, and so takes another if the announcement was slow.
+func (r *run) announceLast(ctx context.Context) bool {
 	start := time.Now()
-	if !r.tell() {
+	if !r.announce() {
 		return false
 	}
 	r.announcedSlowly = time.Since(start) >= slowAnnounce
 	return !r.announcedSlowly || r.lookAgain(ctx)
 }
 
-// tell calls [Config.Announce].
-func (r *run) tell() bool {
+// announce calls [Config.Announce].
+func (r *run) announce() bool {
 	if r.proxy.config.Announce == nil {
 		return true
 	}

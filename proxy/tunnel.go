@@ -35,7 +35,7 @@ func (r *run) tunnel(ctx context.Context) net.Conn {
 	if !r.valid(r.request.Sender.Validate()) || !r.checkURL() || !r.checkTarget(ctx) || !r.takeTokens(ctx) {
 		return nil
 	}
-	if !r.lookAgain(ctx) || !r.announce(ctx) {
+	if !r.lookAgain(ctx) || !r.announceLast(ctx) {
 		r.refund(ctx)
 		return nil
 	}

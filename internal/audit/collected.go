@@ -2,9 +2,6 @@ package audit
 
 import (
 	"bytes"
-	"runtime"
-	"slices"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 )
@@ -29,8 +26,8 @@ type entry struct {
 
 	shape  shape
 	fields fields
-	// A checkpoint has covered bytes, and holds is known, only if seals are checked.
-	line     sealed
+	line   sealed
+	// verified is set if the seal was checked, and holds. Only then has a checkpoint's line its covered bytes.
 	verified bool
 	// asWritten is set if the seal holds for the very bytes, and not only for their values.
 	asWritten bool
@@ -104,80 +101,4 @@ func (c *checker) check(e *entry) bool {
 	rebuilt := e.line
 	rebuilt.covered = c.covered
 	return c.verifies(&rebuilt)
-}
-
-// A batch is decoded beside the others, as that takes most of a reader's time.
-const (
-	batchLines = 512
-	batchBytes = 256 << 10
-	maxBatches = 8
-)
-
-type batch struct {
-	text    []byte
-	entries []entry
-	decoded sync.WaitGroup
-}
-
-func (b *batch) add(at Place, lines *lineReader) (full bool) {
-	b.text = append(b.text, lines.text...)
-	b.entries = append(b.entries, entry{
-		at: at, text: b.text[len(b.text)-len(lines.text):], terminated: lines.terminated,
-	})
-	return len(b.entries) == batchLines || len(b.text) >= batchBytes
-}
-
-func (b *batch) decode(seals *sealer) {
-	c := checker{sealer: seals}
-	for i := range b.entries {
-		e := &b.entries[i]
-		e.decode()
-		if e.shape == whole && seals != nil {
-			e.verified = c.check(e)
-		}
-	}
-}
-
-// collector holds the batches in flight, oldest first.
-type collector struct {
-	newSealer func() *sealer
-	visit     func(*entry) error
-	filling   *batch
-	started   []*batch
-}
-
-// eachEntry visits every line in the order of the input. An entry lasts until
-// visit returns. Seals are checked unless newSealer returns nil.
-func (in Input) eachEntry(newSealer func() *sealer, visit func(*entry) error) error {
-	c := &collector{newSealer: newSealer, visit: visit, filling: new(batch)}
-	ahead := min(2*runtime.GOMAXPROCS(0), maxBatches)
-	err := in.each(func(at Place, lines *lineReader) error {
-		if c.filling.add(at, lines) {
-			return c.advance(ahead)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return c.advance(0)
-}
-
-// advance starts the batch that was being filled, and visits all but the newest few.
-func (c *collector) advance(keep int) error {
-	next := c.filling
-	next.decoded.Go(func() { next.decode(c.newSealer()) })
-	c.started, c.filling = append(c.started, next), new(batch)
-	for len(c.started) > keep {
-		oldest := c.started[0]
-		oldest.decoded.Wait()
-		for i := range oldest.entries {
-			if err := c.visit(&oldest.entries[i]); err != nil {
-				return err
-			}
-		}
-		c.started = slices.Delete(c.started, 0, 1)
-		c.filling.text, c.filling.entries = oldest.text[:0], oldest.entries[:0]
-	}
-	return nil
 }

@@ -27,7 +27,8 @@ const (
 // uses it.
 type files struct {
 	Config
-	note func(Record)
+	// log adds a line to the log that these files hold.
+	log func(Record)
 
 	file        *lockedFile
 	size, lines int64
@@ -45,12 +46,12 @@ type files struct {
 }
 
 // openFiles returns the files, and how the chain in them ends.
-func openFiles(config Config, seals *sealer, note func(Record)) (*files, ending, error) {
+func openFiles(config Config, seals *sealer, log func(Record)) (*files, ending, error) {
 	// Rotation must rename the file, and not a link to it.
 	if target, err := filepath.EvalSymlinks(config.Path); err == nil {
 		config.Path = target
 	}
-	f := &files{Config: config, note: note, syncing: make(chan struct{}, 1), syncFailed: make(chan error, 1)}
+	f := &files{Config: config, log: log, syncing: make(chan struct{}, 1), syncFailed: make(chan error, 1)}
 	var err error
 	f.file, err = openLocked(f.Path)
 	if err != nil {
@@ -129,7 +130,10 @@ func (f *files) nameParts() (stem, extension string) {
 	return strings.TrimSuffix(filepath.Base(f.Path), extension), extension
 }
 
-var rotatedName = regexp.MustCompile(`-(\d{12,})-\d{8}T\d{6}Z(\.[^.]*)?$`)
+// rotatedPart matches what rotation adds to a file's name: its last seq, and the time.
+const rotatedPart = `-(\d{12,})-\d{8}T\d{6}Z`
+
+var rotatedName = regexp.MustCompile(rotatedPart + `(\.[^.]*)?$`)
 
 // lastSeqIn reads the name of a rotated file, and returns 0 for any other.
 func lastSeqIn(name string) (seq uint64) {
@@ -142,8 +146,7 @@ func lastSeqIn(name string) (seq uint64) {
 // rotated lists the old files, oldest first.
 func (f *files) rotated() ([]string, error) {
 	stem, extension := f.nameParts()
-	ours, err := regexp.Compile(`^` + regexp.QuoteMeta(stem) + `-\d{12,}-\d{8}T\d{6}Z` +
-		regexp.QuoteMeta(extension) + `$`)
+	ours, err := regexp.Compile(`^` + regexp.QuoteMeta(stem) + rotatedPart + regexp.QuoteMeta(extension) + `$`)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +202,7 @@ func (f *files) expire() error {
 		if err := os.Remove(path); err != nil {
 			return err
 		}
-		f.note(note(Expired, filepath.Base(path), 0))
+		f.log(note(Expired, filepath.Base(path), 0))
 	}
 	return err
 }

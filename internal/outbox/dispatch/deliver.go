@@ -15,9 +15,9 @@ import (
 const (
 	// aheadWait is how long a delivery that was claimed ahead waits for a slot, before it is put back.
 	aheadWait = 2 * time.Second
-	// lapsedWait is for one whose reservation has lapsed. It outlasts any attempt, as the next slot is
-	// usually its own.
-	lapsedWait = 3 * time.Minute
+	// reservedWait is for one that had a reservation, which may have lapsed or been given before a slot was
+	// free. It outlasts any attempt, as the next slot is usually its own.
+	reservedWait = 3 * time.Minute
 )
 
 // job is a claimed delivery on its way.
@@ -31,7 +31,7 @@ type job struct {
 	// reserved is nil if the delivery was claimed ahead. waited is how long it took to get.
 	reserved *proxy.Reservation
 	waited   time.Duration
-	// startedAt is when it had its last look, by the database's clock. It is zero if it never had a slot.
+	// startedAt is when it got its slot or, if paced, its start, by the database's clock. It is zero until then.
 	startedAt time.Time
 }
 
@@ -43,7 +43,7 @@ func (j *job) deliver() {
 	if result == nil {
 		token := w.tokenFor(&request, j.endpoint)
 		out := w.config.Pipeline.Begin(request)
-		if j.mayBeTooSoon() {
+		if j.hasRates() { // They may put it back at the last look, which is not worth two audit lines.
 			out.AnnounceLate()
 		}
 		if out.Check(ctx) && token.AddTo(ctx, out) && out.AwaitSlot(ctx, j.reserved, j.slotWait()) {
@@ -64,14 +64,14 @@ func (j *job) deliver() {
 	w.wake.raise()
 }
 
-// mayBeTooSoon reports whether [job.checkRates] has anything to check.
-func (j *job) mayBeTooSoon() bool {
+// hasRates reports whether [job.checkRates] has anything to check.
+func (j *job) hasRates() bool {
 	return j.worker.config.Rate.Per > 0 || j.endpoint != nil && Paced(j.endpoint, j.worker.store.Now())
 }
 
 func (j *job) slotWait() time.Duration {
 	if j.reserved != nil {
-		return lapsedWait
+		return reservedWait
 	}
 	return aheadWait
 }
@@ -156,7 +156,7 @@ func (j *job) lastLook(ctx context.Context, out *proxy.Outgoing) *result {
 	if r := j.checkRates(ctx); r != nil {
 		return r
 	}
-	if out.Announce(ctx) && out.AnnouncedSlowly() {
+	if out.Recheck(ctx) && out.AnnouncedSlowly() {
 		return j.lookForChanges(ctx)
 	}
 	return nil

@@ -62,7 +62,7 @@ func ForgetFailures(tx *store.Tx, e *store.Endpoint) {
 func StartAfresh(tx *store.Tx, e *store.Endpoint) {
 	e.Pace.Slowing = store.Slowing{}
 	e.DropToken()
-	tx.SaveSlowing(e)
+	tx.SavePace(e)
 }
 
 func (dp *Dispatcher) disable(tx *store.Tx, e *store.Endpoint, reason string) {
@@ -113,8 +113,8 @@ func (j *job) judgeEndpoint(tx *store.Tx, e *store.Endpoint, r *result) (disable
 		return false
 	}
 	if asksForLess(attempt.Status, r.retryAfter) {
-		isNews := slow(e, j.startedAt, r.retryAfter, now)
-		tx.SaveSlowing(e)
+		isNews := slowDown(e, j.startedAt, r.retryAfter, now)
+		tx.SavePace(e)
 		if !isNews { // One burst is one failure.
 			return false
 		}

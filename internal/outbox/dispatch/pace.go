@@ -17,8 +17,8 @@ import (
 // the endpoint's row, just before it is signed.
 //
 // After a 429, that delivery has spent an attempt and is retried like any other. The endpoint's other
-// deliveries stop at once (pauseIfAskedForLess). The record then writes a pause and a gap into the endpoint's row (slow),
-// and the gap eases off by itself for as long as no further 429 comes (easedGap).
+// deliveries stop at once (pauseIfAskedForLess). The record then writes a pause and a gap into the endpoint's row
+// (slowDown), and the gap eases off by itself for as long as no further 429 comes (easedGap).
 
 const (
 	// leeway is how early a start may be, so that small delays cost no turn.
@@ -104,7 +104,7 @@ func (j *job) takePaceStart(ctx context.Context) (wait time.Duration, err error)
 		wait = start.Sub(tx.Now)
 		if wait <= leeway && !tx.Now.Before(pausedUntil(e)) {
 			e.Pace.LastStart, j.startedAt, wait = start, tx.Now, 0
-			tx.SavePace(e)
+			tx.SaveLastStart(e)
 		}
 		return nil
 	})
@@ -123,9 +123,9 @@ func (j *job) pauseIfAskedForLess(answer *proxy.Attempt) {
 	}
 }
 
-// slow acts on an answer that asks for less. It reports false for one whose request had left before the
+// slowDown acts on an answer that asks for less. It reports false for one whose request had left before the
 // endpoint was last slowed, and so tells nothing new.
-func slow(e *store.Endpoint, startedAt time.Time, retryAfter time.Duration, now time.Time) (isNews bool) {
+func slowDown(e *store.Endpoint, startedAt time.Time, retryAfter time.Duration, now time.Time) (isNews bool) {
 	s := &e.Pace.Slowing
 	isNews = startedAt.After(s.At)
 	if isNews {
@@ -144,37 +144,10 @@ func slow(e *store.Endpoint, startedAt time.Time, retryAfter time.Duration, now 
 func Hold(tx *store.Tx, e *store.Endpoint, while time.Duration) {
 	if while == 0 || e.Pace.HeldUntil.Sub(tx.Now) < while/2 {
 		e.Pace.HeldUntil = tx.Now.Add(while)
-		tx.SaveSlowing(e)
+		tx.SavePace(e)
 	}
 }
 
 func pausedUntil(e *store.Endpoint) time.Time {
 	return latest(e.Pace.Slowing.PausedUntil, e.Pace.HeldUntil)
-}
-
-// OldestDue returns how long the most overdue delivery has been due. Those of a paced endpoint are not
-// overdue, since they wait as they were asked to.
-func (dp *Dispatcher) OldestDue(ctx context.Context) (longest time.Duration, err error) {
-	now := dp.store.Now()
-	err = dp.store.Read(ctx, func(r *store.Reader) error {
-		waitsForPace := func(due store.Due) bool {
-			e := r.Endpoint(due.EndpointID)
-			return e != nil && e.Org == due.Org && Paced(e, now)
-		}
-		oldest := r.DueAfter(store.Due{}, 1)
-		if len(oldest) == 0 || !oldest[0].At.Before(now) {
-			return nil
-		}
-		if !waitsForPace(oldest[0]) {
-			longest = now.Sub(oldest[0].At)
-			return nil
-		}
-		return dp.walkQueues(ctx, "", "", func(due store.Due) (store.Queue, bool) {
-			if now.Sub(due.At) > longest && !waitsForPace(due) {
-				longest = now.Sub(due.At)
-			}
-			return due.Next(), true
-		})
-	})
-	return longest, err
 }

@@ -82,7 +82,8 @@ func (dp *Dispatcher) pause(q store.Queue, n notNow) {
 	dp.pauses.Add(scopeOf(n.scope, q), pause{time.Now().Add(wait), n.obstacle, dp.config.Pipeline.Policy()})
 }
 
-// pauseEndpoint lasts until the endpoint next changes, at the latest.
+// pauseEndpoint stands in for a wait that the endpoint's row has, or is about to have. So it ends early
+// when that row next changes.
 func (dp *Dispatcher) pauseEndpoint(q store.Queue, wait time.Duration) {
 	dp.pauses.Add(endpointScope(q), pause{until: time.Now().Add(wait)})
 }

@@ -206,15 +206,15 @@ func (tx *Tx) endpointChanged(e *Endpoint) {
 	clear(tx.disabled)
 }
 
-// SavePace stores an endpoint's Pace, of which only the latest start has changed.
+// SavePace stores an endpoint's Pace, and has the deliveries that are already claimed look at it again.
 func (tx *Tx) SavePace(e *Endpoint) {
+	tx.endpointChanged(e)
+	tx.SaveLastStart(e)
+}
+
+// SaveLastStart stores a Pace of which only the LastStart has changed, and disturbs no attempt.
+func (tx *Tx) SaveLastStart(e *Endpoint) {
 	document, err := json.Marshal(e.Pace)
 	tx.fail(err)
 	tx.exec(`UPDATE endpoints SET pace = ? WHERE seq = ?`, string(document), e.Seq)
-}
-
-// SaveSlowing is SavePace for a change that bears on deliveries already claimed.
-func (tx *Tx) SaveSlowing(e *Endpoint) {
-	tx.endpointChanged(e)
-	tx.SavePace(e)
 }

@@ -10,8 +10,8 @@ type Usage struct {
 }
 
 // Plus returns the sum.
-func (h Usage) Plus(more Usage) Usage {
-	return Usage{All: h.All + more.All, Unmatched: h.Unmatched + more.Unmatched}
+func (u Usage) Plus(more Usage) Usage {
+	return Usage{All: u.All + more.All, Unmatched: u.Unmatched + more.Unmatched}
 }
 
 // rowWeight stands for a row with its indexes, and for a delivery's attempts.
@@ -49,16 +49,16 @@ func (r *Reader) StoredUsage(org string) Usage {
 
 // Usage returns an organization's.
 func (tx *Tx) Usage(org string) Usage {
-	h := tx.usageRow(org)
-	if !h.known {
-		h.stored, h.known = tx.StoredUsage(org), true
+	row := tx.usageRow(org)
+	if !row.known {
+		row.stored, row.known = tx.StoredUsage(org), true
 	}
-	return h.stored.Plus(h.change)
+	return row.stored.Plus(row.change)
 }
 
 func (tx *Tx) addUsage(org string, change Usage) {
-	h := tx.usageRow(org)
-	h.change = h.change.Plus(change)
+	row := tx.usageRow(org)
+	row.change = row.change.Plus(change)
 }
 
 // subtractUsage goes by the weights as stored, and so comes before the events are deleted.
@@ -77,13 +77,13 @@ func (tx *Tx) subtractUsage(events []*Event) {
 }
 
 func (tx *Tx) saveUsage() {
-	for org, h := range tx.usages {
-		if h.change != (Usage{}) {
+	for org, row := range tx.usages {
+		if row.change != (Usage{}) {
 			tx.exec(`INSERT INTO holdings (org, weight, unmatched) VALUES (?, ?, ?) ON CONFLICT (org) DO UPDATE
 				SET weight = holdings.weight + excluded.weight, unmatched = holdings.unmatched + excluded.unmatched`,
-				org, h.change.All, h.change.Unmatched)
+				org, row.change.All, row.change.Unmatched)
 		}
-		if h.change.All < 0 {
+		if row.change.All < 0 {
 			tx.exec(`DELETE FROM holdings WHERE org = ? AND weight = 0`, org)
 		}
 	}

@@ -34,13 +34,13 @@ type PortalSession struct {
 func (r *Reader) PortalSession(id string) *PortalSession {
 	return first(rows(r, func(scan scanner) (*PortalSession, error) {
 		var s PortalSession
-		var readOnly, ttl int64
-		err := scan(&s.Seq, &s.ID, &s.Org, &s.Account, &s.Caller, &s.Profile, &readOnly, &ttl, &s.ReturnURL,
+		var ttl int64
+		err := scan(&s.Seq, &s.ID, &s.Org, &s.Account, &s.Caller, &s.Profile, &s.ReadOnly, &ttl, &s.ReturnURL,
 			&s.LinkHash, &s.SessionHash, at(&s.EndsAt), &s.Credential)
-		s.ReadOnly, s.TTL = readOnly != 0, time.Duration(ttl)*time.Microsecond
+		s.TTL = time.Duration(ttl) * time.Microsecond
 		return &s, err
-	}, `SELECT seq, id, org, account, caller, profile, read_only, ttl, return_url, link_hash, session_hash, ends_at,
-		credential FROM portal_sessions WHERE seq = ? AND id = ?`, seqOf(id), id))
+	}, `SELECT seq, id, org, account, caller, profile, read_only <> 0, ttl, return_url, link_hash, session_hash,
+		ends_at, credential FROM portal_sessions WHERE seq = ? AND id = ?`, seqOf(id), id))
 }
 
 // AddPortalLink gives s its id. If its tenant has too many, one goes: of those that have ended
@@ -53,14 +53,10 @@ func (tx *Tx) AddPortalLink(s *PortalSession) {
 	}
 	s.Seq = tx.NextSeq()
 	s.ID = newID("ps_", s.Seq)
-	var readOnly int64
-	if s.ReadOnly {
-		readOnly = 1
-	}
 	tx.exec(`INSERT INTO portal_sessions (seq, id, org, account, caller, profile, read_only, ttl, return_url,
 		link_hash, session_hash, ends_at, credential) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '', ?, ?)`,
-		s.Seq, s.ID, s.Org, s.Account, s.Caller, s.Profile, readOnly, s.TTL.Microseconds(), s.ReturnURL, s.LinkHash,
-		s.EndsAt.UnixMicro(), s.Credential)
+		s.Seq, s.ID, s.Org, s.Account, s.Caller, s.Profile, flag(s.ReadOnly), s.TTL.Microseconds(), s.ReturnURL,
+		s.LinkHash, s.EndsAt.UnixMicro(), s.Credential)
 }
 
 // SavePortalSession stores its SessionHash and its end.
