@@ -170,6 +170,31 @@ func TestANewcomerBehindACrowdStartsWithinATimeout(t *testing.T) {
 	}
 }
 
+// With four slots or more, a busy quick host also holds turns that were given ahead.
+func TestAHostThatHangsWithTurnsAheadCostsOthersOneTimeout(t *testing.T) {
+	for _, slots := range []int{4, 16} {
+		simtime.Test(t, func(t *testing.T) {
+			s := newSim(t, proxy.Config{Concurrency: slots})
+			s.send(to("good", "shop", quick))
+			s.send(to("busy", "h", quick))
+			time.Sleep(2 * time.Minute) // So that "busy" has no active rival, and takes every turn.
+			s.repeat(2*slots, func(int) proxy.Request { return to("busy", "h", never) })
+			time.Sleep(time.Millisecond)
+			var others sync.WaitGroup
+			for _, org := range []string{"good", "newcomer"} {
+				others.Go(func() {
+					attempt := s.send(to(org, "shop", quick))
+					if attempt.Code != proxy.Delivered || attempt.Phases.SlotWait.Duration > timeout {
+						t.Errorf("%s, with %d slots: %s after %s", org, slots, attempt.Code, attempt.Duration)
+					}
+				})
+			}
+			others.Wait()
+			s.wantPrompt(2 * timeout)
+		})
+	}
+}
+
 func TestNewcomersWithoutEndStarveNobody(t *testing.T) {
 	for _, slots := range []int{1, 2, 3} {
 		simtime.Test(t, func(t *testing.T) {
