@@ -97,6 +97,6 @@ func (r *Reader) QueuesFrom(from Queue) []Due {
 // NextPublisher returns the caller that published a queue's longest due delivery, if any is due.
 func (r *Reader) NextPublisher(q Queue, now time.Time) (caller string, isDue bool) {
 	found := rows(r, column[string], `SELECT caller FROM events WHERE seq = (SELECT event_seq FROM deliveries`+inQueue+
-		` AND due_at <= ? ORDER BY due_at, seq LIMIT 1)`, append(q.args(), now.UnixMicro())...)
+		` AND due_at <= ? ORDER BY due_at LIMIT 1)`, append(q.args(), now.UnixMicro())...)
 	return first(found), len(found) > 0
 }

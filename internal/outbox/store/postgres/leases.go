@@ -23,7 +23,7 @@ func (e *Engine) Claim(ctx context.Context, from engine.Queue, limit int, token 
 		WHERE seq = ANY(ARRAY(
 			SELECT seq FROM deliveries`+from.Where+`
 			AND due_at <= `+databaseNow+` AND lease_until < `+databaseNow+`
-			ORDER BY due_at, seq LIMIT ? FOR UPDATE SKIP LOCKED))
+			ORDER BY due_at LIMIT ? FOR UPDATE SKIP LOCKED))
 		RETURNING seq`, slices.Concat([]any{token, lease.Microseconds()}, from.Args, []any{limit})...)
 
 	e.leasing.Lock()

@@ -1,8 +1,9 @@
 -- +goose NO TRANSACTION
 -- +goose Up
--- A queue is the waiting deliveries of one endpoint, or an account's direct deliveries to one host.
+-- A queue is the waiting deliveries of one endpoint, or an account's direct deliveries to one host. The index has
+-- no seq, so that the entries of one commit share a key: each claim must pass the dead ones until the next vacuum.
 CREATE INDEX IF NOT EXISTS deliveries_by_queue ON deliveries
-    (org, host, account, (CASE WHEN origin = 'direct' THEN '' ELSE endpoint_id END), due_at, seq) WHERE due_at IS NOT NULL;
+    (org, host, account, (CASE WHEN origin = 'direct' THEN '' ELSE endpoint_id END), due_at) WHERE due_at IS NOT NULL;
 DROP INDEX IF EXISTS deliveries_by_lane;
 DROP INDEX IF EXISTS deliveries_by_lane_account;
 
