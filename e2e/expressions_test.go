@@ -99,12 +99,13 @@ func TestAPreviewSendsAndStoresNothing(t *testing.T) {
 	w := h.NewWorld(t)
 	shop := w.Receiver("shop", lab.ReceiverConfig{})
 	s := w.Serve()
-	e := s.CreateEndpoint(shop.URL("/"), `"event_types":["webhook"]`, `"filter":"data.n > 1"`, `"transform":"[data.n]"`)
+	e := s.CreateEndpoint(shop.URL("/"), `"event_types":["user"]`, `"filter":"data.n > 1"`, `"transform":"[data.n]"`)
 	path := "/v1/endpoints/" + e.ID + "/preview"
 	for sample, want := range map[string]string{
 		`{"data":{"n":9007199254740993}}`:        `{"matches":true,"body":[9007199254740993]}`,
 		`{"data":{"n":1}}`:                       `{"matches":false,"body":[1]}`,
 		`{"data":{"n":2},"type":"order.paid"}`:   `{"matches":false,"body":[2]}`,
+		`{"data":{"n":2},"type":"user.made"}`:    `{"matches":true,"body":[2]}`,
 		`{"filter":null,"transform":"event.id"}`: `{"matches":true,"body":"evt_`,
 		`{"data":{"n":2},"transform":null}`:      `{"matches":true,"body":{"type":"webhook.test",`,
 		`{"filter":"true"}`:                      `{"matches":true,"transform_error":"at column 6: data.n is not in`,

@@ -38,7 +38,7 @@ func (o *Outbox) Preview(ctx context.Context, ref Ref, in wire.Sample) (preview 
 
 	ctx, cancel := context.WithTimeout(ctx, longestTurnWait)
 	defer cancel()
-	preview.Matches = addresses(event, e)
+	preview.Matches = in.Type == "" || addresses(event, e) // A sample without a type is there to try the expressions.
 	if preview.Matches && e.Filter != "" {
 		v, err := o.runFilter(ctx, e.Org, e.Filter, profile.Subject(event))
 		if err != nil {
