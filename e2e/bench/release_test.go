@@ -27,17 +27,17 @@ func BenchmarkAgainstTheRelease(b *testing.B) {
 		rounds int
 		start  func(r *rig, serve starter) *contender
 	}{
-		{"send", 61, sends()},
-		{"send-no-database", 61, sends(noDatabase)},
-		{"sqlite", 11, func(r *rig, serve starter) *contender {
+		{"send", 121, sends()},
+		{"send-no-database", 121, sends(noDatabase)},
+		{"sqlite", 31, func(r *rig, serve starter) *contender {
 			s := serve()
 			return r.publishing("", s, 1, load{url: s.URL + "/v1/events", body: always(event), count: 3000})
 		}},
-		{"sqlite-batch", 11, func(r *rig, serve starter) *contender {
+		{"sqlite-batch", 31, func(r *rig, serve starter) *contender {
 			s := serve()
 			return r.publishing("", s, 100, load{url: s.URL + "/v1/events/batch", body: always(batch), count: 40})
 		}},
-		{"postgres", 11, func(r *rig, serve starter) *contender {
+		{"postgres", 31, func(r *rig, serve starter) *contender {
 			s := serve(h.StartPostgres(r.b).Settings(r.b)...)
 			return r.publishing("", s, 1, load{url: s.URL + "/v1/events", body: always(event), count: 2000})
 		}},
