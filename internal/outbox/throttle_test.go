@@ -212,12 +212,9 @@ func TestCrowdedWorkersShutNobodyOut(t *testing.T) {
 func TestMoreQueuesThanWorkersAllGetTheirTurn(t *testing.T) {
 	simulate(t, func(s *sim) {
 		const queues = 1150
-		s.answerWith(func(w http.ResponseWriter, _ *http.Request) {
-			time.Sleep(time.Second) // That is slow.
-			w.WriteHeader(http.StatusInternalServerError)
-		})
-		// Each is due again at once, so that no worker leaves for want of work.
-		inParallel(queues, func(n int) { s.enqueue(fmt.Sprint("org", n), fmt.Sprint("h", n), `"retry_schedule":["1s","1s"]`) })
+		s.answerWith(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) }) // That is slow.
+		// Each has more deliveries, so its worker would stay after the first.
+		inParallel(3*queues, func(n int) { s.enqueue(fmt.Sprint("org", n/3), fmt.Sprint("h", n/3)) })
 		s.restartAfter(0)
 		time.Sleep(queues*time.Second/3 + time.Minute)
 		reached := map[string]bool{}
@@ -245,6 +242,29 @@ func TestBehindACrowdAHostThatTurnsOutQuickGetsAllItsQueuesServed(t *testing.T) 
 		s.want(second, wire.Delivered, 1)
 		time.Sleep(5 * time.Second)
 		s.want(turnedAway, wire.Delivered, 1)
+	})
+}
+
+func TestAfterARestartANewHostIsFoundBehindACrowdOfQuickOnes(t *testing.T) {
+	simulate(t, func(s *sim) {
+		var mended atomic.Bool
+		s.answerWith(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case mended.Load():
+				time.Sleep(500 * time.Millisecond)
+			case strings.HasPrefix(r.Host, "new"):
+				lab.Hang(w, r)
+			default:
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+		})
+		inParallel(1500, func(n int) { s.enqueue(fmt.Sprint("org", n), "shop", `"retry_schedule":["1h"]`) })
+		last := s.enqueue("zebra", "new", `"retry_schedule":["1h"]`)
+		time.Sleep(time.Minute)
+		mended.Store(true)
+		s.restartAfter(2 * time.Hour)
+		time.Sleep(200 * time.Second) // One turn for each worker, but not for each queue.
+		s.want(last, wire.Delivered, 2)
 	})
 }
 

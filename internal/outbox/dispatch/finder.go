@@ -21,12 +21,14 @@ const (
 type finder struct {
 	wake signal
 	// nextLook is when keepFinding will look again, in Unix microseconds. It is 0 while it is looking.
-	nextLook              atomic.Int64
+	nextLook atomic.Int64
+	// missed is set if some due queue may have no worker, whichever its pool.
+	missed                atomic.Bool
 	quickSweep, slowSweep sweep
 
 	// Only keepFinding uses the rest. cursor is the latest delivery that the clock has passed.
 	cursor store.Due
-	// swept is when the quick sweep last began, and rested is when any may begin again.
+	// swept is when the last search of all queues began, and rested is when any may begin again.
 	swept, rested time.Time
 }
 
@@ -65,7 +67,7 @@ func (dp *Dispatcher) keepFinding() {
 		f.nextLook.Store(0)
 		var err error
 		if dp.store.Failing() { // Nothing is claimed until a commit has worked again.
-			f.quickSweep.wanted.Store(true)
+			f.missed.Store(true)
 			err = dp.store.Probe(dp.life)
 		}
 		if err == nil && dp.untilSweep() <= 0 {
@@ -78,7 +80,7 @@ func (dp *Dispatcher) keepFinding() {
 		if err != nil {
 			// The probe makes an outage show even while nothing is being written.
 			dp.warn("looking for due deliveries", cmp.Or(dp.store.Probe(dp.life), err))
-			f.quickSweep.wanted.Store(true)
+			f.missed.Store(true)
 			wait = time.Second
 		}
 		f.nextLook.Store(dp.store.Now().Add(wait).UnixMicro())

@@ -36,8 +36,12 @@ func (f *finder) sweepOf(quick bool) *sweep {
 	return &f.slowSweep
 }
 
-// askForSweep is for a queue that may have been missed. Either sweep would find it.
-func (f *finder) askForSweep() { f.askForRoom(pool{quick: true}) }
+// askForSweep is for a queue that may have been missed.
+func (f *finder) askForSweep() {
+	if !f.missed.Swap(true) {
+		f.wake.raise()
+	}
+}
 
 // askForRoom is for a queue that has no place in its pool.
 func (f *finder) askForRoom(p pool) {
@@ -48,7 +52,7 @@ func (f *finder) askForRoom(p pool) {
 
 func (dp *Dispatcher) untilSweep() time.Duration {
 	f := &dp.finder
-	if f.quickSweep.wanted.Load() || f.slowSweep.wanted.Load() {
+	if f.missed.Load() || f.quickSweep.wanted.Load() || f.slowSweep.wanted.Load() {
 		return time.Until(f.rested)
 	}
 	return max(time.Until(f.rested), dp.untilRegularSweep())
@@ -68,11 +72,15 @@ func (dp *Dispatcher) untilRegularSweep() time.Duration {
 // sweep runs those that are wanted. However often that is, it takes a fifth of a core at most.
 func (dp *Dispatcher) sweep() (err error) {
 	f, start := &dp.finder, time.Now()
-	if f.quickSweep.wanted.Swap(false) || dp.untilRegularSweep() <= 0 {
+	searchesAll := f.missed.Swap(false) || dp.untilRegularSweep() <= 0
+	if searchesAll {
 		f.swept = start
+	}
+	if f.quickSweep.wanted.Swap(false) || searchesAll {
 		err = dp.fill(true)
 	}
-	if err == nil && f.slowSweep.wanted.Swap(false) {
+	// One walk serves both pools, unless the quick one has cut it short.
+	if err == nil && (f.slowSweep.wanted.Swap(false) || searchesAll && f.quickSweep.wanted.Load()) {
 		err = dp.fill(false)
 	}
 	f.rested = time.Now().Add(max(leastSweepPause, 4*time.Since(start)))

@@ -8,8 +8,8 @@
 //
 // So however many hosts hang, the quick ones keep a slot, and a newcomer starts within one timeout.
 //
-// For every four quick attempts that hold a slot, one more turn is given ahead. Its attempt gets ready
-// meanwhile, and takes the next slot that comes free.
+// Where quick hosts hold four slots or more, up to a third as many further turns are given early. Such an
+// attempt gets ready meanwhile, and takes the next slot that comes free.
 //
 // The second rule keeps a slot free only once some host is known to be quick. A caller or an organization
 // is active for a minute after its latest attempt, and its quick hosts and its others each leave a slot.

@@ -27,7 +27,7 @@ type Queue struct {
 	slots int
 	// timeout is the usual limit of an attempt, by which hosts are judged.
 	timeout time.Duration
-	// wire is the cap itself, since [Queue.ahead] lets more turns be granted than there are slots.
+	// wire is the cap itself, since [Queue.earlyTurns] lets more turns be granted than there are slots.
 	wire *semaphore.Weighted
 
 	mu      sync.Mutex
@@ -96,19 +96,38 @@ func (q *Queue) Reserve(ctx context.Context, key Key, maxWait time.Duration) (*S
 	}
 }
 
-// Occupy waits, if the slot was granted ahead, until an attempt before it has ended. If that fails, it
+// Occupy waits, if the turn came early, until an attempt before it has ended. If that fails, it
 // releases the slot and returns nil.
 func (slot *Slot) Occupy(ctx context.Context, maxWait time.Duration) (*Slot, error) {
 	if wire := slot.queue.wire; !wire.TryAcquire(1) {
 		ctx, cancel := context.WithTimeoutCause(ctx, maxWait, ErrBusy)
 		defer cancel()
-		if wire.Acquire(ctx, 1) != nil {
+		restartClock := slot.stopClock()
+		err := wire.Acquire(ctx, 1)
+		restartClock()
+		if err != nil {
 			slot.Release()
 			return nil, context.Cause(ctx)
 		}
 	}
 	slot.occupied.Store(true)
 	return slot, nil
+}
+
+// stopClock keeps a wait for others' attempts from counting as this one's time on the wire.
+func (slot *Slot) stopClock() (restart func()) {
+	q := slot.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.young.Remove(slot.youngPlace)
+	return func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		slot.since = time.Now()
+		if !slot.overran {
+			slot.youngPlace = q.young.PushBack(slot)
+		}
+	}
 }
 
 func (q *Queue) enqueue(key Key) *Slot {
@@ -186,7 +205,7 @@ func (q *Queue) Close() {
 // grantAll gives out every slot that the rules now allow.
 func (q *Queue) grantAll() {
 	q.noticeOverruns()
-	for !q.closed && q.held.Len() < q.slots+q.ahead() {
+	for !q.closed && q.held.Len() < q.slots+q.earlyTurns() {
 		lane := q.next()
 		if lane == nil {
 			return

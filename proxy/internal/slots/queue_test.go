@@ -58,10 +58,10 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 	}
 }
 
-func TestATurnThatIsGivenAheadWaitsForASlot(t *testing.T) {
+func TestAnEarlyTurnWaitsForASlot(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
-		q, key := New(4, 8*time.Second), Key{Org: "acme", Host: "shop"}
-		q.RestoreQuick([]Digest{key.digest()})
+		q, key, other := New(4, 8*time.Second), Key{Org: "acme", Host: "shop"}, Key{Org: "acme", Host: "mail"}
+		q.RestoreQuick([]Digest{key.digest(), other.digest()})
 		var first *Slot
 		for range 4 {
 			first, _ = q.Acquire(t.Context(), key, 0)
@@ -69,20 +69,24 @@ func TestATurnThatIsGivenAheadWaitsForASlot(t *testing.T) {
 		if _, err := q.Acquire(t.Context(), key, time.Millisecond); !errors.Is(err, ErrBusy) {
 			t.Errorf("a fifth attempt: %v", err)
 		}
-		ahead, err := q.Reserve(t.Context(), key, time.Millisecond)
+		early, err := q.Reserve(t.Context(), other, time.Millisecond)
 		if err != nil {
 			t.Fatal(err)
 		}
 		if _, err := q.Reserve(t.Context(), key, time.Millisecond); !errors.Is(err, ErrBusy) {
-			t.Errorf("a second turn ahead: %v", err)
+			t.Errorf("a second early turn: %v", err)
 		}
 		if holders, waiters := q.Stats(); len(holders) != 4 || waiters != 1 {
 			t.Errorf("%d hold a slot, and %d wait", len(holders), waiters)
 		}
 		start := time.Now()
-		time.AfterFunc(50*time.Millisecond, first.Release)
-		if _, err := ahead.Occupy(t.Context(), time.Second); err != nil || time.Since(start) != 50*time.Millisecond {
+		time.AfterFunc(2*time.Second, first.Release)
+		if _, err := early.Occupy(t.Context(), time.Minute); err != nil || time.Since(start) != 2*time.Second {
 			t.Errorf("after %s: %v", time.Since(start), err)
+		}
+		// The others have been on the wire too long for a quick host, but this one has only waited.
+		if holders, _ := q.Stats(); holders[0].Quick || !holders[3].Quick || !holders[3].Since.Equal(time.Now()) {
+			t.Errorf("got %+v", holders)
 		}
 	})
 }

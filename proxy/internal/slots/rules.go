@@ -5,15 +5,17 @@ import (
 	"time"
 )
 
+// The rules are numbered as in the package's doc.
+
 // activeFor is how long after its latest attempt a caller or an organization still counts as active.
 const activeFor = time.Minute
 
 // allButOne is the most slots that may be held by those who must leave one free.
 func (q *Queue) allButOne() int { return max(1, q.slots-1) }
 
-// ahead is how many turns are granted before their slots are free, so that a stored delivery is read and its
+// earlyTurns is how many turns are granted before their slots are free, so that a stored delivery is read and its
 // host resolved while the attempts before it end. It goes by the quick attempts alone, which do end soon.
-func (q *Queue) ahead() int { return q.root.held[quick] / 4 }
+func (q *Queue) earlyTurns() int { return q.root.held[quick] / 4 }
 
 // next returns the lane that is to have a free slot, or nil.
 func (q *Queue) next() *node {
