@@ -3,6 +3,7 @@ package budget
 import (
 	"context"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,8 +15,9 @@ func TestAQueueTakesOrganizationsInTurnAndForgetsThem(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
 		q := NewQueue(1, 2)
 		outcomes := make(chan string, 6)
+		var running sync.WaitGroup
 		start := func(org string, patience time.Duration) {
-			go func() {
+			running.Go(func() {
 				ctx, cancel := context.WithTimeout(t.Context(), patience)
 				defer cancel()
 				done, err := q.Wait(ctx, Work{Org: org, Size: 1, Weight: 5})
@@ -26,7 +28,7 @@ func TestAQueueTakesOrganizationsInTurnAndForgetsThem(t *testing.T) {
 				time.Sleep(time.Second)
 				outcomes <- org
 				done()
-			}()
+			})
 			synctest.Wait()
 		}
 		for range 4 {
@@ -34,7 +36,7 @@ func TestAQueueTakesOrganizationsInTurnAndForgetsThem(t *testing.T) {
 		}
 		start("hasty", time.Millisecond)
 		start("other", time.Hour)
-		time.Sleep(time.Minute)
+		running.Wait()
 		close(outcomes)
 		var got []string
 		for outcome := range outcomes {
