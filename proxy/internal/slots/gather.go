@@ -8,32 +8,40 @@ import (
 // maxGather bounds what gathering can add to an attempt's time.
 const maxGather = 10 * time.Millisecond
 
+// crowd is those who wait for one organization's host, whoever their callers are.
+type crowd struct {
+	waiters int
+	gate    *gate
+}
+
 // gate holds attempts back until its channel is closed, at the latest when its time is up.
 type gate struct {
 	opened chan struct{}
 	timer  *time.Timer
 }
 
-// Gather holds an attempt back while its lane has a waiter for every slot, when it would have had to
+func (k Key) withoutCaller() Key { return Key{Org: k.Org, Host: k.Host} }
+
+// Gather holds an attempt back while its host's crowd has a waiter for every slot, when it would have had to
 // wait anyway. All that were held back go on together, and so share one DNS query, which is fresher too.
 func (q *Queue) Gather(ctx context.Context, key Key) {
 	q.mu.Lock()
-	lane := q.nodes[key]
-	if lane == nil || lane.waiters.Len() < q.slots {
+	c := q.crowds[key.withoutCaller()]
+	if c == nil || c.waiters < q.slots {
 		q.mu.Unlock()
 		return
 	}
-	if lane.gate == nil {
+	if c.gate == nil {
 		g := &gate{opened: make(chan struct{})}
-		lane.gate, g.timer = g, time.AfterFunc(maxGather, func() {
+		c.gate, g.timer = g, time.AfterFunc(maxGather, func() {
 			q.mu.Lock()
 			defer q.mu.Unlock()
-			if lane.gate == g {
-				lane.openGate()
+			if c.gate == g {
+				c.openGate()
 			}
 		})
 	}
-	opened := lane.gate.opened
+	opened := c.gate.opened
 	q.mu.Unlock()
 	select {
 	case <-opened:
@@ -41,10 +49,27 @@ func (q *Queue) Gather(ctx context.Context, key Key) {
 	}
 }
 
-func (n *node) openGate() {
-	if n.gate != nil {
-		n.gate.timer.Stop()
-		close(n.gate.opened)
-		n.gate = nil
+// addWaiters counts those who begin to wait in a lane, or cease to.
+func (q *Queue) addWaiters(lane *node, count int) {
+	key := lane.key.withoutCaller()
+	c := q.crowds[key]
+	if c == nil {
+		c = &crowd{}
+		q.crowds[key] = c
+	}
+	q.waiters, c.waiters = q.waiters+count, c.waiters+count
+	if c.waiters < q.slots {
+		c.openGate()
+	}
+	if c.waiters == 0 {
+		delete(q.crowds, key)
+	}
+}
+
+func (c *crowd) openGate() {
+	if c.gate != nil {
+		c.gate.timer.Stop()
+		close(c.gate.opened)
+		c.gate = nil
 	}
 }

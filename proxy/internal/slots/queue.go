@@ -34,6 +34,7 @@ type Queue struct {
 	closed  bool
 	root    node
 	nodes   map[Key]*node
+	crowds  map[Key]*crowd
 	history *history
 	// latest has the two callers, and the two organizations, that were active last, the later one first.
 	latest [laneLevel][2]activity
@@ -62,7 +63,7 @@ type Slot struct {
 func New(slots int, timeout time.Duration) *Queue {
 	return &Queue{
 		slots: slots, timeout: timeout, wire: semaphore.NewWeighted(int64(slots)),
-		nodes: map[Key]*node{}, history: newHistory(),
+		nodes: map[Key]*node{}, crowds: map[Key]*crowd{}, history: newHistory(),
 	}
 }
 
@@ -135,7 +136,7 @@ func (q *Queue) enqueue(key Key) *Slot {
 	defer q.mu.Unlock()
 	slot := &Slot{queue: q, lane: q.laneOf(key), granted: make(chan struct{})}
 	slot.place = slot.lane.waiters.PushBack(slot)
-	q.waiters++
+	q.addWaiters(slot.lane, 1)
 	q.noteActive(slot.lane)
 	q.reclassify(slot.lane)
 	if q.closed {
@@ -154,7 +155,7 @@ func (slot *Slot) outcome(otherwise error) (*Slot, error) {
 		return slot, nil
 	}
 	slot.lane.waiters.Remove(slot.place)
-	q.waiters--
+	q.addWaiters(slot.lane, -1)
 	q.reclassify(slot.lane)
 	return nil, otherwise
 }
@@ -212,7 +213,7 @@ func (q *Queue) grantAll() {
 		}
 		slot := at[Slot](lane.waiters.Front())
 		lane.waiters.Remove(slot.place)
-		q.waiters--
+		q.addWaiters(slot.lane, -1)
 		slot.since = time.Now()
 		slot.place, slot.youngPlace = q.held.PushBack(slot), q.young.PushBack(slot)
 		lane.addHeld(1)

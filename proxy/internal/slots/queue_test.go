@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/postern/postern/internal/testenv/simtime"
@@ -47,7 +48,7 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 				time.Sleep(span() / time.Duration(4*q.slots))
 			}
 			group.Wait()
-			if root := &q.root; len(q.nodes)+q.held.Len()+q.young.Len()+q.waiters+root.children+
+			if root := &q.root; len(q.nodes)+len(q.crowds)+q.held.Len()+q.young.Len()+q.waiters+root.children+
 				len(root.waiting[quick])+len(root.waiting[slow]) != 0 || root.held != [classes]int{} {
 				t.Errorf("seed %d: %d nodes, %d waiters, and the root %+v", seed, len(q.nodes), q.waiters, root)
 			}
@@ -87,6 +88,24 @@ func TestAnEarlyTurnWaitsForASlot(t *testing.T) {
 		// The others have been on the wire too long for a quick host, but this one has only waited.
 		if holders, _ := q.Stats(); holders[0].Quick || !holders[3].Quick || !holders[3].Since.Equal(time.Now()) {
 			t.Errorf("got %+v", holders)
+		}
+	})
+}
+
+func TestTheCallersOfOneHostAreGatheredTogether(t *testing.T) {
+	simtime.Test(t, func(t *testing.T) {
+		q := New(1, 8*time.Second)
+		defer q.Close()
+		for _, caller := range []string{"sends", "waits"} {
+			go q.Acquire(t.Context(), Key{caller, "acme", "shop"}, time.Hour) //nolint:errcheck // Close ends it.
+			synctest.Wait()
+		}
+		for key, want := range map[Key]time.Duration{{"third", "acme", "shop"}: maxGather, {"waits", "other", "shop"}: 0} {
+			start := time.Now()
+			q.Gather(t.Context(), key)
+			if held := time.Since(start); held != want {
+				t.Errorf("%v was held back for %s", key, held)
+			}
 		}
 	})
 }

@@ -52,7 +52,6 @@ type node struct {
 	wasQuick bool
 	overruns int
 	waiters  list.List // of *Slot
-	gate     *gate
 }
 
 // turn is a place among those who wait.
@@ -117,9 +116,6 @@ func (q *Queue) reclassify(lane *node) {
 		lane.class = quick
 	}
 	lane.addHeld(held)
-	if lane.waiters.Len() < q.slots {
-		lane.openGate()
-	}
 	for n := lane; n.parent != nil; n = n.parent {
 		for c := range classes {
 			if len(n.waiting[c]) > 0 || n.waiters.Len() > 0 && c == n.class {
