@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/ed25519"
 	"errors"
@@ -65,6 +66,7 @@ type Log struct {
 	queued, taken pending
 	// unencoded are the latest records of queued.
 	unencoded []Record
+	scratch   bytes.Buffer
 	started   bool
 	failed    error
 }
@@ -136,11 +138,6 @@ func raise(signal chan<- struct{}) {
 	}
 }
 
-func (l *Log) encode(record *Record) []byte {
-	record.Instance = l.instance
-	return record.encode()
-}
-
 // queueLimitFor returns how many bytes may be waiting before a line is only counted.
 func queueLimitFor(r *Record) int {
 	switch {
@@ -167,7 +164,8 @@ func (l *Log) add(record *Record) {
 func (l *Log) encodeQueued() {
 	for i := range l.unencoded {
 		record := &l.unencoded[i]
-		object := l.encode(record)
+		record.Instance = l.instance
+		object := record.encodeIn(&l.scratch)
 		if len(object) == 0 || len(object) > maxRecordBytes || l.waitingBytes()+len(object) > queueLimitFor(record) {
 			l.queued.lost++
 			l.queued.tell(errStalled)

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -172,12 +173,15 @@ func note(code proxy.Code, object string, count int64) Record {
 // spelling is that of encoding/json, which wrote the first logs.
 var spelling = json.JoinOptions(jsontext.EscapeForHTML(true), jsontext.AllowInvalidUTF8(true))
 
-func (r *Record) encode() []byte {
-	object, err := json.Marshal(r, spelling)
-	if err != nil { // Only a year past 9999 fails.
+func (r *Record) encode() []byte { return r.encodeIn(new(bytes.Buffer)) }
+
+// encodeIn returns bytes that last until the buffer is next used.
+func (r *Record) encodeIn(buffer *bytes.Buffer) []byte {
+	buffer.Reset()
+	if json.MarshalWrite(buffer, r, spelling) != nil { // Only a year past 9999 fails.
 		return nil
 	}
-	return printable(object)
+	return printable(buffer.Bytes())
 }
 
 // printable escapes what JSON allows but a terminal would obey, such as a

@@ -217,7 +217,8 @@ func (w *writer) encodeNote(code proxy.Code, count int64) []byte {
 	if code == Rotated {
 		record.Release = w.log.release
 	}
-	return w.log.encode(&record)
+	record.Instance = w.log.instance
+	return record.encode()
 }
 
 func (w *writer) takeBatch() {

@@ -49,6 +49,9 @@ func BodyID(given string, body []byte) (string, error) {
 	return id, nil
 }
 
+// Without its pool, each id costs a system call. No id is a secret.
+func init() { uuid.EnableRandPool() }
+
 // NewID returns a unique id. Later ones sort later, which keeps indexes compact.
 func NewID(prefix string) string {
 	id := uuid.Must(uuid.NewV7()) // Fails only if crypto/rand does, which it cannot.
