@@ -165,14 +165,37 @@ func TestOrganizationsShareEvenlyHoweverManyHostsTheyHave(t *testing.T) {
 		for n := range 30 {
 			s.send(to("wide", fmt.Sprint("h", n), 50*time.Millisecond))
 		}
-		for n := range 30 {
-			s.queue("wide", fmt.Sprint("h", n), 50*time.Millisecond, 1000)
+		for n := range 30 { // Answers that came at the very same time would leave the order to Go's scheduler.
+			s.queue("wide", fmt.Sprint("h", n), 50*time.Millisecond-time.Duration(n), 1000)
 		}
 		s.queue("narrow", "h", 50*time.Millisecond, 1000)
 		time.Sleep(10 * time.Second)
 		if wide, narrow := s.count("wide", proxy.Delivered)-30, s.count("narrow", proxy.Delivered); min(wide,
 			narrow) < 200 || wide+narrow < 580 {
 			t.Errorf("%d and %d of 600", wide, narrow)
+		}
+	})
+}
+
+// Stored deliveries that share a turn are charged for all of it.
+func TestALongLineOfBacklogsLeavesSendsTheirShare(t *testing.T) {
+	simtime.Test(t, func(t *testing.T) {
+		const answer = 50 * time.Millisecond
+		s := newSim(t, proxy.Config{})
+		s.send(to("rare", "h", answer))
+		for n := range 19 {
+			s.queue(fmt.Sprint("org", n), "h", answer, 1000)
+		}
+		s.repeat(2, func(int) proxy.Request { return to("sender", "h", answer) })
+		for range 10 {
+			time.Sleep(3 * time.Second)
+			if waited := s.send(to("rare", "h", answer)).Phases.SlotWait.Duration; waited > prompt {
+				t.Errorf("a rare send waited %s", waited)
+			}
+		}
+		sent, stored := s.count("sender", proxy.Delivered), s.count("org7", proxy.Delivered)
+		if sent < stored || stored < 60 { // An even share is 90.
+			t.Errorf("%d sends, and %d stored deliveries of one organization", sent, stored)
 		}
 	})
 }

@@ -123,12 +123,11 @@ func (o *Outgoing) AwaitSlot(ctx context.Context, reserved *Reservation, maxWait
 		return false
 	}
 	start, maxWait := time.Now(), cmp.Or(maxWait, o.proxy.config.SlotWait)
-	var err error
-	if turn := reserved.use(Lane{o.request.Org, o.target.Host}); turn != nil {
-		o.slot, err = turn.Occupy(o.waiting, maxWait)
-	} else {
-		o.slot, err = o.proxy.slots.Acquire(o.waiting, o.key(), maxWait)
+	slot := reserved.use(Lane{o.request.Org, o.target.Host})
+	if slot == nil {
+		slot = o.proxy.slots.Enqueue(o.key())
 	}
+	err := slot.Occupy(o.waiting, maxWait)
 	o.attempt.Phases.SlotWait = since(start)
 	o.stopWaiting()
 	switch {
@@ -138,7 +137,7 @@ func (o *Outgoing) AwaitSlot(ctx context.Context, reserved *Reservation, maxWait
 	case err != nil:
 		return o.interrupted()
 	}
-	o.passed = slotted
+	o.slot, o.passed = slot, slotted
 	return true
 }
 

@@ -111,25 +111,33 @@ func (s *sim) count(org string, code proxy.Code) (count int) {
 	return count
 }
 
-// queue has a sender of stored work make count copies of a request: it reserves a slot for each.
+// queue has a sender of stored work make count copies of a request: it reserves a turn for up to four, and
+// the next once they all have their slots.
 func (s *sim) queue(org, host string, delay time.Duration, count int) {
 	request := to(org, host, delay)
 	request.Background = true
 	s.running.Go(func() {
-		for range count {
-			reserved, err := s.Reserve(s.loops, "", proxy.Lane{Org: org, Host: host + "." + lab.Domain})
+		for count > 0 {
+			turn, err := s.Reserve(s.loops, "", proxy.Lane{Org: org, Host: host + "." + lab.Domain}, min(4, count))
 			if err != nil {
 				return
 			}
-			out := s.Begin(request)
-			hasSlot := out.Check(s.loops) && out.AwaitSlot(s.loops, reserved, 3*time.Minute)
-			reserved.Cancel()
-			s.running.Go(func() {
-				if hasSlot {
-					out.Send(s.loops)
-				}
-				out.End(s.loops)
-			})
+			count -= len(turn)
+			var waiting sync.WaitGroup
+			waiting.Add(len(turn))
+			for _, reserved := range turn {
+				s.running.Go(func() {
+					out := s.Begin(request)
+					hasSlot := out.Check(s.loops) && out.AwaitSlot(s.loops, reserved, 3*time.Minute)
+					reserved.Cancel()
+					waiting.Done()
+					if hasSlot {
+						out.Send(s.loops)
+					}
+					out.End(s.loops)
+				})
+			}
+			waiting.Wait()
 		}
 	})
 	synctest.Wait()

@@ -8,9 +8,13 @@ import (
 	"github.com/postern/postern/proxy/internal/slots"
 )
 
-// reservationLife is how long a reserved slot waits for its request to be read and checked. After that
-// the request waits like any other, so that slow DNS keeps no slot idle.
-const reservationLife = 100 * time.Millisecond
+const (
+	// reservationLife is how long a reserved slot waits for its request to be read and checked. After that
+	// the request waits like any other, so that slow DNS keeps no slot idle.
+	reservationLife = 100 * time.Millisecond
+	// After a longWait for its turn, a lane may use that for several requests.
+	longWait = 100 * time.Millisecond
+)
 
 // Lane is one organization's traffic to one host.
 type Lane struct {
@@ -29,13 +33,22 @@ type Reservation struct {
 }
 
 // Reserve waits for a lane's turn, for as long as it takes. It fails only if ctx ends or the Proxy is
-// shutting down.
-func (p *Proxy) Reserve(ctx context.Context, caller string, lane Lane) (*Reservation, error) {
-	slot, err := p.slots.Reserve(ctx, slots.Key{Caller: caller, Org: lane.Org, Host: lane.Host}, math.MaxInt64)
-	if err != nil {
+// shutting down. If a quick lane had to wait long, its turn is good for up to most requests, one after the
+// other. Those can then be read together, and share a DNS query and a connection.
+func (p *Proxy) Reserve(ctx context.Context, caller string, lane Lane, most int) (reserved []*Reservation, _ error) {
+	start := time.Now()
+	first := p.slots.Enqueue(slots.Key{Caller: caller, Org: lane.Org, Host: lane.Host})
+	if err := first.AwaitTurn(ctx, math.MaxInt64); err != nil {
 		return nil, err
 	}
-	return &Reservation{lane, slot, time.AfterFunc(reservationLife, slot.Release)}, nil
+	turn := []*slots.Slot{first}
+	if time.Since(start) > longWait {
+		turn = append(turn, first.Followers(most-1)...)
+	}
+	for _, slot := range turn {
+		reserved = append(reserved, &Reservation{lane, slot, time.AfterFunc(reservationLife, slot.Release)})
+	}
+	return reserved, nil
 }
 
 // Cancel gives the slot back, unless it has been used or has lapsed. It may be called on nil.

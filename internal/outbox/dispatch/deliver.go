@@ -15,8 +15,8 @@ import (
 const (
 	// aheadWait is how long a delivery that was claimed ahead waits for a slot, before it is put back.
 	aheadWait = 2 * time.Second
-	// reservedWait is for one that had a reservation, which may have lapsed or been given before a slot was
-	// free. It outlasts any attempt, as the next slot is usually its own.
+	// reservedWait is for one that had a reservation, which may have lapsed, or follow an attempt that is still
+	// under way. It outlasts any attempt, as the next slot is usually its own.
 	reservedWait = 3 * time.Minute
 )
 

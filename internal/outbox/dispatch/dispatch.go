@@ -33,7 +33,7 @@ import (
 
 // Pipeline is what a Dispatcher needs of the one way out.
 type Pipeline interface {
-	Reserve(ctx context.Context, caller string, lane proxy.Lane) (*proxy.Reservation, error)
+	Reserve(ctx context.Context, caller string, lane proxy.Lane, most int) ([]*proxy.Reservation, error)
 	Begin(request proxy.Request) *proxy.Outgoing
 	oauth.Pipeline
 	Policy() *policy.Policy

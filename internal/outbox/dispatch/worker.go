@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// maxClaim is how many deliveries share a claim, and so most likely a DNS query.
-	maxClaim = 32
+	// maxClaim is how many deliveries share a claim, and so most likely a DNS query. maxInTurn is how many share
+	// one turn at a slot.
+	maxClaim, maxInTurn = 32, 4
 	// A delivery is fast if its receiver answers within fastAnswer, and it has waited no longer for its
 	// slot than that took, or than fastWait.
 	fastAnswer, fastWait = 250 * time.Millisecond, 100 * time.Millisecond
@@ -25,10 +26,10 @@ const (
 
 // worker claims the due deliveries of one queue, and starts a goroutine for each.
 //
-// It claims in one of two ways. As a rule it first waits for a slot, and then claims one delivery for it.
-// So a queue that waits long for its turn holds no claim and no body, and what it sends is fresh. But each
-// fast delivery raises the worker's prefetch, and up to that many it claims ahead, in batches: reading and DNS then
-// overlap with the attempts before, and the slots stay full. The first slow delivery ends that.
+// It claims in one of two ways. As a rule it first waits for a slot, and then claims what that turn is good for:
+// one delivery, or a few in a long line. So a queue that waits long for its turn holds no claim and no body, and what
+// it sends is fresh. But each fast delivery raises the worker's prefetch, and up to that many it claims ahead, in
+// batches: reading and DNS then overlap with the attempts before, and the slots stay full. The first slow delivery ends that.
 type worker struct {
 	*Dispatcher
 	queue store.Queue
@@ -117,9 +118,9 @@ func (l load) claimable() (count int, needsReservation bool) {
 		}
 		return 0, false
 	}
-	// Deliveries that have not reached the wire hold the next up, so that a queue whose DNS hangs claims one at a time.
+	// Deliveries that have not reached the wire hold the next up, so that a queue whose DNS hangs claims for one turn at a time.
 	if l.ahead <= l.onWire {
-		return 1, true
+		return maxInTurn, true
 	}
 	return 0, false
 }
@@ -127,18 +128,23 @@ func (l load) claimable() (count int, needsReservation bool) {
 // claim starts up to count deliveries. If the queue may not go yet, it returns how long to wait.
 func (w *worker) claim(count int, needsReservation bool) (wait time.Duration) {
 	endpoint, start, wait := w.nextStart()
-	var reserved *proxy.Reservation
+	var reserved []*proxy.Reservation
+	defer func() {
+		for _, unused := range reserved {
+			unused.Cancel()
+		}
+	}()
 	asked := time.Now()
 	if wait == 0 && needsReservation {
 		var err error
-		reserved, err = w.config.Pipeline.Reserve(w.life, w.caller, w.queue.Lane())
+		reserved, err = w.config.Pipeline.Reserve(w.life, w.caller, w.queue.Lane(), count)
 		if err != nil {
 			return forever // Postern is shutting down.
 		}
+		count = len(reserved)
 		endpoint, start, wait = w.nextStart() // The wait for the slot may have been long.
 	}
 	if wait > 0 {
-		reserved.Cancel()
 		return wait
 	}
 	if !start.IsZero() {
@@ -155,12 +161,10 @@ func (w *worker) claim(count int, needsReservation bool) (wait time.Duration) {
 			l.lastStart = start
 		}
 	})
-	if len(claimed) == 0 {
-		reserved.Cancel()
-	}
 	for _, c := range claimed {
-		j := &job{
-			worker: w, Claimed: c, deliveryVersion: version, endpoint: endpoint, reserved: reserved, waited: time.Since(asked),
+		j := &job{worker: w, Claimed: c, deliveryVersion: version, endpoint: endpoint, waited: time.Since(asked)}
+		if needsReservation {
+			j.reserved, reserved = reserved[0], reserved[1:]
 		}
 		w.caller = c.Event.Caller
 		w.running.Go(j.deliver)

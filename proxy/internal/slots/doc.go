@@ -1,10 +1,12 @@
-// Package slots decides which attempt goes on the wire next. It has three rules:
+// Package slots decides which attempt goes on the wire next. It has four rules:
 //
 //  1. A free slot goes to the caller, then its organization, and then its host, that holds the fewest;
 //     among equals it goes by turns, and time spent in a slot puts one's next turn back.
 //  2. Hosts that are not known to be quick together leave one slot free, and so does any one caller or
 //     organization while another is active.
 //  3. Of a caller's slots for such hosts, every other one goes to its newest organization.
+//  4. A quick host's stored deliveries that have waited long may share a turn. Each follower takes over the
+//     slot from the one before, for a quarter of a second at most. After that the rest wait like any other.
 //
 // So however many hosts hang, the quick ones keep a slot, and a newcomer starts within one timeout.
 //

@@ -49,8 +49,8 @@ func (q *Queue) Gather(ctx context.Context, key Key) {
 	}
 }
 
-// addWaiters counts those who begin to wait in a lane, or cease to.
-func (q *Queue) addWaiters(lane *node, count int) {
+// countWaiters counts those who begin to wait in a lane, or cease to.
+func (q *Queue) countWaiters(lane *node, count int) {
 	key := lane.key.withoutCaller()
 	c := q.crowds[key]
 	if c == nil {

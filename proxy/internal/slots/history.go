@@ -34,12 +34,14 @@ func (k Key) digest() Digest {
 type record struct {
 	quick bool
 	debt  time.Duration
-	at    time.Time // of the latest answer
+	// at and took are of the latest answer.
+	at   time.Time
+	took time.Duration
 }
 
 func (r record) add(took, timeout time.Duration) record {
 	repaid := time.Duration(min(time.Since(r.at).Seconds(), 2*repaidPart) * float64(timeout/repaidPart))
-	r.debt, r.at = max(0, r.debt-repaid), time.Now()
+	r.debt, r.at, r.took = max(0, r.debt-repaid), time.Now(), took
 	if took < timeout/quickPart {
 		r.debt, r.quick = max(0, r.debt-timeout/repaidPart), true
 	} else {

@@ -2,16 +2,14 @@ package slots
 
 import (
 	"container/list"
-	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 )
 
-// Errors of [Queue.Acquire].
+// Errors of [Slot.Occupy].
 var (
 	ErrBusy   = errors.New("no slot came free in time")
 	ErrClosed = errors.New("the queue is closed")
@@ -45,20 +43,6 @@ type Queue struct {
 	held, young list.List
 }
 
-// Slot is a place on the wire, or the wait for one.
-type Slot struct {
-	queue *Queue
-	lane  *node
-	// place is in the lane's waiters, and then in the queue's held.
-	place, youngPlace *list.Element
-	granted           chan struct{}
-	// since is zero until the slot is granted.
-	since   time.Time
-	overran bool
-	// occupied is set while it counts against the cap.
-	occupied atomic.Bool
-}
-
 // New returns a Queue with all slots free.
 func New(slots int, timeout time.Duration) *Queue {
 	return &Queue{
@@ -67,125 +51,30 @@ func New(slots int, timeout time.Duration) *Queue {
 	}
 }
 
-// Acquire waits until an attempt may go on the wire, for maxWait at most.
-func (q *Queue) Acquire(ctx context.Context, key Key, maxWait time.Duration) (*Slot, error) {
-	start := time.Now()
-	slot, err := q.Reserve(ctx, key, maxWait)
-	if err != nil {
-		return nil, err
-	}
-	return slot.Occupy(ctx, maxWait-time.Since(start))
-}
-
-// Reserve is the first half of Acquire: it waits for the key's turn. The second is [Slot.Occupy].
-func (q *Queue) Reserve(ctx context.Context, key Key, maxWait time.Duration) (*Slot, error) {
-	slot := q.enqueue(key)
-	select {
-	case <-slot.granted:
-		return slot.outcome(ErrClosed)
-	default:
-	}
-	timer := time.NewTimer(maxWait)
-	defer timer.Stop()
-	select {
-	case <-slot.granted:
-		return slot.outcome(ErrClosed)
-	case <-timer.C:
-		return slot.outcome(ErrBusy)
-	case <-ctx.Done():
-		return slot.outcome(ctx.Err())
-	}
-}
-
-// Occupy waits, if the turn came early, until an attempt before it has ended. If that fails, it
-// releases the slot and returns nil.
-func (slot *Slot) Occupy(ctx context.Context, maxWait time.Duration) (*Slot, error) {
-	if wire := slot.queue.wire; !wire.TryAcquire(1) {
-		ctx, cancel := context.WithTimeoutCause(ctx, maxWait, ErrBusy)
-		defer cancel()
-		restartClock := slot.stopClock()
-		err := wire.Acquire(ctx, 1)
-		restartClock()
-		if err != nil {
-			slot.Release()
-			return nil, context.Cause(ctx)
-		}
-	}
-	slot.occupied.Store(true)
-	return slot, nil
-}
-
-// stopClock keeps a wait for others' attempts from counting as this one's time on the wire.
-func (slot *Slot) stopClock() (restart func()) {
-	q := slot.queue
+// Enqueue asks for a slot. The caller goes on with [Slot.Occupy], or releases it.
+func (q *Queue) Enqueue(key Key) *Slot {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.young.Remove(slot.youngPlace)
-	return func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		slot.since = time.Now()
-		if !slot.overran {
-			slot.youngPlace = q.young.PushBack(slot)
-		}
-	}
-}
-
-func (q *Queue) enqueue(key Key) *Slot {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	slot := &Slot{queue: q, lane: q.laneOf(key), granted: make(chan struct{})}
-	slot.place = slot.lane.waiters.PushBack(slot)
-	q.addWaiters(slot.lane, 1)
-	q.noteActive(slot.lane)
-	q.reclassify(slot.lane)
-	if q.closed {
-		close(slot.granted)
-	}
+	slot := q.addWaiter(q.laneOf(key))
 	q.grantAll()
 	return slot
 }
 
-// outcome ends the wait. A slot that was granted at the last moment still counts.
-func (slot *Slot) outcome(otherwise error) (*Slot, error) {
-	q := slot.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if !slot.since.IsZero() {
-		return slot, nil
+func (q *Queue) addWaiter(lane *node) *Slot {
+	slot := &Slot{queue: q, lane: lane, granted: make(chan struct{})}
+	slot.place = lane.waiters.PushBack(slot)
+	q.countWaiters(lane, 1)
+	q.noteActive(lane)
+	q.reclassify(lane)
+	if q.closed {
+		close(slot.granted)
 	}
-	slot.lane.waiters.Remove(slot.place)
-	q.addWaiters(slot.lane, -1)
-	q.reclassify(slot.lane)
-	return nil, otherwise
+	return slot
 }
 
-// Release frees a slot from which nothing was sent.
-func (slot *Slot) Release() { slot.release(false, 0) }
-
-// ReleaseAfter frees a slot whose attempt was on the wire for so long, which tells whether its host is quick.
-func (slot *Slot) ReleaseAfter(onWire time.Duration) { slot.release(true, onWire) }
-
-func (slot *Slot) release(sent bool, onWire time.Duration) {
-	q, lane := slot.queue, slot.lane
-	if slot.occupied.Swap(false) {
-		q.wire.Release(1)
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.held.Remove(slot.place)
-	if slot.overran {
-		lane.overruns--
-	} else {
-		q.young.Remove(slot.youngPlace)
-	}
-	if sent {
-		lane.wasQuick = q.history.add(lane.digest, onWire, q.timeout)
-	}
-	lane.addHeld(-1)
-	q.postpone(lane, time.Since(slot.since))
-	q.reclassify(lane)
-	q.grantAll()
+func (q *Queue) removeWaiter(slot *Slot) {
+	slot.lane.waiters.Remove(slot.place)
+	q.countWaiters(slot.lane, -1)
 }
 
 // Close fails every wait, now and later. Slots that are held stay so until they are released.
@@ -211,18 +100,21 @@ func (q *Queue) grantAll() {
 		if lane == nil {
 			return
 		}
-		slot := at[Slot](lane.waiters.Front())
-		lane.waiters.Remove(slot.place)
-		q.addWaiters(slot.lane, -1)
-		slot.since = time.Now()
-		slot.place, slot.youngPlace = q.held.PushBack(slot), q.young.PushBack(slot)
-		lane.addHeld(1)
-		q.noteActive(lane)
-		lane.parent.leaveNewcomers()
 		q.postpone(lane, 0)
-		q.reclassify(lane)
-		close(slot.granted)
+		q.grant(at[Slot](lane.waiters.Front()))
 	}
+}
+
+func (q *Queue) grant(slot *Slot) {
+	lane := slot.lane
+	q.removeWaiter(slot)
+	slot.since = time.Now()
+	slot.place, slot.youngPlace = q.held.PushBack(slot), q.young.PushBack(slot)
+	lane.addHeld(1)
+	q.noteActive(lane)
+	lane.parent.leaveNewcomers()
+	q.reclassify(lane)
+	close(slot.granted)
 }
 
 // noticeOverruns counts a host as slow while one of its attempts is too old to be quick. It needs no

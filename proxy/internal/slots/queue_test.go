@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/postern/postern/internal/testenv/simtime"
@@ -26,12 +26,12 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 			for range 200 {
 				key := Key{Caller: fmt.Sprint(random.IntN(2)), Org: fmt.Sprint(random.IntN(4)), Host: fmt.Sprint(random.IntN(3))}
 				patience, maxWait, took, sends := 8*span(), 8*span(), span(), random.IntN(4) > 0
-				group.Go(func() {
+				followers, withdraws := random.IntN(4), random.IntN(4) == 0
+				attempt := func(slot *Slot) {
 					ctx, cancel := context.WithTimeout(t.Context(), patience)
 					defer cancel()
 					q.Gather(ctx, key)
-					slot, err := q.Acquire(ctx, key, maxWait)
-					if err != nil {
+					if slot.Occupy(ctx, maxWait) != nil {
 						return
 					}
 					if now := held.Add(1); now > int64(q.slots) {
@@ -44,6 +44,20 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 					} else {
 						slot.Release()
 					}
+				}
+				group.Go(func() {
+					first := q.Enqueue(key)
+					if first.AwaitTurn(t.Context(), maxWait) != nil {
+						return
+					}
+					for i, follower := range first.Followers(followers) {
+						if withdraws && i == 1 {
+							follower.Release()
+						} else {
+							group.Go(func() { attempt(follower) })
+						}
+					}
+					attempt(first)
 				})
 				time.Sleep(span() / time.Duration(4*q.slots))
 			}
@@ -59,22 +73,89 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 	}
 }
 
+func occupied(t *testing.T, q *Queue, key Key) *Slot {
+	t.Helper()
+	slot := q.Enqueue(key)
+	if err := slot.Occupy(t.Context(), 0); err != nil {
+		t.Fatal(err)
+	}
+	return slot
+}
+
+func TestATurnHasAsManyFollowersAsFitIntoIt(t *testing.T) {
+	for took, want := range map[time.Duration]int{
+		time.Millisecond: 7, 60 * time.Millisecond: 3, 126 * time.Millisecond: 0, 2 * time.Second: 0,
+	} {
+		q, key := New(1, 8*time.Second), Key{Org: "acme", Host: "shop"}
+		first := occupied(t, q, key)
+		if got := len(first.Followers(7)); got != 0 {
+			t.Errorf("a host that has never answered got %d", got)
+		}
+		first.ReleaseAfter(took)
+		if got := len(occupied(t, q, key).Followers(7)); got != want {
+			t.Errorf("after an answer of %s: got %d, want %d", took, got, want)
+		}
+	}
+}
+
+// Two organizations wait for the one slot, while a third has it with three followers.
+func TestFollowersKeepTheSlotUntilTheTurnIsOver(t *testing.T) {
+	for took, want := range map[time.Duration]string{
+		50 * time.Millisecond:  "1 2 3 4 second third",
+		130 * time.Millisecond: "1 2 second third 3 4",
+		8 * time.Second:        "1 second third 2 3 4",
+	} {
+		simtime.Test(t, func(t *testing.T) {
+			q, key := New(1, 8*time.Second), Key{Org: "acme", Host: "shop"}
+			for _, org := range []string{"acme", "second", "third"} {
+				occupied(t, q, Key{Org: org, Host: "shop"}).ReleaseAfter(time.Millisecond)
+			}
+			time.Sleep(time.Millisecond)
+			first := occupied(t, q, key)
+			waiting := map[string]*Slot{}
+			for _, org := range []string{"second", "third"} {
+				waiting[org] = q.Enqueue(Key{Org: org, Host: "shop"})
+			}
+			for i, follower := range first.Followers(3) {
+				waiting[fmt.Sprint(i+2)] = follower
+			}
+			order := []string{"1"}
+			var group sync.WaitGroup
+			for name, slot := range waiting {
+				group.Go(func() {
+					if slot.Occupy(t.Context(), time.Hour) == nil {
+						order = append(order, name)
+						time.Sleep(took)
+						slot.ReleaseAfter(took)
+					}
+				})
+			}
+			time.Sleep(took)
+			first.ReleaseAfter(took)
+			group.Wait()
+			if got := strings.Join(order, " "); got != want {
+				t.Errorf("with answers of %s: got %q, want %q", took, got, want)
+			}
+		})
+	}
+}
+
 func TestAnEarlyTurnWaitsForASlot(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
 		q, key, other := New(4, 8*time.Second), Key{Org: "acme", Host: "shop"}, Key{Org: "acme", Host: "mail"}
 		q.RestoreQuick([]Digest{key.digest(), other.digest()})
 		var first *Slot
 		for range 4 {
-			first, _ = q.Acquire(t.Context(), key, 0)
+			first = occupied(t, q, key)
 		}
-		if _, err := q.Acquire(t.Context(), key, time.Millisecond); !errors.Is(err, ErrBusy) {
+		if err := q.Enqueue(key).Occupy(t.Context(), time.Millisecond); !errors.Is(err, ErrBusy) {
 			t.Errorf("a fifth attempt: %v", err)
 		}
-		early, err := q.Reserve(t.Context(), other, time.Millisecond)
-		if err != nil {
+		early := q.Enqueue(other)
+		if err := early.AwaitTurn(t.Context(), time.Millisecond); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := q.Reserve(t.Context(), key, time.Millisecond); !errors.Is(err, ErrBusy) {
+		if err := q.Enqueue(key).AwaitTurn(t.Context(), time.Millisecond); !errors.Is(err, ErrBusy) {
 			t.Errorf("a second early turn: %v", err)
 		}
 		if holders, waiters := q.Stats(); len(holders) != 4 || waiters != 1 {
@@ -82,7 +163,7 @@ func TestAnEarlyTurnWaitsForASlot(t *testing.T) {
 		}
 		start := time.Now()
 		time.AfterFunc(2*time.Second, first.Release)
-		if _, err := early.Occupy(t.Context(), time.Minute); err != nil || time.Since(start) != 2*time.Second {
+		if err := early.Occupy(t.Context(), time.Minute); err != nil || time.Since(start) != 2*time.Second {
 			t.Errorf("after %s: %v", time.Since(start), err)
 		}
 		// The others have been on the wire too long for a quick host, but this one has only waited.
@@ -95,10 +176,8 @@ func TestAnEarlyTurnWaitsForASlot(t *testing.T) {
 func TestTheCallersOfOneHostAreGatheredTogether(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
 		q := New(1, 8*time.Second)
-		defer q.Close()
 		for _, caller := range []string{"sends", "waits"} {
-			go q.Acquire(t.Context(), Key{caller, "acme", "shop"}, time.Hour) //nolint:errcheck // Close ends it.
-			synctest.Wait()
+			q.Enqueue(Key{caller, "acme", "shop"})
 		}
 		for key, want := range map[Key]time.Duration{{"third", "acme", "shop"}: maxGather, {"waits", "other", "shop"}: 0} {
 			start := time.Now()

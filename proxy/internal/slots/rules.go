@@ -7,8 +7,12 @@ import (
 
 // The rules are numbered as in the package's doc.
 
-// activeFor is how long after its latest attempt a caller or an organization still counts as active.
-const activeFor = time.Minute
+const (
+	// activeFor is how long after its latest attempt a caller or an organization still counts as active.
+	activeFor = time.Minute
+	// longestTurn is how long a lane may keep a slot for its followers.
+	longestTurn = 250 * time.Millisecond
+)
 
 // allButOne is the most slots that may be held by those who must leave one free.
 func (q *Queue) allButOne() int { return max(1, q.slots-1) }
@@ -71,6 +75,24 @@ func orNewcomer(inTurn *node) *node {
 		return inTurn
 	}
 	return at[node](caller.newcomers.Back()).waiting[slow][0]
+}
+
+// roomForFollowers is how many more attempts the fourth rule lets into a turn, if they take as long as the latest.
+func (q *Queue) roomForFollowers(lane *node) int {
+	latest := q.history.load(lane.digest).took
+	if lane.class != quick || latest == 0 {
+		return 0
+	}
+	return max(0, int(longestTurn/latest)-1)
+}
+
+// nextFollower returns who takes over a slot that a lane has used for so long, or nil if its turn is over.
+func (q *Queue) nextFollower(lane *node, used time.Duration) *Slot {
+	first := lane.waiters.Front()
+	if q.closed || first == nil || !at[Slot](first).isFollower || lane.class != quick || used >= longestTurn {
+		return nil
+	}
+	return at[Slot](first)
 }
 
 // postpone moves the next turn of a lane, of its organization and of its caller as far off as it would

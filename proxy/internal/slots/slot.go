@@ -1,0 +1,153 @@
+package slots
+
+import (
+	"container/list"
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// Slot is a place on the wire, or the wait for one. It waits for its turn, is granted, is occupied, and is released.
+type Slot struct {
+	queue *Queue
+	lane  *node
+	// place is in the lane's waiters, and then in the queue's held.
+	place, youngPlace *list.Element
+	granted           chan struct{}
+	// since is zero until the slot is granted.
+	since   time.Time
+	overran bool
+	// occupied is set while it counts against the cap.
+	occupied atomic.Bool
+	// A follower shares the turn of the attempts before it, which have had the slot for usedBefore.
+	isFollower bool
+	usedBefore time.Duration
+}
+
+// AwaitTurn waits until the slot is granted, for maxWait at most. If that fails, the slot is released.
+func (slot *Slot) AwaitTurn(ctx context.Context, maxWait time.Duration) error {
+	select {
+	case <-slot.granted:
+		return slot.endWait(ErrClosed)
+	default:
+	}
+	timer := time.NewTimer(maxWait)
+	defer timer.Stop()
+	select {
+	case <-slot.granted:
+		return slot.endWait(ErrClosed)
+	case <-timer.C:
+		return slot.endWait(ErrBusy)
+	case <-ctx.Done():
+		return slot.endWait(ctx.Err())
+	}
+}
+
+// endWait returns nil for a slot that was granted, even at the last moment.
+func (slot *Slot) endWait(otherwise error) error {
+	slot.queue.mu.Lock()
+	defer slot.queue.mu.Unlock()
+	if !slot.since.IsZero() {
+		return nil
+	}
+	slot.withdraw()
+	return otherwise
+}
+
+func (slot *Slot) withdraw() {
+	slot.queue.removeWaiter(slot)
+	slot.queue.reclassify(slot.lane)
+}
+
+// Followers asks for up to most further slots in the turn of one that is granted, by the fourth rule.
+func (slot *Slot) Followers(most int) []*Slot {
+	q := slot.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	followers := make([]*Slot, min(most, q.roomForFollowers(slot.lane)))
+	for i := range followers {
+		followers[i] = q.addWaiter(slot.lane)
+		followers[i].isFollower = true
+		slot.lane.waiters.MoveToFront(followers[i].place)
+	}
+	slices.Reverse(followers)
+	q.grantAll()
+	return followers
+}
+
+// Occupy waits until the attempt may go on the wire: for its turn and, if that came early, until an attempt
+// before it has ended. If that fails, the slot is released.
+func (slot *Slot) Occupy(ctx context.Context, maxWait time.Duration) error {
+	deadline := time.Now().Add(maxWait)
+	if err := slot.AwaitTurn(ctx, maxWait); err != nil {
+		return err
+	}
+	if wire := slot.queue.wire; !wire.TryAcquire(1) {
+		ctx, cancel := context.WithDeadlineCause(ctx, deadline, ErrBusy)
+		defer cancel()
+		restartClock := slot.stopClock()
+		err := wire.Acquire(ctx, 1)
+		restartClock()
+		if err != nil {
+			slot.Release()
+			return context.Cause(ctx)
+		}
+	}
+	slot.occupied.Store(true)
+	return nil
+}
+
+// stopClock keeps a wait for others' attempts from counting as this one's time on the wire.
+func (slot *Slot) stopClock() (restart func()) {
+	q := slot.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.young.Remove(slot.youngPlace)
+	return func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		slot.since = time.Now()
+		if !slot.overran {
+			slot.youngPlace = q.young.PushBack(slot)
+		}
+	}
+}
+
+// Release frees a slot from which nothing was sent, whether it was granted or not.
+func (slot *Slot) Release() { slot.release(false, 0) }
+
+// ReleaseAfter frees a slot whose attempt was on the wire for so long, which tells whether its host is quick.
+func (slot *Slot) ReleaseAfter(onWire time.Duration) { slot.release(true, onWire) }
+
+func (slot *Slot) release(sent bool, onWire time.Duration) {
+	q, lane := slot.queue, slot.lane
+	if slot.occupied.Swap(false) {
+		q.wire.Release(1)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if slot.since.IsZero() {
+		slot.withdraw()
+		return
+	}
+	q.held.Remove(slot.place)
+	if slot.overran {
+		lane.overruns--
+	} else {
+		q.young.Remove(slot.youngPlace)
+	}
+	if sent {
+		lane.wasQuick = q.history.add(lane.digest, onWire, q.timeout)
+	}
+	lane.addHeld(-1)
+	used := slot.usedBefore + time.Since(slot.since)
+	if follower := q.nextFollower(lane, used); follower != nil {
+		follower.usedBefore = used
+		q.grant(follower)
+	} else {
+		q.postpone(lane, used)
+		q.reclassify(lane)
+	}
+	q.grantAll()
+}
