@@ -39,8 +39,8 @@ type patternSet struct {
 }
 
 // compileTenants returns the lists of every name, and the rules of those that have an effect.
-func compileTenants(fieldName string, tenants map[string]HostRules) (map[string]HostRules, map[string]hostLists, error) {
-	rules, lists := map[string]HostRules{}, map[string]hostLists{}
+func compileTenants(fieldName string, tenants map[string]HostRules) (map[string]HostRules, map[string]*hostLists, error) {
+	rules, lists := map[string]HostRules{}, map[string]*hostLists{}
 	names := slices.Sorted(maps.Keys(tenants))
 	// An entry with no lists still keeps a pattern's from applying.
 	hasPatterns := slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, "*") })
@@ -52,7 +52,7 @@ func compileTenants(fieldName string, tenants map[string]HostRules) (map[string]
 		if err != nil {
 			return nil, nil, err
 		}
-		lists[name] = compiled
+		lists[name] = &compiled
 		if hasPatterns || len(own.AllowHosts)+len(own.DenyHosts)+len(own.DirectHosts) > 0 {
 			rules[name] = own
 		}
@@ -141,10 +141,13 @@ func matchGlob(glob, host string) bool {
 	})
 }
 
-func (p *Policy) listsFor(tenant Tenant) [4]hostLists {
+// noLists allows and denies nothing.
+var noLists hostLists
+
+func (p *Policy) listsFor(tenant Tenant) [4]*hostLists {
 	org, _ := p.orgs.Find(tenant.Org)
 	account, _ := p.accounts.Find(tenant.Account)
-	return [...]hostLists{p.hosts, p.caller, org, account}
+	return [...]*hostLists{&p.hosts, &p.caller, cmp.Or(org, &noLists), cmp.Or(account, &noLists)}
 }
 
 func judgeReserved(host string) Verdict {

@@ -71,7 +71,7 @@ type Policy struct {
 	rules          Rules
 	digest         string
 	hosts          hostLists
-	orgs, accounts Names[hostLists]
+	orgs, accounts Names[*hostLists]
 	routes         []hostRoutes
 
 	// callers holds what For returns. Those have caller set, and the one for an unknown name forbidden.
@@ -86,7 +86,7 @@ type Policy struct {
 func New(rules Rules) (*Policy, error) {
 	var p Policy
 	var errs [12]error
-	var orgs, accounts, callers map[string]hostLists
+	var orgs, accounts, callers map[string]*hostLists
 	own := &p.rules
 	own.OwnDomains, errs[0] = canonical("own_domains", rules.OwnDomains, parseDomain, cmp.Compare)
 	own.AllowCIDRs, errs[1] = canonical("allow_cidrs", rules.AllowCIDRs, checkPrefix, netip.Prefix.Compare)
@@ -117,7 +117,7 @@ func New(rules Rules) (*Policy, error) {
 	p.unknown.forbidden = true
 	for name, lists := range callers {
 		view := p
-		view.caller, view.callerRoutes, p.callers[name] = lists, callerRoutes[name], &view
+		view.caller, view.callerRoutes, p.callers[name] = *lists, callerRoutes[name], &view
 	}
 	return &p, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/postern/postern/internal/egress/oauth"
 	"github.com/postern/postern/internal/outbox/profile/expression"
 	"github.com/postern/postern/internal/outbox/store"
+	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
@@ -102,8 +103,11 @@ func (j *job) markEnded(attempt *proxy.Attempt, r *result) {
 // build returns the request to make, or else what is to become of the delivery.
 func (j *job) build(ctx context.Context) (request proxy.Request, _ *result) {
 	d, event, e := j.Delivery, j.Event, j.endpoint
-	ctx, cancel := context.WithTimeout(ctx, expressionWait)
-	defer cancel()
+	if d.Transform != "" || d.LastCode == wire.FilterFailed {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, expressionWait)
+		defer cancel()
+	}
 	var err error
 	switch {
 	case j.Blocked:
