@@ -103,18 +103,14 @@ func (c *Revocations) Snapshot(ctx context.Context) (isRevoked func(proxy.Sender
 }
 
 func (c *Revocations) latestKnown(ctx context.Context) *revoked {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	_ = c.Refresh(ctx)
+	_ = c.refreshWithin(ctx, patience)
 	return c.latest.Load()
 }
 
 // current returns a copy that is up to date or, if the database is away, young enough.
 func (c *Revocations) current(ctx context.Context) (*revoked, error) {
 	if c.servesInOutage(c.latest.Load()) {
-		brief, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		err := c.Refresh(brief)
+		err := c.refreshWithin(ctx, patience)
 		if latest := c.latest.Load(); err == nil || c.servesInOutage(latest) {
 			return latest, nil
 		}
@@ -129,7 +125,9 @@ func (c *Revocations) servesInOutage(known *revoked) bool {
 
 // Refresh returns once the copy has all that was committed when it was called. On SQLite only this
 // process writes, so that seldom takes a query.
-func (c *Revocations) Refresh(ctx context.Context) error {
+func (c *Revocations) Refresh(ctx context.Context) error { return c.refreshWithin(ctx, readTimeout) }
+
+func (c *Revocations) refreshWithin(ctx context.Context, limit time.Duration) error {
 	called, ownChanges := time.Now(), c.ownChanges.Load()
 	isCurrent := func() bool {
 		known := c.latest.Load()
@@ -138,7 +136,7 @@ func (c *Revocations) Refresh(ctx context.Context) error {
 	if isCurrent() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if err := c.reading.Acquire(ctx, 1); err != nil {
 		return c.store.fault(cannotRead, err)
