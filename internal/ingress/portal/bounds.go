@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/postern/postern/internal/budget"
 	"github.com/postern/postern/internal/outbox"
 	"github.com/postern/postern/internal/recent"
 	"github.com/postern/postern/internal/wire"
@@ -25,8 +25,10 @@ const (
 	strangersPerSecond, strangersBurst = 50, 500
 	// An organization's scans may take one part in scanShare of the time, after a burst of scanBurst.
 	scanShare, scanBurst = 10, time.Minute
-	// maxScanning is how many organizations' scans are told apart.
-	maxScanning = 4096
+	// Up to maxScanning organizations scan at once, and each may have maxQueuedScans more waiting.
+	maxScanning, maxQueuedScans = 16, 64
+	// maxDebtors is for how many organizations the time of past scans is remembered.
+	maxDebtors = 4096
 )
 
 // In these limits a session takes the place of the account.
@@ -45,15 +47,10 @@ type bounds struct {
 	strangers           *rate.Limiter
 	pages, forms, sends *ratelimit.Limiter
 	// sending has the organizations whose test or challenge is under way.
-	sending  sync.Map
-	scanning recent.Cache[string, *scans]
-}
-
-// scans are one organization's.
-type scans struct {
-	turn *semaphore.Weighted
-	// paidAt is when the time that they took will have been made up for. Only the turn's holder uses it.
-	paidAt time.Time
+	sending sync.Map
+	scans   *budget.Queue
+	// scansPaidAt is when the time of an organization's scans will have been made up for.
+	scansPaidAt recent.Cache[string, time.Time]
 }
 
 func newBounds() (*bounds, error) {
@@ -66,7 +63,7 @@ func newBounds() (*bounds, error) {
 	b := &bounds{
 		strangers: rate.NewLimiter(strangersPerSecond, strangersBurst),
 		pages:     limiter(pageLimits), forms: limiter(formLimits), sends: limiter(sendLimits),
-		scanning: recent.New[string, *scans](maxScanning),
+		scans: budget.NewQueue(maxScanning, maxQueuedScans), scansPaidAt: recent.New[string, time.Time](maxDebtors),
 	}
 	return b, errors.Join(errs...)
 }
@@ -112,20 +109,18 @@ func (b *bounds) send(ctx context.Context, s *outbox.PortalSession, attempt func
 // scan runs what reads all of an organization's events of a period: a recovery, or its count. One may take
 // a millisecond or a minute, so they take turns, and are limited by their time and not by their number.
 func (b *bounds) scan(ctx context.Context, org string, read func() error) error {
-	own := &scans{turn: semaphore.NewWeighted(1)}
-	if other, found := b.scanning.PeekOrAdd(org, own); found {
-		own = other
+	done, err := b.scans.Wait(ctx, budget.Work{Org: org, Size: 1, Weight: 1})
+	if err != nil {
+		return tooMany(refusalDelay)
 	}
-	if err := own.turn.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer own.turn.Release(1)
+	defer done()
 	start := time.Now()
-	owed := max(own.paidAt.Sub(start), 0)
+	paidAt, _ := b.scansPaidAt.Peek(org)
+	owed := max(paidAt.Sub(start), 0)
 	if wait := owed - scanShare*scanBurst; wait > 0 {
 		return tooMany(wait)
 	}
-	err := read()
-	own.paidAt = start.Add(owed + scanShare*time.Since(start))
+	err = read()
+	b.scansPaidAt.Add(org, start.Add(owed+scanShare*time.Since(start)))
 	return err
 }
