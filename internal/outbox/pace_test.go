@@ -161,6 +161,22 @@ func TestWhichAnswersSlowAnEndpoint(t *testing.T) {
 	}
 }
 
+func TestNothingFollowsA429WhileItsRecordWaits(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.create()
+		s.answerWith(func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(100 * time.Millisecond)
+			askForLess(429, "60")(w, r)
+		})
+		s.publishMany(10)
+		h.Must(s.t, s.db.Load().Write(s.t.Context(), store.Locks{}, func(*store.Tx) error {
+			time.Sleep(8 * time.Second)
+			return nil
+		}))
+		s.wantRequestsAfter(30*time.Second, 3) // Those were on the wire together.
+	})
+}
+
 func TestASlowedEndpointFindsItsReceiversPace(t *testing.T) {
 	for _, allowed := range []int{1, 4, 25} {
 		t.Run(fmt.Sprint(allowed), func(t *testing.T) {

@@ -143,6 +143,28 @@ func TestAQueueKeepsTheSlotsFullWithoutGoingStale(t *testing.T) {
 	}
 }
 
+func TestInALongLineDeliveriesAreClaimedTogether(t *testing.T) {
+	simulate(t, func(s *sim) {
+		const orgs, each = 20, 13
+		s.answerIn(50 * time.Millisecond)
+		for n := range orgs * each {
+			s.enqueue(fmt.Sprint("org", n%orgs), "shop")
+		}
+		s.wantRequestsAfter(time.Minute, orgs*each)
+		type claim struct {
+			org string
+			at  time.Time
+		}
+		claims := map[claim]bool{}
+		for _, attempt := range s.observed() {
+			claims[claim{attempt.Org, attempt.StartedAt}] = true
+		}
+		if len(claims) > orgs*each/2 {
+			s.t.Errorf("%d claims", len(claims))
+		}
+	})
+}
+
 func TestAThrottledQueueGetsItsRateWithoutSpinning(t *testing.T) {
 	simulate(t, func(s *sim) {
 		s.orgRate = ratelimit.Rate{Count: 10, Per: time.Second}

@@ -16,8 +16,8 @@ import (
 const (
 	// aheadWait is how long a delivery that was claimed ahead waits for a slot, before it is put back.
 	aheadWait = 2 * time.Second
-	// reservedWait is for one that had a reservation, which may have lapsed, or follow an attempt that is still
-	// under way. It outlasts any attempt, as the next slot is usually its own.
+	// reservedWait is for one that had a reservation. That may be behind an attempt which is still under way, so
+	// this outlasts the longest timeout.
 	reservedWait = 3 * time.Minute
 )
 
@@ -29,11 +29,15 @@ type job struct {
 	endpoint *store.Endpoint
 	// deliveryVersion is from before the claim.
 	deliveryVersion store.Version
-	// reserved is nil if the delivery was claimed ahead. waited is how long it took to get.
-	reserved *proxy.Reservation
-	waited   time.Duration
+	// reserved is nil if the delivery was claimed ahead. claimTook includes the wait for it.
+	reserved  *proxy.Reservation
+	claimTook time.Duration
 	// startedAt is when it got its slot or, if paced, its start, by the database's clock. It is zero until then.
 	startedAt time.Time
+	// storedStart is the latest start in the row of a paced endpoint, if the job has read that.
+	storedStart time.Time
+	// stoppedQueue is set if its answer asked for less.
+	stoppedQueue bool
 }
 
 // deliver takes a delivery from its claim to its record. A step that returns a result has ended it.
@@ -48,10 +52,11 @@ func (j *job) deliver() {
 			out.AnnounceLate()
 		}
 		if out.Check(ctx) && token.AddTo(ctx, out) && out.AwaitSlot(ctx, j.reserved, j.slotWait()) {
-			j.markOnWire()
-			result = j.lastLook(ctx, out)
-			if result == nil {
-				j.pauseIfAskedForLess(out.Send(ctx))
+			j.markInSlot()
+			var mayGo bool
+			mayGo, result = j.lastLook(ctx, out)
+			if mayGo {
+				j.stopIfAskedForLess(out.Send(ctx))
 			}
 		}
 		attempt = out.End(ctx)
@@ -61,8 +66,7 @@ func (j *job) deliver() {
 	}
 	j.markEnded(&attempt, result)
 	j.record(result)
-	w.update(func(l *load) { l.active-- })
-	w.wake.raise()
+	j.markRecorded()
 }
 
 // hasRates reports whether [job.checkRates] has anything to check.
@@ -77,9 +81,9 @@ func (j *job) slotWait() time.Duration {
 	return aheadWait
 }
 
-func (j *job) markOnWire() {
+func (j *job) markInSlot() {
 	j.startedAt = j.worker.store.Now()
-	j.worker.update(func(l *load) { l.ahead, l.onWire = l.ahead-1, l.onWire+1 })
+	j.worker.update(func(l *load) { l.ahead, l.inSlot = l.ahead-1, l.inSlot+1 })
 	j.worker.wake.raise()
 }
 
@@ -90,12 +94,22 @@ func (j *job) markEnded(attempt *proxy.Attempt, r *result) {
 		if j.startedAt.IsZero() {
 			l.ahead--
 		} else {
-			l.onWire--
+			l.inSlot--
 		}
 		if r.kind != attempted {
-			l.lastStart = time.Time{} // Its place in the endpoint's pace was not used.
+			l.lastStart = j.storedStart // Its place in the endpoint's pace was not used.
 		}
-		l.adapt(attempt, j.waited, j.worker.config.Slots)
+		l.adapt(attempt, j.claimTook, j.worker.config.Slots)
+	})
+	j.worker.wake.raise()
+}
+
+func (j *job) markRecorded() {
+	j.worker.update(func(l *load) {
+		l.active--
+		if j.stoppedQueue {
+			l.stops--
+		}
 	})
 	j.worker.wake.raise()
 }
@@ -151,26 +165,32 @@ func (j *job) cannotBuild(err error) *result {
 	})
 }
 
-// lastLook runs with the slot held, just before signing. It returns nil if the delivery may go, or if the
-// proxy has ended the attempt.
-func (j *job) lastLook(ctx context.Context, out *proxy.Outgoing) *result {
-	if r := j.lookForChanges(ctx); r != nil || !j.stillPermitted(out) {
-		return r
+// lastLook runs with the slot held, just before signing. If the delivery may not go and there is no result,
+// the proxy has ended the attempt.
+func (j *job) lastLook(ctx context.Context, out *proxy.Outgoing) (mayGo bool, _ *result) {
+	if r := j.recheckDelivery(ctx); r != nil {
+		return false, r
+	}
+	if !j.stillPermitted(out) {
+		return false, nil
 	}
 	if r := j.checkRates(ctx); r != nil {
-		return r
+		return false, r
 	}
-	if out.Recheck(ctx) && out.AnnouncedSlowly() {
-		return j.lookForChanges(ctx)
+	if !out.Recheck(ctx) {
+		return false, nil
 	}
-	return nil
+	if out.AnnouncedSlowly() {
+		r := j.recheckDelivery(ctx)
+		return r == nil, r
+	}
+	return true, nil
 }
 
-// lookForChanges returns nil unless the delivery or its endpoint has changed, or its receiver has asked for less.
-func (j *job) lookForChanges(ctx context.Context) *result {
-	// A 429 pauses the endpoint in memory, until a commit has put that pause into its row. Looking in this
-	// order finds it in one place or the other.
-	if j.worker.endpointPausedFor(j.worker.queue) > 0 {
+// recheckDelivery returns nil unless the delivery or its endpoint has changed, or its receiver has asked for less.
+func (j *job) recheckDelivery(ctx context.Context) *result {
+	// A 429 stops the queue until its pause is in the endpoint's row. Looking in this order finds one or the other.
+	if j.worker.currentLoad().stops > 0 {
 		return putBack(0)
 	}
 	changed, err := j.hasChanged(ctx)
@@ -189,19 +209,19 @@ func (j *job) lookForChanges(ctx context.Context) *result {
 // returns nil if both allow it.
 func (j *job) checkRates(ctx context.Context) *result {
 	w := j.worker
-	if wait := w.dispatchRate.take(); wait > 0 {
+	start, wait := w.dispatchRate.take()
+	if wait > 0 {
 		return notNow{scope: proxy.ScopeAll, wait: wait}.result()
 	}
 	wait, err := j.takePaceStart(ctx)
 	if err == nil && wait == 0 {
 		return nil
 	}
-	w.dispatchRate.refund()
+	w.dispatchRate.refund(start)
 	if err != nil {
 		return putBack(time.Second)
 	}
-	w.pauseEndpoint(w.queue, wait)
-	return putBack(0)
+	return putBack(0) // Its worker waits for the next start.
 }
 
 // stillPermitted ends the attempt as forbidden if its publisher has lost the right to it.
@@ -244,7 +264,7 @@ func (j *job) resultOf(attempt *proxy.Attempt, token *oauth.Use) *result {
 	case attempt.Code == proxy.RateLimited:
 		later.obstacle = Obstacle{attempt.Code, attempt.Detail}
 		return later.result()
-	case attempt.Code == proxy.Busy: // It has waited already, and its worker now waits for a slot first.
+	case attempt.Code == proxy.Busy: // No slot or no room for its body was free. Its worker now waits for a slot first.
 		return putBack(briefPause)
 	case attempt.Code == proxy.Revoked:
 		return &result{kind: revoked}

@@ -5,7 +5,7 @@
 // worker waits until its queue may go, claims deliveries (worker.go), and takes each of them through the
 // proxy to its record (deliver.go). The proxy knows nothing of all this: it sees attempts that ask for a slot.
 //
-// What cannot go now waits in one of two places. A delivery's own wait is its due time in the database, and
+// What cannot go now waits in one of three places. A delivery's own wait is its due time in the database, and
 // an endpoint's is its pace (pace.go). Any wider wait, as for an empty bucket, is a pause (pauses.go).
 package dispatch
 

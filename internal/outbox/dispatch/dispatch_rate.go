@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -16,10 +17,10 @@ type slidingWindow struct {
 	starts []time.Time
 }
 
-// take counts a start, or returns how long it is until one may be made.
-func (w *slidingWindow) take() (wait time.Duration) {
+// take counts a start and returns its time, or else how long it is until one may be made.
+func (w *slidingWindow) take() (start time.Time, wait time.Duration) {
 	if w.rate.Per == 0 {
-		return 0
+		return start, 0
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -27,15 +28,18 @@ func (w *slidingWindow) take() (wait time.Duration) {
 		w.starts = w.starts[1:]
 	}
 	if len(w.starts) >= w.rate.Count {
-		return w.rate.Per - time.Since(w.starts[0]) + time.Millisecond
+		return start, w.rate.Per - time.Since(w.starts[0]) + time.Millisecond
 	}
-	w.starts = append(w.starts, time.Now())
-	return 0
+	start = time.Now()
+	w.starts = append(w.starts, start)
+	return start, 0
 }
 
 // refund gives back a start that was not made.
-func (w *slidingWindow) refund() {
+func (w *slidingWindow) refund(start time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.starts = w.starts[:max(0, len(w.starts)-1)]
+	if i, found := slices.BinarySearchFunc(w.starts, start, time.Time.Compare); found {
+		w.starts = slices.Delete(w.starts, i, i+1)
+	}
 }

@@ -91,10 +91,12 @@ func setStatus(tx *store.Tx, e *store.Endpoint, status store.EndpointStatus, rea
 	e.Status, e.DisabledReason = status, reason
 }
 
-// judgeEndpoint counts an attempt for or against its endpoint, and reports whether it has disabled that.
+// judgeEndpoint counts an attempt for or against its endpoint, and slows that if the receiver asks for less. It
+// reports whether it has disabled the endpoint.
 func (j *job) judgeEndpoint(tx *store.Tx, e *store.Endpoint, r *result) (disabled bool) {
 	attempt, now := r.attempt, tx.Now
-	// An answer from a URL that has since been replaced says nothing of the endpoint, nor does no request.
+	// An answer from a URL that has since been replaced says nothing of the endpoint. Neither does a failed filter
+	// or transform, which sent nothing.
 	if r.kind != attempted || e == nil || e.URL != j.endpoint.URL || isExpressionFailure(attempt.Code) {
 		return false
 	}

@@ -35,8 +35,7 @@ type finder struct {
 // hear is told of each commit.
 func (dp *Dispatcher) hear(news *store.News) {
 	for _, queue := range news.Endpoints {
-		dp.pauses.Remove(endpointScope(queue)) // Its row now says how long to wait.
-		dp.workers.nudge(queue)
+		dp.workers.nudge(queue) // Its pace may have changed.
 	}
 	for queue := range news.Due {
 		dp.work(queue, justCommitted)

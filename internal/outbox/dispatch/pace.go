@@ -16,12 +16,13 @@ import (
 // again, and other replicas have workers of their own. So each request also takes its start from
 // the endpoint's row, just before it is signed.
 //
-// After a 429, that delivery has spent an attempt and is retried like any other. The endpoint's other
-// deliveries stop at once (pauseIfAskedForLess). The record then writes a pause and a gap into the endpoint's row
-// (slowDown), and the gap eases off by itself for as long as no further 429 comes (easedGap).
+// After a 429, that delivery has spent an attempt, which counts toward disabling its endpoint, and is retried like
+// any other. Requests that are on the wire finish, and the endpoint's other deliveries stop at once
+// (stopIfAskedForLess). The record then writes a pause and a gap into the endpoint's row (slowDown), and the gap
+// eases off by itself for as long as no further 429 comes (easedGap). Direct deliveries have no endpoint to slow.
 
 const (
-	// leeway is how early a start may be, so that small delays cost no turn.
+	// leeway is how early a start may be, so that small delays cost none.
 	leeway = 50 * time.Millisecond
 
 	// A slowed endpoint pauses, and then leaves firstGap between requests, or twice what it left before.
@@ -45,7 +46,7 @@ func SlowedUntil(e *store.Endpoint) time.Time {
 	return e.Pace.Slowing.PausedUntil.Add(time.Duration(loss / easing * float64(time.Second)))
 }
 
-// Paced reports whether an endpoint's deliveries take turns.
+// Paced reports whether an endpoint's deliveries start one by one.
 func Paced(e *store.Endpoint, now time.Time) bool {
 	return gapOf(e, now) > 0 || now.Before(e.Pace.HeldUntil)
 }
@@ -106,6 +107,7 @@ func (j *job) takePaceStart(ctx context.Context) (wait time.Duration, err error)
 			e.Pace.LastStart, j.startedAt, wait = start, tx.Now, 0
 			tx.SaveLastStart(e)
 		}
+		j.storedStart = e.Pace.LastStart
 		return nil
 	})
 	return wait, err
@@ -115,11 +117,12 @@ func asksForLess(status int, retryAfter time.Duration) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable && retryAfter > 0
 }
 
-// pauseIfAskedForLess runs while the answer's slot is still held, so that no other delivery of the endpoint can slip in
-// before the record.
-func (j *job) pauseIfAskedForLess(answer *proxy.Attempt) {
+// stopIfAskedForLess stops the queue until this answer is recorded. It runs while the answer's slot is still
+// held, so that no other delivery of the endpoint can slip in.
+func (j *job) stopIfAskedForLess(answer *proxy.Attempt) {
 	if j.endpoint != nil && asksForLess(answer.Response.Status, answer.RetryAfter) {
-		j.worker.pauseEndpoint(j.worker.queue, shortestPause)
+		j.stoppedQueue = true
+		j.worker.update(func(l *load) { l.stops++ })
 	}
 }
 
@@ -129,7 +132,7 @@ func slowDown(e *store.Endpoint, startedAt time.Time, retryAfter time.Duration, 
 	s := &e.Pace.Slowing
 	isNews = startedAt.After(s.At)
 	if isNews {
-		gap := 2 * gapOf(e, now)
+		gap := 2 * gapOf(e, now) // A gap that has almost eased off is near what the receiver can take.
 		if easedGap(*s, now) == 0 {
 			gap = max(gap, firstGap)
 		}

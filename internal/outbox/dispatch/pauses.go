@@ -24,7 +24,7 @@ const scopeQueue = proxy.ScopeLane
 
 // notNow is the one result for a delivery that cannot go yet. It spends no attempt.
 type notNow struct {
-	// scope is what must wait.
+	// scope is what must wait. With [proxy.ScopeRequest] that is the delivery, and its queue only pauses so as not to spin.
 	scope    proxy.Scope
 	wait     time.Duration
 	obstacle Obstacle
@@ -34,7 +34,7 @@ type notNow struct {
 
 func (n notNow) result() *result { return &result{kind: deferred, notNow: n} }
 
-// putBack leaves a delivery at the front of its queue, and makes that wait.
+// putBack leaves a delivery at the front of its queue, and pauses the queue for wait, which may be 0.
 func putBack(wait time.Duration) *result { return notNow{scope: scopeQueue, wait: wait}.result() }
 
 // Obstacle is why a delivery waits, for a page to show.
@@ -66,9 +66,7 @@ func scopeOf(scope proxy.Scope, q store.Queue) store.Queue {
 	}
 }
 
-func endpointScope(q store.Queue) store.Queue { return store.Queue{EndpointID: q.EndpointID} }
-
-// pause makes a queue wait, and with it all others of the same scope.
+// pause makes a queue wait, and with it all others of the same scope. It cuts no longer pause short.
 func (dp *Dispatcher) pause(q store.Queue, n notNow) {
 	wait := n.wait
 	switch {
@@ -79,23 +77,13 @@ func (dp *Dispatcher) pause(q store.Queue, n notNow) {
 	}
 	// An organization's workers all wake at once. The more there are, the less often they may do so in vain.
 	wait = max(wait, time.Duration(dp.workers.countOf(q.Org))*time.Millisecond)
-	dp.pauses.Add(scopeOf(n.scope, q), pause{time.Now().Add(wait), n.obstacle, dp.config.Pipeline.Policy()})
-}
-
-// pauseEndpoint stands in for a wait that the endpoint's row has, or is about to have. So it ends early
-// when that row next changes.
-func (dp *Dispatcher) pauseEndpoint(q store.Queue, wait time.Duration) {
-	dp.pauses.Add(endpointScope(q), pause{until: time.Now().Add(wait)})
-}
-
-func (dp *Dispatcher) endpointPausedFor(q store.Queue) time.Duration {
-	if p, found := dp.pauses.Peek(endpointScope(q)); found && q.EndpointID != "" {
-		return max(0, time.Until(p.until))
+	scope, next := scopeOf(n.scope, q), pause{time.Now().Add(wait), n.obstacle, dp.config.Pipeline.Policy()}
+	if present, _ := dp.pauses.Peek(scope); present.rules != next.rules || next.until.After(present.until) {
+		dp.pauses.Add(scope, next)
 	}
-	return 0
 }
 
-// pausesOf lists those that concern a queue, but for its endpoint's. Some may be over.
+// pausesOf lists those that concern a queue. Some may be over.
 func (dp *Dispatcher) pausesOf(q store.Queue) (found []pause) {
 	for _, scope := range [...]proxy.Scope{proxy.ScopeAll, proxy.ScopeOrg, proxy.ScopeAccount, scopeQueue} {
 		if p, paused := dp.pauses.Peek(scopeOf(scope, q)); paused && p.rules == dp.config.Pipeline.Policy() {
@@ -105,8 +93,7 @@ func (dp *Dispatcher) pausesOf(q store.Queue) (found []pause) {
 	return found
 }
 
-func (dp *Dispatcher) pausedFor(q store.Queue) time.Duration {
-	wait := dp.endpointPausedFor(q)
+func (dp *Dispatcher) pausedFor(q store.Queue) (wait time.Duration) {
 	for _, p := range dp.pausesOf(q) {
 		wait = max(wait, time.Until(p.until))
 	}

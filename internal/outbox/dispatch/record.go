@@ -11,7 +11,7 @@ import (
 	"github.com/postern/postern/proxy"
 )
 
-// parkedWait only matters if a crash follows the challenge, which ends it.
+// A delivery is unparked when its endpoint passes the challenge. parkedWait is the fallback, should a crash prevent that.
 const parkedWait = time.Hour
 
 // result is what is to become of a claimed delivery.
@@ -127,6 +127,7 @@ func (j *job) move(tx *store.Tx, d *store.Delivery, e *store.Endpoint, r *result
 		Block.Apply(d, tx.Now)
 	case e != nil && e.Status == store.EndpointPending:
 		Park.Apply(d, tx.Now.Add(parkedWait))
+	case r.kind == outdated: // It stays due, and saving it wakes its queue.
 	}
 	if !d.Waiting() || d.Origin == store.Direct {
 		return

@@ -105,13 +105,15 @@ func (dp *Dispatcher) fill(quick bool) error {
 			}
 		}
 		isOwn := dp.poolOf(due.Queue).quick == quick
-		switch {
-		case due.At.After(dp.store.Now()), !isOwn && other.wanted.Load():
+		if due.At.After(dp.store.Now()) || !isOwn && other.wanted.Load() {
 			return due.Next(), true
-		case dp.work(due.Queue, inBacklog), !isOwn:
+		}
+		hasWorker := dp.work(due.Queue, inBacklog)
+		if hasWorker || !isOwn {
 			servedOrg = due.Org
 			return due.Next(), true
 		}
+		// The pool, or the organization's part of it, is full. The next sweep goes on from here.
 		s.resumeAt.Add(due.Org, due.Queue)
 		s.firstOrg, isFull = due.Org, !dp.hasRoomForAny(quick)
 		if servedOrg == due.Org {

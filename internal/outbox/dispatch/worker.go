@@ -13,13 +13,13 @@ const (
 	// maxClaim is how many deliveries share a claim, and so most likely a DNS query. maxInTurn is how many share
 	// one turn at a slot.
 	maxClaim, maxInTurn = 32, 4
-	// A delivery is fast if its receiver answers within fastAnswer, and it has waited no longer for its
+	// Prefetching pays while a receiver answers within fastAnswer, and a delivery waits no longer for its
 	// slot than that took, or than fastWait.
 	fastAnswer, fastWait = 250 * time.Millisecond, 100 * time.Millisecond
 	// linger keeps a worker that prefetches for a moment after its queue has run dry.
 	linger = 100 * time.Millisecond
-	// maxUnrecorded is the number of results at which claiming waits for the database.
-	maxUnrecorded = 1024
+	// While maxUnrecorded results wait for the database, a worker claims nothing, and looks again after unrecordedWait.
+	maxUnrecorded, unrecordedWait = 1024, 100 * time.Millisecond
 	// recheckEvery bounds a worker's sleep, since neither a new policy nor another replica's change wakes it.
 	recheckEvery, paceRecheckEvery = time.Second, 5 * time.Second
 )
@@ -28,8 +28,9 @@ const (
 //
 // It claims in one of two ways. As a rule it first waits for a slot, and then claims what that turn is good for:
 // one delivery, or a few in a long line. So a queue that waits long for its turn holds no claim and no body, and what
-// it sends is fresh. But each fast delivery raises the worker's prefetch, and up to that many it claims ahead, in
-// batches: reading and DNS then overlap with the attempts before, and the slots stay full. The first slow delivery ends that.
+// it sends is fresh. But each fast answer raises the worker's prefetch, and up to that many it claims ahead, in
+// batches: reading and DNS then overlap with the attempts before, and the slots stay full. A slow answer or a
+// deferral resets the prefetch, and a long wait for a slot shrinks it.
 type worker struct {
 	*Dispatcher
 	queue store.Queue
@@ -37,7 +38,7 @@ type worker struct {
 	began time.Time
 	// wake is raised whenever the worker may have something new to do.
 	wake signal
-	load
+	load load
 
 	// lastRead lets all of the queue's deliveries share one read of their endpoint.
 	lastRead atomic.Pointer[endpointRead]
@@ -55,10 +56,12 @@ type endpointRead struct {
 type load struct {
 	// due is set if the queue may have deliveries to claim.
 	due bool
-	// active counts the deliveries that are claimed. Of those, ahead have no slot yet, and onWire hold one.
-	active, ahead, onWire int
+	// active counts the deliveries that are claimed. Of those, ahead have no slot yet, and inSlot hold one.
+	active, ahead, inSlot int
 	// prefetch is how many may be ahead.
 	prefetch int
+	// stops counts the answers that have asked for less, and are not yet recorded.
+	stops int
 	// lastStart is when the latest delivery of a paced endpoint was to be claimed.
 	lastStart time.Time
 }
@@ -77,8 +80,8 @@ func (w *worker) run() {
 		switch {
 		case load.due && count > 0:
 			wait := w.claim(count, needsReservation)
-			if w.isCrowded() {
-				w.makeRoom()
+			if w.shouldYield() {
+				w.yield()
 				return
 			}
 			if wait > 0 {
@@ -112,14 +115,14 @@ func (w *worker) currentLoad() load {
 // claimable returns how many deliveries may be claimed now, and whether a slot must be reserved for that.
 func (l load) claimable() (count int, needsReservation bool) {
 	// A prefetch that is too small to refill the slots in use would only slow the queue down.
-	if l.prefetch >= max(1, l.onWire) {
+	if l.prefetch >= max(1, l.inSlot) {
 		if free := l.prefetch - l.ahead; 2*free >= l.prefetch { // Waiting until half is free makes batches.
 			return min(free, maxClaim), false
 		}
 		return 0, false
 	}
 	// Deliveries that have not reached the wire hold the next up, so that a queue whose DNS hangs claims for one turn at a time.
-	if l.ahead <= l.onWire {
+	if l.ahead <= l.inSlot {
 		return maxInTurn, true
 	}
 	return 0, false
@@ -162,7 +165,7 @@ func (w *worker) claim(count int, needsReservation bool) (wait time.Duration) {
 		}
 	})
 	for _, c := range claimed {
-		j := &job{worker: w, Claimed: c, deliveryVersion: version, endpoint: endpoint, waited: time.Since(asked)}
+		j := &job{worker: w, Claimed: c, deliveryVersion: version, endpoint: endpoint, claimTook: time.Since(asked)}
 		if needsReservation {
 			j.reserved, reserved = reserved[0], reserved[1:]
 		}
@@ -179,12 +182,15 @@ func (w *worker) claim(count int, needsReservation bool) (wait time.Duration) {
 // nextStart returns how long the queue must wait. Unless its endpoint is paced, start is zero. That
 // endpoint is nil for direct deliveries, and once it has been deleted.
 func (w *worker) nextStart() (e *store.Endpoint, start time.Time, wait time.Duration) {
-	if w.store.Failing() { // A result could not be stored, and so its attempt would be made again.
+	if w.store.Failing() { // While commits fail, an attempt could not be recorded.
 		w.finder.askForSweep()
 		return nil, start, recheckEvery
 	}
 	if w.unrecorded.Load() >= maxUnrecorded {
-		return nil, start, fastWait
+		return nil, start, unrecordedWait
+	}
+	if w.currentLoad().stops > 0 {
+		return nil, start, recheckEvery
 	}
 	if wait := w.pausedFor(w.queue); wait > 0 {
 		return nil, start, min(wait, recheckEvery)
@@ -224,8 +230,9 @@ func (w *worker) currentEndpoint(ctx context.Context) (*store.Endpoint, error) {
 	return read.endpoint, nil
 }
 
-// adapt sets the prefetch by how an attempt went. reservedFor is how long its reservation took.
-func (l *load) adapt(attempt *proxy.Attempt, reservedFor time.Duration, slots int) {
+// adapt sets the prefetch by how an attempt went. A delivery that ended without a request, such as one that is
+// refused or outdated, counts as a fast answer, so that a queue full of those empties in batches.
+func (l *load) adapt(attempt *proxy.Attempt, claimTook time.Duration, slots int) {
 	answer := attempt.Phases.Connect.Duration + attempt.Phases.Exchange.Duration
 	if !attempt.Address.IsValid() {
 		answer = attempt.Duration
@@ -233,7 +240,7 @@ func (l *load) adapt(attempt *proxy.Attempt, reservedFor time.Duration, slots in
 	switch {
 	case attempt.Deferred() || answer >= fastAnswer:
 		l.prefetch = 0
-	case reservedFor+attempt.Phases.SlotWait.Duration > max(answer, fastWait):
+	case claimTook+attempt.Phases.SlotWait.Duration > max(answer, fastWait):
 		l.prefetch -= (l.prefetch + 3) / 4
 	default: // The prefetch grows to what the slots get through in fastWait, but at least one for each.
 		perSlot := max(1, float64(fastWait)/float64(max(answer, 1)))

@@ -9,8 +9,8 @@ import (
 
 const (
 	// Each pool has room for this many workers, and some more for each slot. New work of organizations that have no
-	// worker in it yet may fill it to newcomersFactor times that, so that others' backlogs do not shut them out.
-	maxWorkers, maxWorkersOfOrg, newcomersFactor = 1024, 512, 8
+	// worker in it yet may fill it to firstWorkerFactor times that, so that others' backlogs do not shut them out.
+	maxWorkers, maxWorkersOfOrg, firstWorkerFactor = 1024, 512, 8
 	// leastStay is how long a worker keeps its place in a pool that is full.
 	leastStay = time.Second
 )
@@ -44,7 +44,7 @@ func (dp *Dispatcher) work(queue store.Queue, found finding) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if w := all.byQueue[queue]; w != nil {
-		w.due = true
+		w.load.due = true
 		w.wake.raise()
 		return true
 	}
@@ -69,7 +69,7 @@ func (dp *Dispatcher) poolSize() int { return maxWorkers + 4*dp.config.Slots }
 func (dp *Dispatcher) isFull(p pool, found finding) bool {
 	counts, most := dp.workers.counts, dp.poolSize()
 	if counts[p] == 0 && found == justCommitted {
-		most *= newcomersFactor
+		most *= firstWorkerFactor
 	}
 	return counts[pool{quick: p.quick}] >= most || counts[p] >= maxWorkersOfOrg+2*dp.config.Slots
 }
@@ -108,23 +108,23 @@ func (all *workers) nudge(queue store.Queue) {
 func (w *worker) leaveIfIdle() bool {
 	w.workers.mu.Lock()
 	defer w.workers.mu.Unlock()
-	if w.due || w.active > 0 {
+	if w.load.due || w.load.active > 0 {
 		return false
 	}
 	w.leave()
 	return true
 }
 
-// isCrowded reports whether a worker has had its time in a pool that is full.
-func (w *worker) isCrowded() bool {
+// shouldYield reports whether a worker has had its time in a pool that is full.
+func (w *worker) shouldYield() bool {
 	w.workers.mu.Lock()
 	defer w.workers.mu.Unlock()
 	return time.Since(w.began) >= leastStay && w.isFull(w.pool, inBacklog)
 }
 
-// makeRoom leaves the pool to others, and a sweep brings the queue back. It first lets the deliveries
+// yield leaves the pool to others, and a sweep brings the queue back. It first lets the deliveries
 // under way end, since they may show that the queue belongs in the other pool.
-func (w *worker) makeRoom() {
+func (w *worker) yield() {
 	for w.currentLoad().active > 0 && w.Err() == nil {
 		w.sleep(forever, w.wake)
 	}
