@@ -93,7 +93,7 @@ type Config struct {
 // Proxy is safe for concurrent use.
 type Proxy struct {
 	config Config
-	slots  *slots.Queue
+	slots  *slots.Scheduler
 	pool   *pool.Pool
 	// fetches have connections of their own, which never stand for the sender of webhooks or push its warm ones out.
 	fetches *pool.Pool

@@ -8,7 +8,9 @@
 //  4. A quick host's stored deliveries that have waited long may share a turn. Each follower takes over the
 //     slot from the one before, for a quarter of a second at most. After that the rest wait like any other.
 //
-// So however many hosts hang, the quick ones keep a slot, and a newcomer starts within one timeout.
+// So however many of the other hosts hang, the quick ones keep a slot, and a newcomer starts within one timeout.
+//
+// A host is always meant for one organization, and the code calls that pair a lane. To have a turn is to be granted a slot.
 //
 // Where quick hosts hold four slots or more, up to a third as many further turns are given early. Such an
 // attempt gets ready meanwhile, and takes the next slot that comes free.
@@ -16,10 +18,10 @@
 // The second rule keeps a slot free only once some host is known to be quick. A caller or an organization
 // is active for a minute after its latest attempt, and its quick hosts and its others each leave a slot.
 //
-// A host is quick, for one organization, once it has answered within an eighth of the timeout. It stays so
+// A host is quick once it has answered within an eighth of the timeout, and counts as slow until then. It stays quick
 // through one hang, but not two: the time of its slow answers adds up to a debt of at most two timeouts,
 // and it is not quick while it owes more than one, or while a slow attempt is on the wire. Each quick
-// answer, and each second, pays off a 500th of a timeout. A [Queue] remembers 32,768 quick hosts and as many
+// answer, and each second, pays off a 500th of a timeout. A [Scheduler] remembers 32,768 quick hosts and as many
 // others, and the outbox stores hashes of the quick ones across restarts.
 //
 // An attempt can still wait long in these cases:

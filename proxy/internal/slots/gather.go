@@ -24,25 +24,25 @@ func (k Key) withoutCaller() Key { return Key{Org: k.Org, Host: k.Host} }
 
 // Gather holds an attempt back while its host's crowd has a waiter for every slot, when it would have had to
 // wait anyway. All that were held back go on together, and so share one DNS query, which is fresher too.
-func (q *Queue) Gather(ctx context.Context, key Key) {
-	q.mu.Lock()
-	c := q.crowds[key.withoutCaller()]
-	if c == nil || c.waiters < q.slots {
-		q.mu.Unlock()
+func (s *Scheduler) Gather(ctx context.Context, key Key) {
+	s.mu.Lock()
+	c := s.crowds[key.withoutCaller()]
+	if c == nil || c.waiters < s.slots {
+		s.mu.Unlock()
 		return
 	}
 	if c.gate == nil {
 		g := &gate{opened: make(chan struct{})}
 		c.gate, g.timer = g, time.AfterFunc(maxGather, func() {
-			q.mu.Lock()
-			defer q.mu.Unlock()
+			s.mu.Lock()
+			defer s.mu.Unlock()
 			if c.gate == g {
 				c.openGate()
 			}
 		})
 	}
 	opened := c.gate.opened
-	q.mu.Unlock()
+	s.mu.Unlock()
 	select {
 	case <-opened:
 	case <-ctx.Done():
@@ -50,19 +50,19 @@ func (q *Queue) Gather(ctx context.Context, key Key) {
 }
 
 // countWaiters counts those who begin to wait in a lane, or cease to.
-func (q *Queue) countWaiters(lane *node, count int) {
+func (s *Scheduler) countWaiters(lane *node, count int) {
 	key := lane.key.withoutCaller()
-	c := q.crowds[key]
+	c := s.crowds[key]
 	if c == nil {
 		c = &crowd{}
-		q.crowds[key] = c
+		s.crowds[key] = c
 	}
-	q.waiters, c.waiters = q.waiters+count, c.waiters+count
-	if c.waiters < q.slots {
+	s.waiters, c.waiters = s.waiters+count, c.waiters+count
+	if c.waiters < s.slots {
 		c.openGate()
 	}
 	if c.waiters == 0 {
-		delete(q.crowds, key)
+		delete(s.crowds, key)
 	}
 }
 

@@ -125,31 +125,31 @@ func (h *history) noteChange(host Digest, isQuick bool) {
 }
 
 // IsQuick reports whether a host is known to answer an organization quickly.
-func (q *Queue) IsQuick(key Key) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.history.quick.Contains(key.digest())
+func (s *Scheduler) IsQuick(key Key) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.history.quick.Contains(key.digest())
 }
 
 // RestoreQuick takes hosts for quick, the latest last, and begins to note changes. The channel gets a
-// value when [Queue.QuickChanges] has some.
-func (q *Queue) RestoreQuick(hosts []Digest) <-chan struct{} {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.history.changes = map[Digest]bool{} // Those for which there is no room need not be kept.
+// value when [Scheduler.QuickChanges] has some.
+func (s *Scheduler) RestoreQuick(hosts []Digest) <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.history.changes = map[Digest]bool{} // Those for which there is no room need not be kept.
 	for _, host := range hosts {
-		q.history.quick.Add(host, record{quick: true})
+		s.history.quick.Add(host, record{quick: true})
 	}
-	return q.history.changed
+	return s.history.changed
 }
 
 // QuickChanges returns the hosts that have become quick, or ceased to be, since it was last called.
-func (q *Queue) QuickChanges() map[Digest]bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	changes := q.history.changes
+func (s *Scheduler) QuickChanges() map[Digest]bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changes := s.history.changes
 	if changes != nil {
-		q.history.changes = map[Digest]bool{}
+		s.history.changes = map[Digest]bool{}
 	}
 	return changes
 }

@@ -10,9 +10,9 @@ import (
 
 // Slot is a place on the wire, or the wait for one. It waits for its turn, is granted, is occupied, and is released.
 type Slot struct {
-	queue *Queue
-	lane  *node
-	// place is in the lane's waiters, and then in the queue's held.
+	scheduler *Scheduler
+	lane      *node
+	// place is in the lane's waiters, and then in the scheduler's held.
 	place, youngPlace *list.Element
 	granted           chan struct{}
 	// since is zero until the slot is granted.
@@ -46,8 +46,8 @@ func (slot *Slot) AwaitTurn(ctx context.Context, maxWait time.Duration) error {
 
 // endWait returns nil for a slot that was granted, even at the last moment.
 func (slot *Slot) endWait(otherwise error) error {
-	slot.queue.mu.Lock()
-	defer slot.queue.mu.Unlock()
+	slot.scheduler.mu.Lock()
+	defer slot.scheduler.mu.Unlock()
 	if !slot.since.IsZero() {
 		return nil
 	}
@@ -56,23 +56,23 @@ func (slot *Slot) endWait(otherwise error) error {
 }
 
 func (slot *Slot) withdraw() {
-	slot.queue.removeWaiter(slot)
-	slot.queue.reclassify(slot.lane)
+	slot.scheduler.removeWaiter(slot)
+	slot.scheduler.reclassify(slot.lane)
 }
 
 // Followers asks for up to most further slots in the turn of one that is granted, by the fourth rule.
 func (slot *Slot) Followers(most int) []*Slot {
-	q := slot.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	followers := make([]*Slot, min(most, q.roomForFollowers(slot.lane)))
+	s := slot.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	followers := make([]*Slot, min(most, s.roomForFollowers(slot.lane)))
 	for i := range followers {
-		followers[i] = q.addWaiter(slot.lane)
+		followers[i] = s.addWaiter(slot.lane)
 		followers[i].isFollower = true
 		slot.lane.waiters.MoveToFront(followers[i].place)
 	}
 	slices.Reverse(followers)
-	q.grantAll()
+	s.grantAll()
 	return followers
 }
 
@@ -83,7 +83,7 @@ func (slot *Slot) Occupy(ctx context.Context, maxWait time.Duration) error {
 	if err := slot.AwaitTurn(ctx, maxWait); err != nil {
 		return err
 	}
-	if wire := slot.queue.wire; !wire.TryAcquire(1) {
+	if wire := slot.scheduler.wire; !wire.TryAcquire(1) {
 		ctx, cancel := context.WithDeadlineCause(ctx, deadline, ErrBusy)
 		defer cancel()
 		restartClock := slot.stopClock()
@@ -100,16 +100,16 @@ func (slot *Slot) Occupy(ctx context.Context, maxWait time.Duration) error {
 
 // stopClock keeps a wait for others' attempts from counting as this one's time on the wire.
 func (slot *Slot) stopClock() (restart func()) {
-	q := slot.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.young.Remove(slot.youngPlace)
+	s := slot.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.young.Remove(slot.youngPlace)
 	return func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		slot.since = time.Now()
 		if !slot.overran {
-			slot.youngPlace = q.young.PushBack(slot)
+			slot.youngPlace = s.young.PushBack(slot)
 		}
 	}
 }
@@ -121,33 +121,33 @@ func (slot *Slot) Release() { slot.release(false, 0) }
 func (slot *Slot) ReleaseAfter(onWire time.Duration) { slot.release(true, onWire) }
 
 func (slot *Slot) release(sent bool, onWire time.Duration) {
-	q, lane := slot.queue, slot.lane
+	s, lane := slot.scheduler, slot.lane
 	if slot.occupied.Swap(false) {
-		q.wire.Release(1)
+		s.wire.Release(1)
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if slot.since.IsZero() {
 		slot.withdraw()
 		return
 	}
-	q.held.Remove(slot.place)
+	s.held.Remove(slot.place)
 	if slot.overran {
 		lane.overruns--
 	} else {
-		q.young.Remove(slot.youngPlace)
+		s.young.Remove(slot.youngPlace)
 	}
 	if sent {
-		lane.wasQuick = q.history.add(lane.digest, onWire, q.timeout)
+		lane.wasQuick = s.history.add(lane.digest, onWire, s.timeout)
 	}
 	lane.addHeld(-1)
 	used := slot.usedBefore + time.Since(slot.since)
-	if follower := q.nextFollower(lane, used); follower != nil {
+	if follower := s.nextFollower(lane, used); follower != nil {
 		follower.usedBefore = used
-		q.grant(follower)
+		s.grant(follower)
 	} else {
-		q.postpone(lane, used)
-		q.reclassify(lane)
+		s.postpone(lane, used)
+		s.reclassify(lane)
 	}
-	q.grantAll()
+	s.grantAll()
 }

@@ -38,7 +38,7 @@ type node struct {
 	// in its parent's.
 	waiting   [classes][]*node
 	isWaiting [classes]bool
-	turn      [classes]turn
+	position  [classes]position
 
 	// A caller's newcomers are its organizations that wait for their very first slot, by arrival.
 	newcomers        list.List
@@ -54,26 +54,26 @@ type node struct {
 	waiters  list.List // of *Slot
 }
 
-// turn is a place among those who wait.
-type turn struct {
+// position orders those who wait by when their next turn is due.
+type position struct {
 	at     time.Time
 	serial uint64
 }
 
-func (t turn) compare(other turn) int {
-	return cmp.Or(t.at.Compare(other.at), cmp.Compare(t.serial, other.serial))
+func (p position) compare(other position) int {
+	return cmp.Or(p.at.Compare(other.at), cmp.Compare(p.serial, other.serial))
 }
 
 // laneOf finds or makes a lane. The caller must give it a waiter, and reclassify it.
-func (q *Queue) laneOf(key Key) *node {
-	if lane := q.nodes[key]; lane != nil {
+func (s *Scheduler) laneOf(key Key) *node {
+	if lane := s.nodes[key]; lane != nil {
 		return lane
 	}
-	caller, _ := q.child(&q.root, Key{Caller: key.Caller})
-	org, isNew := q.child(caller, Key{Caller: key.Caller, Org: key.Org})
-	lane, _ := q.child(org, key)
+	caller, _ := s.child(&s.root, Key{Caller: key.Caller})
+	org, isNew := s.child(caller, Key{Caller: key.Caller, Org: key.Org})
+	lane, _ := s.child(org, key)
 	lane.digest = key.digest()
-	lane.wasQuick = q.history.load(lane.digest).quick
+	lane.wasQuick = s.history.load(lane.digest).quick
 	if isNew && !lane.wasQuick {
 		org.newcomerPlace = caller.newcomers.PushBack(org)
 	}
@@ -81,18 +81,18 @@ func (q *Queue) laneOf(key Key) *node {
 }
 
 // child finds or makes a node, and reports whether nothing is remembered of it.
-func (q *Queue) child(parent *node, key Key) (n *node, isNew bool) {
-	n = q.nodes[key]
+func (s *Scheduler) child(parent *node, key Key) (n *node, isNew bool) {
+	n = s.nodes[key]
 	if n != nil {
 		return n, false
 	}
 	n = &node{key: key, level: parent.level + 1, parent: parent}
-	q.nodes[key] = n
+	s.nodes[key] = n
 	parent.children++
 	// One that gives up and asks again keeps its turn, or it would never get past those who do not.
-	turns, known := q.history.turnsOf(key)
+	turns, known := s.history.turnsOf(key)
 	for c := range classes {
-		n.turn[c].at = turns[c]
+		n.position[c].at = turns[c]
 	}
 	return n, !known
 }
@@ -108,7 +108,7 @@ func (n *node) addHeld(count int) {
 
 // reclassify follows every change to a lane. It makes the lane and the nodes above it wait in just the classes where
 // they now belong, and forgets those that are idle.
-func (q *Queue) reclassify(lane *node) {
+func (s *Scheduler) reclassify(lane *node) {
 	held := lane.allHeld()
 	lane.addHeld(-held)
 	lane.class = slow
@@ -119,7 +119,7 @@ func (q *Queue) reclassify(lane *node) {
 	for n := lane; n.parent != nil; n = n.parent {
 		for c := range classes {
 			if len(n.waiting[c]) > 0 || n.waiters.Len() > 0 && c == n.class {
-				q.startWaiting(n, c)
+				s.startWaiting(n, c)
 			} else {
 				n.stopWaiting(c)
 			}
@@ -128,23 +128,23 @@ func (q *Queue) reclassify(lane *node) {
 			n.leaveNewcomers()
 		}
 		if n.children+n.waiters.Len()+n.allHeld() == 0 {
-			q.forget(n)
+			s.forget(n)
 		}
 	}
 }
 
-func (q *Queue) forget(n *node) {
-	delete(q.nodes, n.key)
+func (s *Scheduler) forget(n *node) {
+	delete(s.nodes, n.key)
 	n.parent.children--
 	if n.level != laneLevel {
-		q.history.keepTurns(n.key, [classes]time.Time{n.turn[quick].at, n.turn[slow].at})
+		s.history.keepTurns(n.key, [classes]time.Time{n.position[quick].at, n.position[slow].at})
 	}
 }
 
-func (q *Queue) startWaiting(n *node, c class) {
+func (s *Scheduler) startWaiting(n *node, c class) {
 	if !n.isWaiting[c] {
-		q.serials++
-		n.isWaiting[c], n.turn[c].serial = true, q.serials
+		s.serials++
+		n.isWaiting[c], n.position[c].serial = true, s.serials
 		n.parent.waiting[c] = slices.Insert(n.parent.waiting[c], n.indexAmongWaiting(c), n)
 	}
 }
@@ -157,8 +157,8 @@ func (n *node) stopWaiting(c class) {
 }
 
 func (n *node) indexAmongWaiting(c class) int {
-	place, _ := slices.BinarySearchFunc(n.parent.waiting[c], n.turn[c], func(other *node, t turn) int {
-		return other.turn[c].compare(t)
+	place, _ := slices.BinarySearchFunc(n.parent.waiting[c], n.position[c], func(other *node, p position) int {
+		return other.position[c].compare(p)
 	})
 	return place
 }

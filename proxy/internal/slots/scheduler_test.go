@@ -20,7 +20,7 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 		simtime.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			span := func() time.Duration { return time.Duration(1<<random.IntN(13)) * time.Millisecond }
-			q := New(1+random.IntN(10), 8*time.Second)
+			s := New(1+random.IntN(10), 8*time.Second)
 			var group sync.WaitGroup
 			var held atomic.Int64
 			for range 200 {
@@ -30,11 +30,11 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 				attempt := func(slot *Slot) {
 					ctx, cancel := context.WithTimeout(t.Context(), patience)
 					defer cancel()
-					q.Gather(ctx, key)
+					s.Gather(ctx, key)
 					if slot.Occupy(ctx, maxWait) != nil {
 						return
 					}
-					if now := held.Add(1); now > int64(q.slots) {
+					if now := held.Add(1); now > int64(s.slots) {
 						t.Errorf("seed %d: %d slots are held", seed, now)
 					}
 					time.Sleep(took)
@@ -46,7 +46,7 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 					}
 				}
 				group.Go(func() {
-					first := q.Enqueue(key)
+					first := s.Enqueue(key)
 					if first.AwaitTurn(t.Context(), maxWait) != nil {
 						return
 					}
@@ -59,23 +59,23 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 					}
 					attempt(first)
 				})
-				time.Sleep(span() / time.Duration(4*q.slots))
+				time.Sleep(span() / time.Duration(4*s.slots))
 			}
 			group.Wait()
-			if root := &q.root; len(q.nodes)+len(q.crowds)+q.held.Len()+q.young.Len()+q.waiters+root.children+
+			if root := &s.root; len(s.nodes)+len(s.crowds)+s.held.Len()+s.young.Len()+s.waiters+root.children+
 				len(root.waiting[quick])+len(root.waiting[slow]) != 0 || root.held != [classes]int{} {
-				t.Errorf("seed %d: %d nodes, %d waiters, and the root %+v", seed, len(q.nodes), q.waiters, root)
+				t.Errorf("seed %d: %d nodes, %d waiters, and the root %+v", seed, len(s.nodes), s.waiters, root)
 			}
-			if !q.wire.TryAcquire(int64(q.slots)) {
+			if !s.wire.TryAcquire(int64(s.slots)) {
 				t.Errorf("seed %d: a slot was never given back", seed)
 			}
 		})
 	}
 }
 
-func occupied(t *testing.T, q *Queue, key Key) *Slot {
+func occupied(t *testing.T, s *Scheduler, key Key) *Slot {
 	t.Helper()
-	slot := q.Enqueue(key)
+	slot := s.Enqueue(key)
 	if err := slot.Occupy(t.Context(), 0); err != nil {
 		t.Fatal(err)
 	}
@@ -86,13 +86,13 @@ func TestATurnHasAsManyFollowersAsFitIntoIt(t *testing.T) {
 	for took, want := range map[time.Duration]int{
 		time.Millisecond: 7, 60 * time.Millisecond: 3, 126 * time.Millisecond: 0, 2 * time.Second: 0,
 	} {
-		q, key := New(1, 8*time.Second), Key{Org: "acme", Host: "shop"}
-		first := occupied(t, q, key)
+		s, key := New(1, 8*time.Second), Key{Org: "acme", Host: "shop"}
+		first := occupied(t, s, key)
 		if got := len(first.Followers(7)); got != 0 {
 			t.Errorf("a host that has never answered got %d", got)
 		}
 		first.ReleaseAfter(took)
-		if got := len(occupied(t, q, key).Followers(7)); got != want {
+		if got := len(occupied(t, s, key).Followers(7)); got != want {
 			t.Errorf("after an answer of %s: got %d, want %d", took, got, want)
 		}
 	}
@@ -106,15 +106,15 @@ func TestFollowersKeepTheSlotUntilTheTurnIsOver(t *testing.T) {
 		8 * time.Second:        "1 second third 2 3 4",
 	} {
 		simtime.Test(t, func(t *testing.T) {
-			q, key := New(1, 8*time.Second), Key{Org: "acme", Host: "shop"}
+			s, key := New(1, 8*time.Second), Key{Org: "acme", Host: "shop"}
 			for _, org := range []string{"acme", "second", "third"} {
-				occupied(t, q, Key{Org: org, Host: "shop"}).ReleaseAfter(time.Millisecond)
+				occupied(t, s, Key{Org: org, Host: "shop"}).ReleaseAfter(time.Millisecond)
 			}
 			time.Sleep(time.Millisecond)
-			first := occupied(t, q, key)
+			first := occupied(t, s, key)
 			waiting := map[string]*Slot{}
 			for _, org := range []string{"second", "third"} {
-				waiting[org] = q.Enqueue(Key{Org: org, Host: "shop"})
+				waiting[org] = s.Enqueue(Key{Org: org, Host: "shop"})
 			}
 			for i, follower := range first.Followers(3) {
 				waiting[fmt.Sprint(i+2)] = follower
@@ -134,7 +134,7 @@ func TestFollowersKeepTheSlotUntilTheTurnIsOver(t *testing.T) {
 			first.ReleaseAfter(took)
 			group.Wait()
 			if got := strings.Join(order, " "); got != want {
-				t.Errorf("with answers of %s: got %q, want %q", took, got, want)
+				t.Errorf("with answers of %s: got %s, want %s", took, got, want)
 			}
 		})
 	}
@@ -142,23 +142,23 @@ func TestFollowersKeepTheSlotUntilTheTurnIsOver(t *testing.T) {
 
 func TestAnEarlyTurnWaitsForASlot(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
-		q, key, other := New(4, 8*time.Second), Key{Org: "acme", Host: "shop"}, Key{Org: "acme", Host: "mail"}
-		q.RestoreQuick([]Digest{key.digest(), other.digest()})
+		s, key, other := New(4, 8*time.Second), Key{Org: "acme", Host: "shop"}, Key{Org: "acme", Host: "mail"}
+		s.RestoreQuick([]Digest{key.digest(), other.digest()})
 		var first *Slot
 		for range 4 {
-			first = occupied(t, q, key)
+			first = occupied(t, s, key)
 		}
-		if err := q.Enqueue(key).Occupy(t.Context(), time.Millisecond); !errors.Is(err, ErrBusy) {
+		if err := s.Enqueue(key).Occupy(t.Context(), time.Millisecond); !errors.Is(err, ErrBusy) {
 			t.Errorf("a fifth attempt: %v", err)
 		}
-		early := q.Enqueue(other)
+		early := s.Enqueue(other)
 		if err := early.AwaitTurn(t.Context(), time.Millisecond); err != nil {
 			t.Fatal(err)
 		}
-		if err := q.Enqueue(key).AwaitTurn(t.Context(), time.Millisecond); !errors.Is(err, ErrBusy) {
+		if err := s.Enqueue(key).AwaitTurn(t.Context(), time.Millisecond); !errors.Is(err, ErrBusy) {
 			t.Errorf("a second early turn: %v", err)
 		}
-		if holders, waiters := q.Stats(); len(holders) != 4 || waiters != 1 {
+		if holders, waiters := s.Stats(); len(holders) != 4 || waiters != 1 {
 			t.Errorf("%d hold a slot, and %d wait", len(holders), waiters)
 		}
 		start := time.Now()
@@ -167,7 +167,7 @@ func TestAnEarlyTurnWaitsForASlot(t *testing.T) {
 			t.Errorf("after %s: %v", time.Since(start), err)
 		}
 		// The others have been on the wire too long for a quick host, but this one has only waited.
-		if holders, _ := q.Stats(); holders[0].Quick || !holders[3].Quick || !holders[3].Since.Equal(time.Now()) {
+		if holders, _ := s.Stats(); holders[0].Quick || !holders[3].Quick || !holders[3].Since.Equal(time.Now()) {
 			t.Errorf("got %+v", holders)
 		}
 	})
@@ -175,13 +175,13 @@ func TestAnEarlyTurnWaitsForASlot(t *testing.T) {
 
 func TestTheCallersOfOneHostAreGatheredTogether(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
-		q := New(1, 8*time.Second)
+		s := New(1, 8*time.Second)
 		for _, caller := range []string{"sends", "waits"} {
-			q.Enqueue(Key{caller, "acme", "shop"})
+			s.Enqueue(Key{caller, "acme", "shop"})
 		}
 		for key, want := range map[Key]time.Duration{{"third", "acme", "shop"}: maxGather, {"waits", "other", "shop"}: 0} {
 			start := time.Now()
-			q.Gather(t.Context(), key)
+			s.Gather(t.Context(), key)
 			if held := time.Since(start); held != want {
 				t.Errorf("%v was held back for %s", key, held)
 			}
