@@ -177,25 +177,21 @@ func TestOrganizationsShareEvenlyHoweverManyHostsTheyHave(t *testing.T) {
 	})
 }
 
-// Stored deliveries that share a turn are charged for all of it.
-func TestALongLineOfBacklogsLeavesSendsTheirShare(t *testing.T) {
+func TestSharedTurnsDoNotHoldUpASend(t *testing.T) {
 	simtime.Test(t, func(t *testing.T) {
-		const answer = 50 * time.Millisecond
+		const orgs, answer = 200, 2 * time.Millisecond
+		const roundOfSingleTurns = orgs * answer / 3
 		s := newSim(t, proxy.Config{})
-		s.send(to("rare", "h", answer))
-		for n := range 19 {
+		for n := range orgs {
 			s.queue(fmt.Sprint("org", n), "h", answer, 1000)
 		}
-		s.repeat(2, func(int) proxy.Request { return to("sender", "h", answer) })
-		for range 10 {
-			time.Sleep(3 * time.Second)
-			if waited := s.send(to("rare", "h", answer)).Phases.SlotWait.Duration; waited > prompt {
-				t.Errorf("a rare send waited %s", waited)
+		for n := range 4 {
+			time.Sleep(300 * time.Millisecond)
+			attempt := s.send(to(fmt.Sprint("org", 50*n), "h", answer))
+			// It waits for the turn of its organization's backlog, and then for its own.
+			if waited := attempt.Phases.SlotWait.Duration; attempt.Code != proxy.Delivered || waited > 3*roundOfSingleTurns {
+				t.Errorf("%s after %s", attempt.Code, waited)
 			}
-		}
-		sent, stored := s.count("sender", proxy.Delivered), s.count("org7", proxy.Delivered)
-		if sent < stored || stored < 60 { // An even share is 90.
-			t.Errorf("%d sends, and %d stored deliveries of one organization", sent, stored)
 		}
 	})
 }

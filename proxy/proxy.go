@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/postern/postern/internal/budget"
@@ -100,6 +101,8 @@ type Proxy struct {
 
 	sentBodies, backgroundBodies bodyBudget
 	queries                      *budget.Budget
+	// waitingSends counts the attempts that wait for a slot while their callers wait for them.
+	waitingSends atomic.Int64
 
 	// closing ends every wait, and aborting what is on the wire.
 	closing, aborting context.Context //nolint:containedctx // They stand for the Proxy's life.

@@ -127,6 +127,10 @@ func (o *Outgoing) AwaitSlot(ctx context.Context, reserved *Reservation, maxWait
 	if slot == nil {
 		slot = o.proxy.slots.Enqueue(o.key())
 	}
+	if !o.request.Background {
+		o.proxy.waitingSends.Add(1)
+		defer o.proxy.waitingSends.Add(-1)
+	}
 	err := slot.Occupy(o.waiting, maxWait)
 	o.attempt.Phases.SlotWait = since(start)
 	o.stopWaiting()

@@ -33,8 +33,8 @@ type Reservation struct {
 }
 
 // Reserve waits for a lane's turn, for as long as it takes. It fails only if ctx ends or the Proxy is
-// shutting down. If a quick lane had to wait long, its turn is good for up to most requests, one after the
-// other. Those can then be read together, and share a DNS query and a connection.
+// shutting down. After a long wait the turn may be good for up to most requests, one after the other. Those can
+// then be read together, and share a DNS query and a connection. It is good for one while a send is waiting.
 func (p *Proxy) Reserve(ctx context.Context, caller string, lane Lane, most int) (reserved []*Reservation, _ error) {
 	start := time.Now()
 	first := p.slots.Enqueue(slots.Key{Caller: caller, Org: lane.Org, Host: lane.Host})
@@ -42,7 +42,7 @@ func (p *Proxy) Reserve(ctx context.Context, caller string, lane Lane, most int)
 		return nil, err
 	}
 	turn := []*slots.Slot{first}
-	if time.Since(start) > longWait {
+	if time.Since(start) > longWait && p.waitingSends.Load() == 0 {
 		turn = append(turn, first.Followers(most-1)...)
 	}
 	for _, slot := range turn {

@@ -143,10 +143,10 @@ func TestAQueueKeepsTheSlotsFullWithoutGoingStale(t *testing.T) {
 	}
 }
 
-func TestInALongLineDeliveriesAreClaimedTogether(t *testing.T) {
+func TestShortDeliveriesOfManyQueuesAreClaimedTogether(t *testing.T) {
 	simulate(t, func(s *sim) {
-		const orgs, each = 20, 13
-		s.answerIn(50 * time.Millisecond)
+		const orgs, each = 120, 7
+		s.answerIn(4 * time.Millisecond)
 		for n := range orgs * each {
 			s.enqueue(fmt.Sprint("org", n%orgs), "shop")
 		}
@@ -159,7 +159,7 @@ func TestInALongLineDeliveriesAreClaimedTogether(t *testing.T) {
 		for _, attempt := range s.observed() {
 			claims[claim{attempt.Org, attempt.StartedAt}] = true
 		}
-		if len(claims) > orgs*each/2 {
+		if len(claims) > orgs*each*2/3 {
 			s.t.Errorf("%d claims", len(claims))
 		}
 	})

@@ -113,7 +113,7 @@ func (m *Metrics) Flag(name, help string, isSet func() bool) {
 func (m *Metrics) WatchProxy(stats func() proxy.Stats) {
 	m.Gauge("postern_slots", "The most attempts on the wire.", func() float64 { return float64(stats().Slots) })
 	m.Gauge("postern_slots_in_use", "Attempts on the wire.", func() float64 { return float64(len(stats().OnWire)) })
-	m.Gauge("postern_slot_waiters", "Attempts that wait for a slot.", func() float64 {
+	m.Gauge("postern_slot_waiters", "Attempts, and queues of stored deliveries, that wait for their turn.", func() float64 {
 		return float64(stats().Waiting)
 	})
 	m.Gauge("postern_idle_connections", "Warm connections to receivers.", func() float64 {

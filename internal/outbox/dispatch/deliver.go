@@ -8,16 +8,16 @@ import (
 	"github.com/postern/postern/internal/egress/oauth"
 	"github.com/postern/postern/internal/outbox/profile/expression"
 	"github.com/postern/postern/internal/outbox/store"
-	"github.com/postern/postern/internal/wire"
 	"github.com/postern/postern/policy"
 	"github.com/postern/postern/proxy"
 )
 
 const (
-	// aheadWait is how long a delivery that was claimed ahead waits for a slot, before it is put back.
+	// aheadWait is how long a delivery waits for a slot before it is put back, if it was claimed ahead or
+	// follows another in its turn.
 	aheadWait = 2 * time.Second
-	// reservedWait is for one that had a reservation. That may be behind an attempt which is still under way, so
-	// this outlasts the longest timeout.
+	// reservedWait is for the first of a turn. If its reservation lapses or came early, it may have to wait for
+	// another attempt to end, so this outlasts the longest timeout.
 	reservedWait = 3 * time.Minute
 )
 
@@ -32,6 +32,7 @@ type job struct {
 	// reserved is nil if the delivery was claimed ahead. claimTook includes the wait for it.
 	reserved  *proxy.Reservation
 	claimTook time.Duration
+	slotWait  time.Duration
 	// startedAt is when it got its slot or, if paced, its start, by the database's clock. It is zero until then.
 	startedAt time.Time
 	// storedStart is the latest start in the row of a paced endpoint, if the job has read that.
@@ -51,7 +52,7 @@ func (j *job) deliver() {
 		if j.hasRates() { // They may put it back at the last look, which is not worth two audit lines.
 			out.AnnounceLate()
 		}
-		if out.Check(ctx) && token.AddTo(ctx, out) && out.AwaitSlot(ctx, j.reserved, j.slotWait()) {
+		if out.Check(ctx) && token.AddTo(ctx, out) && out.AwaitSlot(ctx, j.reserved, j.slotWait) {
 			j.markInSlot()
 			var mayGo bool
 			mayGo, result = j.lastLook(ctx, out)
@@ -72,13 +73,6 @@ func (j *job) deliver() {
 // hasRates reports whether [job.checkRates] has anything to check.
 func (j *job) hasRates() bool {
 	return j.worker.config.Rate.Per > 0 || j.endpoint != nil && Paced(j.endpoint, j.worker.store.Now())
-}
-
-func (j *job) slotWait() time.Duration {
-	if j.reserved != nil {
-		return reservedWait
-	}
-	return aheadWait
 }
 
 func (j *job) markInSlot() {
@@ -117,11 +111,6 @@ func (j *job) markRecorded() {
 // build returns the request to make, or else what is to become of the delivery.
 func (j *job) build(ctx context.Context) (request proxy.Request, _ *result) {
 	d, event, e := j.Delivery, j.Event, j.endpoint
-	if d.Transform != "" || d.LastCode == wire.FilterFailed {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, expressionWait)
-		defer cancel()
-	}
 	var err error
 	switch {
 	case j.Blocked:
@@ -141,7 +130,7 @@ func (j *job) build(ctx context.Context) (request proxy.Request, _ *result) {
 	if err != nil {
 		return request, j.cannotBuild(err)
 	}
-	request.Body, err = j.worker.Body(ctx, event, d.Shape())
+	request.Body, err = j.body(ctx)
 	if err != nil {
 		return request, j.expressionFailed(expression.Transform, err)
 	}

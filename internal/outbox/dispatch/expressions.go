@@ -45,6 +45,16 @@ func (dp *Dispatcher) Body(ctx context.Context, event *store.Event, shape store.
 	return dp.Expressions.Body(ctx, event.Org, shape.Transform, profile.Subject(event), dp.config.MaxBody)
 }
 
+func (j *job) body(ctx context.Context) ([]byte, error) {
+	shape := j.Delivery.Shape()
+	if shape.Transform != "" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, expressionWait)
+		defer cancel()
+	}
+	return j.worker.Body(ctx, j.Event, shape)
+}
+
 // ExpressionProblem returns the problem of an error of an [expression.Runner], or nil.
 func ExpressionProblem(kind expression.Kind, err error) error {
 	if err == nil {
@@ -63,6 +73,8 @@ func (j *job) askFilterAgain(ctx context.Context) *result {
 	if j.Delivery.LastCode != wire.FilterFailed || j.endpoint.Filter == "" {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, expressionWait)
+	defer cancel()
 	matches, err := j.worker.Expressions.Matches(ctx, j.Event.Org, j.endpoint.Filter, profile.Subject(j.Event))
 	failure, failed := errors.AsType[*expression.Failure](err)
 	switch {

@@ -26,9 +26,9 @@ const (
 
 // worker claims the due deliveries of one queue, and starts a goroutine for each.
 //
-// It claims in one of two ways. As a rule it first waits for a slot, and then claims what that turn is good for:
-// one delivery, or a few in a long line. So a queue that waits long for its turn holds no claim and no body, and what
-// it sends is fresh. But each fast answer raises the worker's prefetch, and up to that many it claims ahead, in
+// It claims in one of two ways. As a rule it first waits for a slot, and then claims what that turn is good for,
+// which is mostly one delivery. So a queue that waits long for its turn holds no claim and no body, and what it
+// sends is fresh. But each fast answer raises the worker's prefetch, and up to that many it claims ahead, in
 // batches: reading and DNS then overlap with the attempts before, and the slots stay full. A slow answer or a
 // deferral resets the prefetch, and a long wait for a slot shrinks it.
 type worker struct {
@@ -164,10 +164,15 @@ func (w *worker) claim(count int, needsReservation bool) (wait time.Duration) {
 			l.lastStart = start
 		}
 	})
-	for _, c := range claimed {
-		j := &job{worker: w, Claimed: c, deliveryVersion: version, endpoint: endpoint, claimTook: time.Since(asked)}
+	for i, c := range claimed {
+		j := &job{
+			worker: w, Claimed: c, deliveryVersion: version, endpoint: endpoint, claimTook: time.Since(asked), slotWait: aheadWait,
+		}
 		if needsReservation {
 			j.reserved, reserved = reserved[0], reserved[1:]
+			if i == 0 {
+				j.slotWait = reservedWait
+			}
 		}
 		w.caller = c.Event.Caller
 		w.running.Go(j.deliver)

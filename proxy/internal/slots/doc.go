@@ -5,8 +5,9 @@
 //  2. Hosts that are not known to be quick together leave one slot free, and so does any one caller or
 //     organization while another is active.
 //  3. Of a caller's slots for such hosts, every other one goes to its newest organization.
-//  4. A quick host's stored deliveries that have waited long may share a turn. Each follower takes over the
-//     slot from the one before, for a quarter of a second at most. After that the rest wait like any other.
+//  4. Stored deliveries to a quick host share a turn if they are so short that this puts the others off by
+//     3 ms at most. Each follower takes over the slot from the one before. With three slots that takes answers
+//     within 4 ms, and with 64 within 96 ms: it is for rates at which the processor is the limit.
 //
 // So however many of the other hosts hang, the quick ones keep a slot, and a newcomer starts within one timeout.
 //

@@ -10,8 +10,9 @@ import (
 const (
 	// activeFor is how long after its latest attempt a caller or an organization still counts as active.
 	activeFor = time.Minute
-	// longestTurn is how long a lane may keep a slot for its followers.
-	longestTurn = 250 * time.Millisecond
+	// A turn with followers is meant to last turnPerSlot for each slot there is, so that it puts off those who
+	// wait by about that much. It is longestTurn at most, and ends with any attempt that takes so long.
+	turnPerSlot, longestTurn = 3 * time.Millisecond, 250 * time.Millisecond
 )
 
 // allButOne is the most slots that may be held by those who must leave one free.
@@ -78,16 +79,16 @@ func orNewcomer(inTurn *node) *node {
 	return at[node](caller.newcomers.Back()).waiting[slow][0]
 }
 
-// roomForFollowers is how many more attempts the fourth rule lets into a turn, if they take as long as the latest.
-func (s *Scheduler) roomForFollowers(lane *node) int {
+// attemptsInATurn applies the fourth rule to attempts that take as long as the lane's latest.
+func (s *Scheduler) attemptsInATurn(lane *node) int {
 	latest := s.history.load(lane.digest).took
 	if lane.class != quick || latest == 0 {
-		return 0
+		return 1
 	}
-	return max(0, int(longestTurn/latest)-1)
+	return int(min(time.Duration(s.slots)*turnPerSlot, longestTurn) / latest)
 }
 
-// nextFollower returns who takes over a slot that a lane has used for so long, or nil if its turn is over.
+// nextFollower returns who takes over the slot of an attempt that has had it for so long, or nil.
 func (s *Scheduler) nextFollower(lane *node, used time.Duration) *Slot {
 	first := lane.waiters.Front()
 	if s.closed || first == nil || !at[Slot](first).isFollower || lane.class != quick || used >= longestTurn {

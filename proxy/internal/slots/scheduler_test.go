@@ -19,7 +19,7 @@ func TestRandomTrafficLeavesNothingBehind(t *testing.T) {
 	for seed := range uint64(30) {
 		simtime.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			span := func() time.Duration { return time.Duration(1<<random.IntN(13)) * time.Millisecond }
+			span := func() time.Duration { return time.Duration(1<<random.IntN(15)) * time.Millisecond / 4 }
 			s := New(1+random.IntN(10), 8*time.Second)
 			var group sync.WaitGroup
 			var held atomic.Int64
@@ -83,17 +83,22 @@ func occupied(t *testing.T, s *Scheduler, key Key) *Slot {
 }
 
 func TestATurnHasAsManyFollowersAsFitIntoIt(t *testing.T) {
-	for took, want := range map[time.Duration]int{
-		time.Millisecond: 7, 60 * time.Millisecond: 3, 126 * time.Millisecond: 0, 2 * time.Second: 0,
+	for _, c := range []struct {
+		slots      int
+		took       time.Duration
+		most, want int
+	}{
+		{3, time.Millisecond, 7, 7}, {3, time.Millisecond, -1, 0}, {3, 4 * time.Millisecond, 7, 1}, {3, 5 * time.Millisecond, 7, 0},
+		{64, 60 * time.Millisecond, 7, 2}, {1000, 60 * time.Millisecond, 7, 3}, {1000, 2 * time.Second, 7, 0},
 	} {
-		s, key := New(1, 8*time.Second), Key{Org: "acme", Host: "shop"}
+		s, key := New(c.slots, 8*time.Second), Key{Org: "acme", Host: "shop"}
 		first := occupied(t, s, key)
 		if got := len(first.Followers(7)); got != 0 {
 			t.Errorf("a host that has never answered got %d", got)
 		}
-		first.ReleaseAfter(took)
-		if got := len(occupied(t, s, key).Followers(7)); got != want {
-			t.Errorf("after an answer of %s: got %d, want %d", took, got, want)
+		first.ReleaseAfter(c.took)
+		if got := len(occupied(t, s, key).Followers(c.most)); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
 		}
 	}
 }
@@ -101,14 +106,13 @@ func TestATurnHasAsManyFollowersAsFitIntoIt(t *testing.T) {
 // Two organizations wait for the one slot, while a third has it with three followers.
 func TestFollowersKeepTheSlotUntilTheTurnIsOver(t *testing.T) {
 	for took, want := range map[time.Duration]string{
-		50 * time.Millisecond:  "1 2 3 4 second third",
-		130 * time.Millisecond: "1 2 second third 3 4",
-		8 * time.Second:        "1 second third 2 3 4",
+		time.Millisecond: "1 2 3 4 second third",
+		longestTurn:      "1 second third 2 3 4",
 	} {
 		simtime.Test(t, func(t *testing.T) {
 			s, key := New(1, 8*time.Second), Key{Org: "acme", Host: "shop"}
 			for _, org := range []string{"acme", "second", "third"} {
-				occupied(t, s, Key{Org: org, Host: "shop"}).ReleaseAfter(time.Millisecond)
+				occupied(t, s, Key{Org: org, Host: "shop"}).ReleaseAfter(time.Microsecond)
 			}
 			time.Sleep(time.Millisecond)
 			first := occupied(t, s, key)

@@ -20,9 +20,8 @@ type Slot struct {
 	overran bool
 	// occupied is set while it counts against the cap.
 	occupied atomic.Bool
-	// A follower shares the turn of the attempts before it, which have had the slot for usedBefore.
+	// A follower takes over the slot of the attempt before it.
 	isFollower bool
-	usedBefore time.Duration
 }
 
 // AwaitTurn waits until the slot is granted, for maxWait at most. If that fails, the slot is released.
@@ -65,7 +64,7 @@ func (slot *Slot) Followers(most int) []*Slot {
 	s := slot.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	followers := make([]*Slot, min(most, s.roomForFollowers(slot.lane)))
+	followers := make([]*Slot, max(0, min(most, s.attemptsInATurn(slot.lane)-1)))
 	for i := range followers {
 		followers[i] = s.addWaiter(slot.lane)
 		followers[i].isFollower = true
@@ -141,13 +140,11 @@ func (slot *Slot) release(sent bool, onWire time.Duration) {
 		lane.wasQuick = s.history.add(lane.digest, onWire, s.timeout)
 	}
 	lane.addHeld(-1)
-	used := slot.usedBefore + time.Since(slot.since)
+	used := time.Since(slot.since)
+	s.postpone(lane, used)
+	s.reclassify(lane)
 	if follower := s.nextFollower(lane, used); follower != nil {
-		follower.usedBefore = used
 		s.grant(follower)
-	} else {
-		s.postpone(lane, used)
-		s.reclassify(lane)
 	}
 	s.grantAll()
 }
