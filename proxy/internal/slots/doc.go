@@ -5,9 +5,8 @@
 //  2. Hosts that are not known to be quick together leave one slot free, and so does any one caller or
 //     organization while another is active.
 //  3. Of a caller's slots for such hosts, every other one goes to its newest organization.
-//  4. Stored deliveries to a quick host share a turn if they are so short that this puts the others off by
-//     3 ms at most. Each follower takes over the slot from the one before. With three slots that takes answers
-//     within 4 ms, and with 64 within 96 ms: it is for rates at which the processor is the limit.
+//  4. Short attempts to a quick host may share a turn: each follower takes over the slot from the one before.
+//     A turn is given as many as should fit into 3 ms for each slot there is, and none starts after 250 ms.
 //
 // So however many of the other hosts hang, the quick ones keep a slot, and a newcomer starts within one timeout.
 //
@@ -15,6 +14,9 @@
 //
 // Where quick hosts hold four slots or more, up to a third as many further turns are given early. Such an
 // attempt gets ready meanwhile, and takes the next slot that comes free.
+//
+// The fourth rule is for rates at which the processor is the limit. Only stored deliveries ask for it, after a
+// long wait and while no send is waiting. With three slots it takes answers within 4 ms, and with 64 within 96 ms.
 //
 // The second rule keeps a slot free only once some host is known to be quick. A caller or an organization
 // is active for a minute after its latest attempt, and its quick hosts and its others each leave a slot.

@@ -11,7 +11,7 @@ const (
 	// activeFor is how long after its latest attempt a caller or an organization still counts as active.
 	activeFor = time.Minute
 	// A turn with followers is meant to last turnPerSlot for each slot there is, so that it puts off those who
-	// wait by about that much. It is longestTurn at most, and ends with any attempt that takes so long.
+	// wait by about that much. Once it has lasted longestTurn, no further follower starts.
 	turnPerSlot, longestTurn = 3 * time.Millisecond, 250 * time.Millisecond
 )
 
@@ -88,7 +88,7 @@ func (s *Scheduler) attemptsInATurn(lane *node) int {
 	return int(min(time.Duration(s.slots)*turnPerSlot, longestTurn) / latest)
 }
 
-// nextFollower returns who takes over the slot of an attempt that has had it for so long, or nil.
+// nextFollower returns who takes over a slot whose turn has lasted so long, or nil.
 func (s *Scheduler) nextFollower(lane *node, used time.Duration) *Slot {
 	first := lane.waiters.Front()
 	if s.closed || first == nil || !at[Slot](first).isFollower || lane.class != quick || used >= longestTurn {

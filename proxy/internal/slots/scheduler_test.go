@@ -107,6 +107,7 @@ func TestATurnHasAsManyFollowersAsFitIntoIt(t *testing.T) {
 func TestFollowersKeepTheSlotUntilTheTurnIsOver(t *testing.T) {
 	for took, want := range map[time.Duration]string{
 		time.Millisecond: "1 2 3 4 second third",
+		longestTurn / 2:  "1 2 second third 3 4",
 		longestTurn:      "1 second third 2 3 4",
 	} {
 		simtime.Test(t, func(t *testing.T) {

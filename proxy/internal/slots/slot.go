@@ -20,8 +20,9 @@ type Slot struct {
 	overran bool
 	// occupied is set while it counts against the cap.
 	occupied atomic.Bool
-	// A follower takes over the slot of the attempt before it.
+	// A follower takes over the slot of the attempt before it. usedBefore is how long their turn had lasted by then.
 	isFollower bool
+	usedBefore time.Duration
 }
 
 // AwaitTurn waits until the slot is granted, for maxWait at most. If that fails, the slot is released.
@@ -140,10 +141,13 @@ func (slot *Slot) release(sent bool, onWire time.Duration) {
 		lane.wasQuick = s.history.add(lane.digest, onWire, s.timeout)
 	}
 	lane.addHeld(-1)
+	// A shared turn is charged as its last attempt alone. Sharing stops while a send waits, and a whole turn's
+	// charge would then keep that send's organization waiting for several rounds.
 	used := time.Since(slot.since)
 	s.postpone(lane, used)
 	s.reclassify(lane)
-	if follower := s.nextFollower(lane, used); follower != nil {
+	if follower := s.nextFollower(lane, slot.usedBefore+used); follower != nil {
+		follower.usedBefore = slot.usedBefore + used
 		s.grant(follower)
 	}
 	s.grantAll()
