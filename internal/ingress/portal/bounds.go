@@ -25,8 +25,8 @@ const (
 	strangersPerSecond, strangersBurst = 50, 500
 	// An organization's scans may take one part in scanShare of the time, after a burst of scanBurst.
 	scanShare, scanBurst = 10, time.Minute
-	// Up to maxScanning organizations scan at once, and each may have maxQueuedScans more waiting.
-	maxScanning, maxQueuedScans = 16, 64
+	// Up to maxScanning organizations scan at once, and each may have maxQueuedScans more waiting, for longestScanWait.
+	maxScanning, maxQueuedScans, longestScanWait = 16, 64, 10 * time.Second
 	// maxDebtors is for how many organizations the time of past scans is remembered.
 	maxDebtors = 4096
 )
@@ -109,9 +109,11 @@ func (b *bounds) send(ctx context.Context, s *outbox.PortalSession, attempt func
 // scan runs what reads all of an organization's events of a period: a recovery, or its count. One may take
 // a millisecond or a minute, so they take turns, and are limited by their time and not by their number.
 func (b *bounds) scan(ctx context.Context, org string, read func() error) error {
-	done, err := b.scans.Wait(ctx, budget.Work{Org: org, Size: 1, Weight: 1})
+	waiting, cancel := context.WithTimeout(ctx, longestScanWait)
+	defer cancel()
+	done, err := b.scans.Wait(waiting, budget.Work{Org: org, Size: 1, Weight: 1})
 	if err != nil {
-		return tooMany(refusalDelay)
+		return tooMany(longestScanWait)
 	}
 	defer done()
 	start := time.Now()

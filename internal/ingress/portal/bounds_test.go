@@ -2,6 +2,7 @@ package portal
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -56,6 +57,31 @@ func TestAnOrganizationsScansTakeTurns(t *testing.T) {
 		all.Wait()
 		if took := time.Since(start); took != 3*time.Second {
 			t.Errorf("they took %s", took)
+		}
+	})
+}
+
+func TestAScanDoesNotWaitLongBehindOthers(t *testing.T) {
+	simtime.Test(t, func(t *testing.T) {
+		b, err := newBounds()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var others sync.WaitGroup
+		defer others.Wait()
+		for n := range maxScanning {
+			others.Go(func() {
+				_ = b.scan(t.Context(), fmt.Sprint("org", n), func() error {
+					time.Sleep(time.Minute)
+					return nil
+				})
+			})
+		}
+		time.Sleep(time.Second)
+		start := time.Now()
+		err = b.scan(t.Context(), "acme", func() error { return nil })
+		if err == nil || wire.AsProblem(err).Code != proxy.RateLimited || time.Since(start) != 10*time.Second {
+			t.Errorf("after %s: %v", time.Since(start), err)
 		}
 	})
 }
