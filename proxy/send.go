@@ -162,10 +162,6 @@ func (o *Outgoing) Recheck(ctx context.Context) bool {
 	return o.isAt(cleared)
 }
 
-// AnnouncedSlowly reports whether a late announcement took so long that the sender should look for changes of
-// its own again.
-func (o *Outgoing) AnnouncedSlowly() bool { return o.announcedSlowly }
-
 // Send signs and sends, and returns the attempt so far. The slot is held until End.
 func (o *Outgoing) Send(ctx context.Context) *Attempt {
 	if o.Recheck(ctx) {

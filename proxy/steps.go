@@ -33,7 +33,7 @@ type run struct {
 	urlVerdict policy.Verdict
 	authority  Confirm
 
-	hasTokens, announcedSlowly bool
+	hasTokens bool
 }
 
 func (p *Proxy) newRun(request Request) run {
@@ -143,11 +143,7 @@ func (r *run) lookAgain(ctx context.Context) bool {
 // announceLast is for an attempt that has had its last look, and so takes another if the announcement was slow.
 func (r *run) announceLast(ctx context.Context) bool {
 	start := time.Now()
-	if !r.announce() {
-		return false
-	}
-	r.announcedSlowly = time.Since(start) >= slowAnnounce
-	return !r.announcedSlowly || r.lookAgain(ctx)
+	return r.announce() && (time.Since(start) < slowAnnounce || r.lookAgain(ctx))
 }
 
 // announce calls [Config.Announce].

@@ -44,6 +44,17 @@ func (s *sim) stallDNS(stall time.Duration) {
 	})
 }
 
+// stallWrites makes one commit take so long, and waits for it.
+func (s *sim) stallWrites(stall time.Duration) {
+	err := s.db.Load().Write(s.t.Context(), store.Locks{}, func(*store.Tx) error {
+		time.Sleep(stall)
+		return nil
+	})
+	if err != nil {
+		s.t.Error(err)
+	}
+}
+
 func askForLess(status int, retryAfter string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Retry-After", retryAfter)
@@ -169,11 +180,25 @@ func TestNothingFollowsA429WhileItsRecordWaits(t *testing.T) {
 			askForLess(429, "60")(w, r)
 		})
 		s.publishMany(10)
-		h.Must(s.t, s.db.Load().Write(s.t.Context(), store.Locks{}, func(*store.Tx) error {
-			time.Sleep(8 * time.Second)
-			return nil
-		}))
+		s.stallWrites(8 * time.Second)
 		s.wantRequestsAfter(30*time.Second, 3) // Those were on the wire together.
+	})
+}
+
+func TestNothingFollowsA429ThatCameDuringItsLastLook(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.create(`"rate":"5/s"`)
+		s.answerWith(func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(500 * time.Millisecond)
+			askForLess(429, "60")(w, r)
+		})
+		s.publishMany(2)
+		s.wantRequestsAfter(100*time.Millisecond, 1)
+		// The second takes its start 200 ms from now. One slow write makes that wait, and so share its commit with another.
+		s.stallDNS(200 * time.Millisecond)
+		time.AfterFunc(150*time.Millisecond, func() { s.stallWrites(150 * time.Millisecond) })
+		time.AfterFunc(250*time.Millisecond, func() { s.stallWrites(400 * time.Millisecond) })
+		s.wantRequestsAfter(30*time.Second, 1)
 	})
 }
 

@@ -165,6 +165,24 @@ func TestShortDeliveriesOfManyQueuesAreClaimedTogether(t *testing.T) {
 	})
 }
 
+func TestSlowDNSCostsTheDeliveriesOfATurnNoSecondClaim(t *testing.T) {
+	simulate(t, func(s *sim) {
+		const orgs, each = 120, 7
+		s.network.SetLookup(func(context.Context, string) (resolver.Answer, error) {
+			time.Sleep(150 * time.Millisecond)
+			return resolver.Answer{Addrs: []netip.Addr{lab.SimAddr}}, nil
+		})
+		s.answerIn(2 * time.Millisecond)
+		for n := range orgs * each {
+			s.enqueue(fmt.Sprint("org", n%orgs), "shop")
+		}
+		s.wantRequestsAfter(5*time.Minute, orgs*each)
+		if attempts := len(s.observed()); attempts != orgs*each {
+			s.t.Errorf("%d attempts", attempts)
+		}
+	})
+}
+
 func TestAThrottledQueueGetsItsRateWithoutSpinning(t *testing.T) {
 	simulate(t, func(s *sim) {
 		s.orgRate = ratelimit.Rate{Count: 10, Per: time.Second}

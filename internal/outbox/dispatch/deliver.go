@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	// aheadWait is how long a delivery waits for a slot before it is put back, if it was claimed ahead or
-	// follows another in its turn.
-	aheadWait = 2 * time.Second
-	// reservedWait is for the first of a turn. If its reservation lapses or came early, it may have to wait for
+	// prefetchedWait is how long a prefetched delivery waits for a slot before it is put back.
+	prefetchedWait = 2 * time.Second
+	// reservedWait is for one with a reservation. If that lapses or came early, it may have to wait for
 	// another attempt to end, so this outlasts the longest timeout.
 	reservedWait = 3 * time.Minute
+	// After a slowLook, as one that waited for a commit or for the audit log, a delivery is looked at once more.
+	slowLook = 10 * time.Millisecond
 )
 
 // job is a claimed delivery on its way.
@@ -29,7 +30,7 @@ type job struct {
 	endpoint *store.Endpoint
 	// deliveryVersion is from before the claim.
 	deliveryVersion store.Version
-	// reserved is nil if the delivery was claimed ahead. claimTook includes the wait for it.
+	// reserved is nil if the delivery was prefetched. claimTook includes the wait for it.
 	reserved  *proxy.Reservation
 	claimTook time.Duration
 	slotWait  time.Duration
@@ -77,7 +78,7 @@ func (j *job) hasRates() bool {
 
 func (j *job) markInSlot() {
 	j.startedAt = j.worker.store.Now()
-	j.worker.update(func(l *load) { l.ahead, l.inSlot = l.ahead-1, l.inSlot+1 })
+	j.worker.update(func(l *load) { l.beforeSlot, l.inSlot = l.beforeSlot-1, l.inSlot+1 })
 	j.worker.wake.raise()
 }
 
@@ -86,7 +87,7 @@ func (j *job) markEnded(attempt *proxy.Attempt, r *result) {
 	j.Event.Body = nil // The record may have to wait, and needs no body.
 	j.worker.update(func(l *load) {
 		if j.startedAt.IsZero() {
-			l.ahead--
+			l.beforeSlot--
 		} else {
 			l.inSlot--
 		}
@@ -160,6 +161,7 @@ func (j *job) lastLook(ctx context.Context, out *proxy.Outgoing) (mayGo bool, _ 
 	if r := j.recheckDelivery(ctx); r != nil {
 		return false, r
 	}
+	looked := time.Now()
 	if !j.stillPermitted(out) {
 		return false, nil
 	}
@@ -169,7 +171,7 @@ func (j *job) lastLook(ctx context.Context, out *proxy.Outgoing) (mayGo bool, _ 
 	if !out.Recheck(ctx) {
 		return false, nil
 	}
-	if out.AnnouncedSlowly() {
+	if time.Since(looked) >= slowLook {
 		r := j.recheckDelivery(ctx)
 		return r == nil, r
 	}

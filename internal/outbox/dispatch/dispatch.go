@@ -6,7 +6,8 @@
 // proxy to its record (deliver.go). The proxy knows nothing of all this: it sees attempts that ask for a slot.
 //
 // What cannot go now waits in one of three places. A delivery's own wait is its due time in the database, and
-// an endpoint's is its pace (pace.go). Any wider wait, as for an empty bucket, is a pause (pauses.go).
+// an endpoint's is its pace (pace.go). Any wider wait, as for an empty bucket, is a pause (pauses.go). Between a
+// 429 and the commit that makes it part of the pace, the endpoint's worker stops by itself.
 package dispatch
 
 import (

@@ -17,9 +17,10 @@ import (
 // the endpoint's row, just before it is signed.
 //
 // After a 429, that delivery has spent an attempt, which counts toward disabling its endpoint, and is retried like
-// any other. Requests that are on the wire finish, and the endpoint's other deliveries stop at once
-// (stopIfAskedForLess). The record then writes a pause and a gap into the endpoint's row (slowDown), and the gap
-// eases off by itself for as long as no further 429 comes (easedGap). Direct deliveries have no endpoint to slow.
+// any other. Requests that are on the wire finish, and this replica's other deliveries to the endpoint stop at once
+// (stopIfAskedForLess). The record then writes a pause and a gap into the endpoint's row (slowDown), where other
+// replicas see them. The gap eases off by itself for as long as no further 429 comes (easedGap). Direct deliveries
+// have no endpoint to slow.
 
 const (
 	// leeway is how early a start may be, so that small delays cost none.

@@ -43,8 +43,8 @@ func (f *finder) askForSweep() {
 	}
 }
 
-// askForRoom is for a queue that has no place in its pool.
-func (f *finder) askForRoom(p pool) {
+// askForPlace is for a queue that has no place in its pool.
+func (f *finder) askForPlace(p pool) {
 	if !f.sweepOf(p.quick).wanted.Swap(true) {
 		f.wake.raise()
 	}
@@ -91,7 +91,7 @@ func (dp *Dispatcher) sweep() (err error) {
 // pool, unless some wait for room there, whose turn comes first.
 func (dp *Dispatcher) fill(quick bool) error {
 	s, other := dp.finder.sweepOf(quick), dp.finder.sweepOf(!quick)
-	if !dp.hasRoomForAny(quick) {
+	if !dp.hasFreePlace(quick) {
 		s.wanted.Store(true)
 		return nil
 	}
@@ -115,7 +115,7 @@ func (dp *Dispatcher) fill(quick bool) error {
 		}
 		// The pool, or the organization's part of it, is full. The next sweep goes on from here.
 		s.resumeAt.Add(due.Org, due.Queue)
-		s.firstOrg, isFull = due.Org, !dp.hasRoomForAny(quick)
+		s.firstOrg, isFull = due.Org, !dp.hasFreePlace(quick)
 		if servedOrg == due.Org {
 			s.firstOrg = due.NextOrg().Org
 		}

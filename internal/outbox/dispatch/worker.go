@@ -13,9 +13,9 @@ const (
 	// maxClaim is how many deliveries share a claim, and so most likely a DNS query. maxInTurn is how many share
 	// one turn at a slot.
 	maxClaim, maxInTurn = 32, 4
-	// Prefetching pays while a receiver answers within fastAnswer, and a delivery waits no longer for its
-	// slot than that took, or than fastWait.
-	fastAnswer, fastWait = 250 * time.Millisecond, 100 * time.Millisecond
+	// Prefetching pays while a receiver answers within prefetchAnswer, and a delivery waits no longer for its
+	// slot than that took, or than prefetchLead.
+	prefetchAnswer, prefetchLead = 250 * time.Millisecond, 100 * time.Millisecond
 	// linger keeps a worker that prefetches for a moment after its queue has run dry.
 	linger = 100 * time.Millisecond
 	// While maxUnrecorded results wait for the database, a worker claims nothing, and looks again after unrecordedWait.
@@ -28,9 +28,9 @@ const (
 //
 // It claims in one of two ways. As a rule it first waits for a slot, and then claims what that turn is good for,
 // which is mostly one delivery. So a queue that waits long for its turn holds no claim and no body, and what it
-// sends is fresh. But each fast answer raises the worker's prefetch, and up to that many it claims ahead, in
-// batches: reading and DNS then overlap with the attempts before, and the slots stay full. A slow answer or a
-// deferral resets the prefetch, and a long wait for a slot shrinks it.
+// sends is fresh. But each answer within prefetchAnswer raises the worker's prefetch, and up to that many it claims
+// ahead, in batches: reading and DNS then overlap with the attempts before, and the slots stay full. A later answer
+// or a deferral resets the prefetch, and a long wait for a slot shrinks it.
 type worker struct {
 	*Dispatcher
 	queue store.Queue
@@ -56,9 +56,10 @@ type endpointRead struct {
 type load struct {
 	// due is set if the queue may have deliveries to claim.
 	due bool
-	// active counts the deliveries that are claimed. Of those, ahead have no slot yet, and inSlot hold one.
-	active, ahead, inSlot int
-	// prefetch is how many may be ahead.
+	// active counts the deliveries that are claimed. Of those, beforeSlot are on their way to a slot, with a
+	// reservation or without, and inSlot are in one.
+	active, beforeSlot, inSlot int
+	// prefetch is how many may be on their way without a reservation.
 	prefetch int
 	// stops counts the answers that have asked for less, and are not yet recorded.
 	stops int
@@ -116,13 +117,13 @@ func (w *worker) currentLoad() load {
 func (l load) claimable() (count int, needsReservation bool) {
 	// A prefetch that is too small to refill the slots in use would only slow the queue down.
 	if l.prefetch >= max(1, l.inSlot) {
-		if free := l.prefetch - l.ahead; 2*free >= l.prefetch { // Waiting until half is free makes batches.
+		if free := l.prefetch - l.beforeSlot; 2*free >= l.prefetch { // Waiting until half is free makes batches.
 			return min(free, maxClaim), false
 		}
 		return 0, false
 	}
 	// Deliveries that have not reached the wire hold the next up, so that a queue whose DNS hangs claims for one turn at a time.
-	if l.ahead <= l.inSlot {
+	if l.beforeSlot <= l.inSlot {
 		return maxInTurn, true
 	}
 	return 0, false
@@ -159,20 +160,18 @@ func (w *worker) claim(count int, needsReservation bool) (wait time.Duration) {
 	claimed, more, err := w.store.Claim(w.life, w.queue, count)
 	w.update(func(l *load) {
 		l.due = l.due || more || err != nil
-		l.active, l.ahead = l.active+len(claimed), l.ahead+len(claimed)
+		l.active, l.beforeSlot = l.active+len(claimed), l.beforeSlot+len(claimed)
 		if len(claimed) > 0 {
 			l.lastStart = start
 		}
 	})
-	for i, c := range claimed {
+	for _, c := range claimed {
 		j := &job{
-			worker: w, Claimed: c, deliveryVersion: version, endpoint: endpoint, claimTook: time.Since(asked), slotWait: aheadWait,
+			worker: w, Claimed: c, deliveryVersion: version, endpoint: endpoint, claimTook: time.Since(asked), slotWait: prefetchedWait,
 		}
 		if needsReservation {
-			j.reserved, reserved = reserved[0], reserved[1:]
-			if i == 0 {
-				j.slotWait = reservedWait
-			}
+			j.reserved, j.slotWait = reserved[0], reservedWait
+			reserved = reserved[1:]
 		}
 		w.caller = c.Event.Caller
 		w.running.Go(j.deliver)
@@ -236,19 +235,19 @@ func (w *worker) currentEndpoint(ctx context.Context) (*store.Endpoint, error) {
 }
 
 // adapt sets the prefetch by how an attempt went. A delivery that ended without a request, such as one that is
-// refused or outdated, counts as a fast answer, so that a queue full of those empties in batches.
+// refused or outdated, counts as answered at once, so that a queue full of those empties in batches.
 func (l *load) adapt(attempt *proxy.Attempt, claimTook time.Duration, slots int) {
 	answer := attempt.Phases.Connect.Duration + attempt.Phases.Exchange.Duration
 	if !attempt.Address.IsValid() {
 		answer = attempt.Duration
 	}
 	switch {
-	case attempt.Deferred() || answer >= fastAnswer:
+	case attempt.Deferred() || answer >= prefetchAnswer:
 		l.prefetch = 0
-	case claimTook+attempt.Phases.SlotWait.Duration > max(answer, fastWait):
+	case claimTook+attempt.Phases.SlotWait.Duration > max(answer, prefetchLead):
 		l.prefetch -= (l.prefetch + 3) / 4
-	default: // The prefetch grows to what the slots get through in fastWait, but at least one for each.
-		perSlot := max(1, float64(fastWait)/float64(max(answer, 1)))
+	default: // The prefetch grows to what the slots get through in prefetchLead, but at least one for each.
+		perSlot := max(1, float64(prefetchLead)/float64(max(answer, 1)))
 		l.prefetch = min(2*l.prefetch+1, int(min(perSlot*float64(slots), float64(2*max(maxClaim, slots)))))
 	}
 }

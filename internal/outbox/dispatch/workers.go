@@ -50,7 +50,7 @@ func (dp *Dispatcher) work(queue store.Queue, found finding) bool {
 	}
 	in := dp.poolOf(queue)
 	if dp.Err() != nil || dp.isFull(in, found) {
-		dp.finder.askForRoom(in)
+		dp.finder.askForPlace(in)
 		return false
 	}
 	w := &worker{Dispatcher: dp, queue: queue, pool: in, wake: newSignal(), began: time.Now(), load: load{due: true}}
@@ -74,8 +74,8 @@ func (dp *Dispatcher) isFull(p pool, found finding) bool {
 	return counts[pool{quick: p.quick}] >= most || counts[p] >= maxWorkersOfOrg+2*dp.config.Slots
 }
 
-// hasRoomForAny reports whether a pool could take a worker of some organization.
-func (dp *Dispatcher) hasRoomForAny(quick bool) bool {
+// hasFreePlace reports whether a pool could take a worker of some organization.
+func (dp *Dispatcher) hasFreePlace(quick bool) bool {
 	dp.workers.mu.Lock()
 	defer dp.workers.mu.Unlock()
 	return dp.workers.counts[pool{quick: quick}] < dp.poolSize()
@@ -132,7 +132,7 @@ func (w *worker) yield() {
 	w.leave()
 	w.workers.mu.Unlock()
 	if w.poolOf(w.queue) == w.pool {
-		w.finder.askForRoom(w.pool)
+		w.finder.askForPlace(w.pool)
 	} else {
 		w.work(w.queue, inBacklog)
 	}
