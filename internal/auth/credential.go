@@ -72,7 +72,8 @@ func (c Credential) String() string {
 func ParseCredential(text string) (string, error) {
 	kind, value, _ := strings.Cut(text, ":")
 	hash, err := hex.DecodeString(strings.TrimPrefix(strings.ToLower(text), "token:"))
-	switch kind = strings.ToLower(kind); {
+	kind = strings.ToLower(kind)
+	switch {
 	case err == nil && len(hash) >= tokenDigits/2:
 		return Credential{Token: hex.EncodeToString(hash[:tokenDigits/2])}.String(), nil
 	case kind == "jwt" && value != "":

@@ -29,7 +29,8 @@ type Question struct {
 // UseOf returns the use that a person means by a method: a send if there is none, a tunnel for CONNECT,
 // and otherwise a fetch. Its error is a problem.
 func UseOf(method string) (policy.Use, error) {
-	switch method = strings.ToUpper(strings.TrimSpace(method)); {
+	method = strings.ToUpper(strings.TrimSpace(method))
+	switch {
 	case method == "":
 		return policy.Use{}, nil
 	case method == http.MethodConnect:

@@ -125,7 +125,7 @@ func settle(ctx context.Context, tx pgx.Tx, target pgpool.Target, needs layout, 
 	case !chosen.HasOutbox && !mayChange:
 		return "", errNoOutbox
 	case !chosen.HasOutbox:
-		return all.makeRoom(ctx, tx, chosen.Name, target.OutboxSchema == "", needs)
+		return all.prepare(ctx, tx, chosen.Name, target.OutboxSchema == "", needs)
 	}
 
 	var version int64
@@ -143,7 +143,7 @@ func settle(ctx context.Context, tx pgx.Tx, target pgpool.Target, needs layout, 
 	}
 	err = errors.New("move it to another schema, or rename what is in the way")
 	if target.OutboxSchema == "" && chosen.Name != ownSchema {
-		_, err = all.makeRoom(ctx, tx, ownSchema, false, needs)
+		_, err = all.prepare(ctx, tx, ownSchema, false, needs)
 	}
 	if err == nil {
 		err = needs.moveOut(ctx, tx, chosen.Name, version)
@@ -155,8 +155,8 @@ func settle(ctx context.Context, tx pgx.Tx, target pgpool.Target, needs layout, 
 	return ownSchema, nil
 }
 
-// makeRoom readies the schema with a name. A role that may create none can do with the head of its search_path.
-func (all schemas) makeRoom(ctx context.Context, tx pgx.Tx, name string, orFirst bool, needs layout) (string, error) {
+// prepare readies the schema with a name. A role that may create none can do with the head of its search_path.
+func (all schemas) prepare(ctx context.Context, tx pgx.Tx, name string, orFirst bool, needs layout) (string, error) {
 	var role string
 	var mayCreateSchemas bool
 	err := tx.QueryRow(ctx, `SELECT quote_ident(current_user), has_database_privilege(current_database(), 'CREATE')`).
