@@ -96,14 +96,15 @@ func BenchmarkBesideABacklog(b *testing.B) {
 		s := r.serve(settings...)
 		s.CreateEndpoint(r.url("shop", ""))
 		s.AwaitDelivery(s.Publish().Deliveries[0].ID, wire.Delivered, 1)
-		var slowest time.Duration
+		var times []float64
 		for range 50 {
 			time.Sleep(100 * time.Millisecond)
 			start := time.Now()
 			s.AwaitDelivery(s.Publish().Deliveries[0].ID, wire.Delivered, 1)
-			slowest = max(slowest, time.Since(start))
+			times = append(times, milliseconds(time.Since(start)))
 		}
-		b.ReportMetric(milliseconds(slowest), name+"-slowest-ms")
+		b.ReportMetric(median(times), name+"-median-ms")
+		b.ReportMetric(slices.Max(times), name+"-slowest-ms") // One stall of the disk can decide this.
 		s.Kill()
 	}
 }
