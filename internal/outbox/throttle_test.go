@@ -33,6 +33,14 @@ func (s *sim) countLookups(failure error) *atomic.Int64 {
 // written changes with every commit that changes a page.
 func (s *sim) written() string { return string(must(os.ReadFile(s.path + "-wal"))) }
 
+// resolveIn makes every DNS lookup take so long.
+func (s *sim) resolveIn(took time.Duration) {
+	s.network.SetLookup(func(context.Context, string) (resolver.Answer, error) {
+		time.Sleep(took)
+		return resolver.Answer{Addrs: []netip.Addr{lab.SimAddr}}, nil
+	})
+}
+
 func TestThrottledDeliveriesCostNothingUntilATokenIsDue(t *testing.T) {
 	for name, c := range map[string]struct{ org, account, otherOrg string }{
 		"an account":      {"acme", "throttled", "acme"},
@@ -123,10 +131,7 @@ func TestAQueueKeepsTheSlotsFullWithoutGoingStale(t *testing.T) {
 	for answer, least := range map[time.Duration]int{50 * time.Millisecond: 570, 200 * time.Millisecond: 142, 2 * time.Second: 12} {
 		simulate(t, func(s *sim) {
 			s.create()
-			s.network.SetLookup(func(context.Context, string) (resolver.Answer, error) {
-				time.Sleep(20 * time.Millisecond)
-				return resolver.Answer{Addrs: []netip.Addr{lab.SimAddr}}, nil
-			})
+			s.resolveIn(20 * time.Millisecond)
 			s.answerIn(answer)
 			s.publishMany(700)
 			time.Sleep(10 * time.Second)
@@ -168,10 +173,7 @@ func TestShortDeliveriesOfManyQueuesAreClaimedTogether(t *testing.T) {
 func TestSlowDNSCostsTheDeliveriesOfATurnNoSecondClaim(t *testing.T) {
 	simulate(t, func(s *sim) {
 		const orgs, each = 120, 7
-		s.network.SetLookup(func(context.Context, string) (resolver.Answer, error) {
-			time.Sleep(150 * time.Millisecond)
-			return resolver.Answer{Addrs: []netip.Addr{lab.SimAddr}}, nil
-		})
+		s.resolveIn(150 * time.Millisecond)
 		s.answerIn(2 * time.Millisecond)
 		for n := range orgs * each {
 			s.enqueue(fmt.Sprint("org", n%orgs), "shop")
